@@ -1,9 +1,11 @@
 """Spread work over cores, show its progress, and stop all of it on Ctrl-C."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -72,14 +74,15 @@ class Workers:
 @contextmanager
 def working(title: str, cores: int | None, progress: bool) -> Iterator[Workers]:
     """Workers with a progress bar, which shows in terminals and notebooks but not in logs."""
-    if not progress:
+    if not progress or os.environ.get("QQW_PROGRESS") == "0":
         yield Workers(cores)
         return
     from rich import progress as bars
     from rich.console import Console
 
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
+    # In a notebook without ipywidgets, rich draws no bar and warns instead.
+    if not (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal):
         yield Workers(cores)
         return
     label = bars.TextColumn("{task.fields[title]}: {task.description}", markup=False)
