@@ -1,0 +1,183 @@
+"""What a subject's parameters are integrated over: fixed priors, or draws of a group.
+
+Points are on the link scale. Each population has a cover, a distribution with tails at least as
+heavy as its own, which keeps importance weights bounded wherever else the points come from.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from qqw_bayes.comparison.pointwise import predictive_terms
+from qqw_bayes.inference.mcmc.group import GroupState
+from qqw_bayes.models.design import Design
+from qqw_bayes.models.parameters import Parameter
+
+_COVER_FREEDOM = 4
+_BATCHES = 25
+# In single precision, the square of anything smaller is subnormal, and slow.
+_LEAST_EXPONENT = -40.0
+
+
+class Estimate(NamedTuple):
+    """One subject's log density, and its Monte Carlo errors from the points and from the draws.
+
+    ``pareto_k`` is NaN if there are no group draws, or if their weights needed no smoothing.
+    """
+
+    log_evidence: float
+    inner_error: float
+    outer_error: float = 0.0
+    pareto_k: float = math.nan
+
+    @property
+    def error(self) -> float:
+        return math.hypot(self.inner_error, self.outer_error)
+
+
+class FixedPriors:
+    """The model's own priors, each cut to its parameter's bounds and scaled to integrate to 1."""
+
+    def __init__(self, design: Design) -> None:
+        self._links = design.coefficients
+        self._log_mass = sum(map(_log_mass, self._links.parameters))
+
+    def draw_cover(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
+        shape = (count, len(self._links.names), len(subjects))
+        return self._links.each("prior_quantile", rng.random(shape))
+
+    def log_cover(self, z: NDArray, subjects: NDArray) -> NDArray:
+        log_prior = self._links.log_prior(z) - self._log_mass
+        return np.where(np.isfinite(log_prior), log_prior, -np.inf)
+
+    def integrate(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[Estimate, NDArray]:
+        """Average the likelihood over the priors, and say what share each point contributed.
+
+        Points are shaped (point, coefficient), and `log_ratio` is likelihood over proposal.
+        """
+        log_weight = log_ratio + self.log_cover(z[..., None], np.array([subject]))[:, 0]
+        total = logsumexp(log_weight)
+        share = np.exp(log_weight - total)
+        return Estimate(total - math.log(len(z)), _error_of_sum(share)), share
+
+
+def _log_mass(parameter: Parameter) -> float:
+    low, high = parameter.prior_quantile(np.array([1e-12, 1 - 1e-12]))
+    grid = np.linspace(low, high, 20_001)
+    log_density = parameter.log_prior(grid)
+    return logsumexp(log_density[np.isfinite(log_density)]) + math.log(grid[1] - grid[0])
+
+
+def _error_of_sum(share: NDArray) -> float:
+    """The relative standard error of a sum of independent terms, from their shares of it."""
+    return math.sqrt(max(share @ share - 1 / len(share), 0))
+
+
+def error_of_mean(log_weight: NDArray) -> float:
+    """The relative standard error of the mean weight of successive draws, from batch means."""
+    weight = np.exp(log_weight - log_weight.max())
+    means = np.array([batch.mean() for batch in np.array_split(weight, _BATCHES)])
+    return float(means.std(ddof=1) / means.mean() / math.sqrt(_BATCHES))
+
+
+class GroupDraws:
+    """Draws of the group, each a normal distribution for a subject's coefficients.
+
+    Parameters
+    ----------
+    design : Design
+    state : GroupState
+        With one leading axis, for the draws.
+    least_spread : array, shaped (coefficient,)
+        A group that is narrower than this is widened to it. A very narrow one would fall between
+        the points, although no subject's likelihood could tell it from a slightly wider one.
+    """
+
+    def __init__(self, design: Design, state: GroupState, least_spread: NDArray) -> None:
+        self.design, self.state, self.least_spread = design, state, least_spread
+        dimensions = len(least_spread)
+        self._regressors = np.array([effect.regressor for _, effect in design.effects])
+        self._membership = np.equal.outer([d for d, _ in design.effects], np.arange(dimensions))
+        spread, eye = state.spread, np.eye(dimensions)
+        correlation = eye if state.correlation is None else state.correlation
+        covariance = spread[:, :, None] * correlation * spread[:, None]
+        covariance += eye * np.maximum(least_spread**2 - spread**2, 0)[:, None]
+        self._precision = np.linalg.inv(covariance)
+        self._log_height = -0.5 * np.linalg.slogdet(math.tau * covariance)[1]
+        self._pairs = np.nonzero(eye if state.correlation is None else np.tri(dimensions))
+
+    def _location(self, subject: int) -> NDArray:
+        return self.state.effect @ (self._membership * self._regressors[:, [subject]])
+
+    @cached_property
+    def _cover(self) -> tuple[NDArray, NDArray]:
+        """The mean and SD of a new subject's coefficients, shaped (coefficient, subject)."""
+        within = (self.state.spread**2).mean(axis=0)
+        locations = map(self._location, range(self._regressors.shape[1]))
+        moments = [(own.mean(axis=0), np.sqrt(own.var(axis=0) + within)) for own in locations]
+        centre, scale = np.moveaxis(moments, 0, -1)
+        return centre, scale
+
+    def draw_cover(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
+        centre, scale = (moment[:, subjects] for moment in self._cover)
+        return centre + scale * rng.standard_t(_COVER_FREEDOM, (count, *centre.shape))
+
+    def log_cover(self, z: NDArray, subjects: NDArray) -> NDArray:
+        centre, scale = (moment[:, subjects] for moment in self._cover)
+        squares = ((z - centre) / scale) ** 2
+        return (log_student(squares, _COVER_FREEDOM, 1) - np.log(scale)).sum(axis=1)
+
+    def terms(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[NDArray, NDArray]:
+        """Importance weights shaped (draw, point), and the log of the factor left out of each row.
+
+        Every log weight is linear in the products of a point's coordinates, so one matrix product
+        gives them all.
+        """
+        origin, best = np.median(z, axis=0), log_ratio.max()
+        x, offset = z - origin, self._location(subject) - origin
+        pull = np.einsum("rij,rj->ri", self._precision, offset)
+        rows, columns = self._pairs
+        curvature = self._precision[:, rows, columns] * np.where(rows == columns, -0.5, -1)
+        by_draw = np.column_stack([curvature, pull, np.ones(len(pull))])
+        by_point = np.column_stack([x[:, rows] * x[:, columns], x, np.fmax(log_ratio - best, -1e9)])
+        terms = by_draw.astype(np.float32) @ by_point.T.astype(np.float32)
+        top = terms.max(axis=1)
+        terms -= top[:, None]
+        np.exp(np.maximum(terms, _LEAST_EXPONENT, out=terms), out=terms)
+        return terms, best + self._log_height - 0.5 * (pull * offset).sum(axis=1) + top
+
+    def integrate(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[Estimate, NDArray]:
+        """The subject's density given the other subjects, and each point's share in it.
+
+        That is the harmonic mean, over the draws, of the likelihood averaged over each.
+        """
+        terms, log_factor = self.terms(subject, z, log_ratio)
+        total = terms.sum(axis=1).astype(float)
+        # The reciprocal of a noisy average is too large by its relative variance.
+        variance = np.einsum("rp,rp->r", terms, terms) / total**2 - 1 / len(z)
+        marginal = log_factor + np.log(total * (1 + variance) / len(z))
+        weight = np.exp(marginal.min() - marginal)
+        share = (weight / weight.sum() / total).astype(np.float32) @ terms
+        share = share.astype(float) / share.sum(dtype=float)
+        return harmonic_mean(marginal, _error_of_sum(share)), share
+
+
+def harmonic_mean(log_density: NDArray, inner_error: float) -> Estimate:
+    """The Pareto-smoothed harmonic mean of a density over successive draws."""
+    error, weight = error_of_mean(-log_density), np.exp(log_density.min() - log_density)
+    independent = float(weight.std() / weight.mean()) / math.sqrt(len(weight))
+    efficiency = (independent / error) ** 2 if error > independent else 1.0
+    found = predictive_terms(log_density[:, None], np.array([efficiency]))
+    return Estimate(found.elpd_loo[0], inner_error, max(error, independent), found.pareto_k[0])
+
+
+def log_student(squares: NDArray | float, freedom: float, dimensions: int) -> NDArray:
+    """The log density of a standard Student-t at these squared distances from its centre."""
+    power = (freedom + dimensions) / 2
+    height = math.lgamma(power) - math.lgamma(freedom / 2)
+    height -= dimensions / 2 * math.log(freedom * math.pi)
+    return height - power * np.log1p(squares / freedom)
