@@ -25,6 +25,8 @@ from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks import TASKS
 
+_LEAST = {"seed": 0, "chains": 2, "draws": 20, "warmup": 50, "starts": 2, "cores": 1}
+
 
 def fit(
     trials: Any,
@@ -93,12 +95,9 @@ def fit(
     >>> round(float(fit(table, "random", "mle", seed=1).subjects.loc["A", "p_first"]), 3)
     0.75
     """
-    require_known("engine", engine, ENGINES)
     seed = secrets.randbelow(2**31) if seed is None else seed
-    _check_counts(seed=(seed, 0), chains=(chains, 2), draws=(draws, 20), warmup=(warmup, 50))
-    _check_counts(starts=(starts, 2), cores=(cores, 1))
-    if not (1 <= budget < math.inf and 0 < target_accept < 1):
-        raise QqwError("budget must be 1 or more, and target_accept between 0 and 1.")
+    counts = {"seed": seed, "chains": chains, "draws": draws, "warmup": warmup}
+    check_options(engine, sampler, budget, target_accept, **counts, starts=starts, cores=cores)
     versions = {"qqw-bayes": __version__, "engine": get_engine(engine).version()}
     versions |= {"numpy": np.__version__, "pandas": pd.__version__}
 
@@ -130,8 +129,22 @@ def fit(
     return fitted
 
 
-def _check_counts(**counts: tuple[int | None, int]) -> None:
-    for name, (count, least) in counts.items():
+def check_options(
+    engine: str = "embedded",
+    sampler: str | None = None,
+    budget: float = 1,
+    target_accept: float = 0.5,
+    **counts: int | None,
+) -> None:
+    """Refuse arguments of `fit` that no model could be fitted with."""
+    require_known("engine", engine, ENGINES)
+    require_known("sampler", sampler or "nuts", ["blocked", "nuts"])
+    if sampler == "blocked" and engine != "embedded":
+        raise QqwError("The blocked sampler runs on the embedded engine only. CmdStan runs NUTS.")
+    if not (1 <= budget < math.inf and 0 < target_accept < 1):
+        raise QqwError("budget must be 1 or more, and target_accept between 0 and 1.")
+    for name, count in counts.items():
+        least = _LEAST[name]
         if count is not None and not (isinstance(count, Integral) and least <= count < 2**32):
             raise QqwError(f"{name} must be a whole number from {least} to 2^32; got {count!r}.")
 
@@ -141,6 +154,9 @@ def check_request(problem: Problem, method: str, pooling: str | None) -> str:
     require_known("method", method, ["mcmc", "map", "mle"])
     pooling = _pooling(problem, method, pooling)
     _check_model(problem.model, method, pooling)
+    needed = len(problem.design.owners) + 2
+    if problem.model.correlated and not 3 < needed <= len(problem.subjects):
+        raise QqwError(f"Correlations need two or more parameters, and {needed} or more subjects.")
     return pooling
 
 
@@ -183,15 +199,9 @@ def _probe_subjects(problem: Problem) -> np.ndarray:
 def _sample(
     problem: Problem, pooling: str, sampler: str, engine: str, sampling: Sampling, workers: Workers
 ) -> Draws:
-    require_known("sampler", sampler, ["blocked", "nuts"])
-    needed = len(problem.design.owners) + 2
-    if problem.model.correlated and not 3 < needed <= len(problem.subjects):
-        raise QqwError(f"Correlations need two or more parameters, and {needed} or more subjects.")
     if sampler == "nuts":
         run = nuts.sample_hierarchy if pooling == "hierarchical" else nuts.sample_each_subject
         return run(problem, sampling, workers, engine)
-    if engine != "embedded":
-        raise QqwError("The blocked sampler runs on the embedded engine only. CmdStan runs NUTS.")
     if pooling == "hierarchical":
         return hierarchical.sample(problem, sampling, workers)
     return independent.sample(problem, sampling, workers)
