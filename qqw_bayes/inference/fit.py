@@ -1,7 +1,7 @@
 """The result of fitting one model to one table of trials."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,9 @@ from qqw_bayes.models.problem import Problem
 
 if TYPE_CHECKING:
     from xarray import DataTree
+
+# Where `Fit.subjects` keeps the levels and centres that its values refer to.
+CODINGS = "qqw_codings"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +78,11 @@ class Fit:
         """
         if isinstance(self.result, Optima):
             return summaries.optima_table(self.problem, self.result)
-        return summaries.subject_table(self.problem, self.result, self.diagnostics)
+        table = summaries.subject_table(self.problem, self.result, self.diagnostics)
+        if codings := self.problem.design.codings:
+            # Plain values, since pandas writes attrs into some files as JSON.
+            table.attrs[CODINGS] = {k: list(map(asdict, v.values())) for k, v in codings.items()}
+        return table
 
     @cached_property
     def group(self) -> pd.DataFrame | None:

@@ -1,7 +1,7 @@
 """The log-likelihood of parameter values that the user gives."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -14,47 +14,61 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.engines import ENGINES
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.diagnostics import listed
+from qqw_bayes.inference.fit import CODINGS
 from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.models.model import Model, as_model, require_known
+from qqw_bayes.models.coding import Coding
+from qqw_bayes.models.design import Codings
+from qqw_bayes.models.model import Model, as_model, owner_of, require_known
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 
 Values: TypeAlias = Mapping[str, Any] | pd.DataFrame
 
 
-def without_bounds(model: Model, values: Values) -> Model:
-    """The model with every given parameter free over all values for which it is defined."""
-    given = {str(name).partition("[")[0] for name in values} & set(model.parameters)
+def without_bounds(model: Model, values: Values, sloped: Collection[str] = ()) -> Model:
+    """The model with every given parameter free over all values for which it is defined.
+
+    Those in `sloped` keep their bounds, which define the link scale on which slopes act.
+    """
+    given = set(map(owner_of, values)) & set(model.parameters)
     fixed = {name: p.value for name, p in model.parameters.items() if p.value is not None}
-    for name in set(model.settings["fixed"]) & given:
+    for name in set(model.settings["fixed"]) & set(values):
         if not np.all(np.asarray(values[name]) == fixed[name]):
             raise QqwError(f"{name} is fixed at {fixed[name]:g}, yet is given another value.")
     opened = model.replace(
         fixed={name: value for name, value in fixed.items() if name not in given},
-        free=sorted(given),
+        free=sorted(given | set(model.free)),
         priors={},
         bounds={},
         preset=None,
-        formulas={},
         burn_in=model.burn_in or None,
     )
     for name, parameter in opened.parameters.items():
-        if parameter.value is None:
+        if name in sloped:
+            opened.parameters[name] = model.parameters[name]
+        elif parameter.value is None:
             lower, upper = parameter.domain
             opened.parameters[name] = replace(parameter, lower=lower, upper=upper)
     return opened
 
 
-def open_problem(trials: Trials, model: Model, values: Values) -> Problem:
-    """Bind `without_bounds` to trials. Formulas between subjects are in the values already."""
-    if model.formulas:
-        design = Problem(trials, model).design
-        if sloped := [name for name in model.formulas if design.owners.count(name) > 1]:
-            raise QqwError(
-                f"The formula for {sloped[0]} varies within subjects, which only a fit can use. "
-                "Give a value for each condition with by= instead."
-            )
-    return Problem(trials, without_bounds(model, values))
+def open_problem(trials: Trials, model: Model, values: Values, fitted: Codings) -> Problem:
+    """Bind `without_bounds` to trials."""
+    sloped = Problem(trials, model, fitted).design.sloped if model.formulas else ()
+    return Problem(trials, without_bounds(model, values, sloped), fitted)
+
+
+def fitted_codings(values: object) -> Codings:
+    """The levels and centres to which values from ``fit.subjects`` refer."""
+    kept = values.attrs.get(CODINGS, {}) if isinstance(values, pd.DataFrame | pd.Series) else {}
+    return {name: {c["column"]: Coding(**c) for c in own} for name, own in kept.items()}
+
+
+def parameter_columns(table: pd.DataFrame, model: Model) -> dict[str, pd.Series]:
+    """The columns that hold a model's parameters, without their errors or anything else."""
+    table = table.set_index("subject") if "subject" in table else table
+    errors = {f"{name}_{k}" for name in table for k in ("sd", "lower", "upper")}
+    return {c: table[c] for c in table if owner_of(c) in model.parameters and c not in errors}
 
 
 def is_by_position(values: pd.Series) -> bool:
@@ -65,18 +79,19 @@ def is_by_position(values: pd.Series) -> bool:
 def values_by_subject(problem: Problem, values: Values) -> NDArray:
     """Arrange scalars, sequences or Series by subject id, shaped (coefficient, subject)."""
     model, everyone = problem.model, problem.trials.subjects
-    if isinstance(values, pd.DataFrame) and "subject" in values:
-        values = values.set_index("subject")
-    coefficients = problem.design.coefficients
-    if not isinstance(values, pd.DataFrame):
-        for name in values:
-            known = dict.fromkeys([*coefficients.names, *model.parameters])
-            require_known("parameter", name, known, f" in {model.name}")
+    design, coefficients = problem.design, problem.design.coefficients
+    known = dict.fromkeys([*coefficients.names, *model.parameters])
+    if isinstance(values, pd.DataFrame):
+        # These trials may lack some of the levels for which a fit has values.
+        columns = parameter_columns(values, model).items()
+        values = {k: v for k, v in columns if k in known or owner_of(k) not in model.by}
+    for name in values:
+        require_known("parameter", name, known, f" in {model.name}")
     stack = []
     for coefficient, owner, used in zip(
-        coefficients.parameters, problem.design.owners, problem.uses_coefficient, strict=True
+        coefficients.parameters, design.owners, problem.uses_coefficient, strict=True
     ):
-        name = coefficient.name if coefficient.name in values else owner
+        name = coefficient.name if coefficient.name in values or owner in design.sloped else owner
         if name not in values:
             needed = ", ".join(coefficients.names)
             raise QqwError(f"No value is given for {coefficient.name}. {model.name} has: {needed}.")
@@ -91,7 +106,8 @@ def values_by_subject(problem: Problem, values: Values) -> NDArray:
             raise QqwError(f"{name} has {len(given)} values for {len(everyone)} subjects.")
         column = pd.Series(given, index=everyone, dtype=float)[problem.subjects]
         column = column.where(used | column.notna(), coefficient.typical)
-        low, high = coefficient.domain
+        bounds = coefficient.lower, coefficient.upper
+        low, high = bounds if owner in design.sloped else coefficient.domain
         undefined = column[~(column.between(low, high) & np.isfinite(column))]
         if len(undefined):
             raise QqwError(
@@ -118,7 +134,8 @@ def log_likelihood(
     model : str, Rule or Model
     parameters : dict or DataFrame
         For each parameter, one value for all or one per subject. The table ``fit.subjects`` will
-        do. Values may lie outside the bounds for fitting.
+        do. Values may lie outside the bounds for fitting, unless a formula varies the parameter
+        within subjects. That takes its value at the centre and its slopes, such as ``"w:stake"``.
     engine : {"embedded", "cmdstan"}
     **settings
         Any setting of `Model`, such as ``by`` or ``burn_in``.
@@ -136,9 +153,11 @@ def log_likelihood(
     """
     require_known("engine", engine, ENGINES)
     trials = read_trials(trials)
+    fitted = fitted_codings(parameters)
     parameters = parameters.to_dict() if isinstance(parameters, pd.Series) else parameters
-    problem = open_problem(trials, as_model(model, trials.task, **settings), parameters)
-    total = Likelihood(problem, engine=engine)(values_by_subject(problem, parameters)[None])[0]
+    problem = open_problem(trials, as_model(model, trials.task, **settings), parameters, fitted)
+    inputs = problem.design.inputs_from_values(values_by_subject(problem, parameters))
+    total = Likelihood(problem, engine=engine)(inputs[None])[0]
     scored = pd.Series(total, index=problem.subjects, name="log_lik")
     if len(failed := scored.index[np.isinf(total)]):
         warnings.warn(

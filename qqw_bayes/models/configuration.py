@@ -47,9 +47,7 @@ def configured(
         lower, upper = max(lower, given.support[0]), min(upper, given.support[1])
         if lower >= upper:
             raise QqwError(f"The prior {given} gives no weight to anything within {name}'s bounds.")
-    spread = Prior.parse(spread_prior) if spread_prior is not None else None
-    if spread and (spread.support[0] > 0 or math.isfinite(spread.support[1])):
-        raise QqwError(f"The prior of {name}_spread must cover all positive values; got {spread}.")
+    spread = _spread_prior(f"{name}_spread", spread_prior) if spread_prior is not None else None
     return replace(
         parameter,
         value=None,
@@ -58,3 +56,22 @@ def configured(
         given_prior=given,
         given_spread_prior=spread,
     )
+
+
+def effect_prior(name: str, text: str) -> Prior:
+    """The prior of a formula's term, or of its spread between subjects, in the user's units."""
+    if name.endswith("_spread"):
+        return _spread_prior(name, text)
+    prior = Prior.parse(text)
+    if prior.family not in ("normal", "link_normal"):
+        raise QqwError(
+            f'The effect {name} takes a normal prior, as in "normal(0, 0.5)"; got {prior}.'
+        )
+    return Prior("link_normal", prior.arguments)
+
+
+def _spread_prior(name: str, text: str) -> Prior:
+    prior = Prior.parse(text)
+    if prior.support[0] > 0 or math.isfinite(prior.support[1]):
+        raise QqwError(f"The prior of {name} must cover all positive values; got {prior}.")
+    return prior

@@ -6,11 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known
+from qqw_bayes.models.coding import Coding, factor_coding, filled_column
 from qqw_bayes.models.parameters import Parameter
-
-_MAX_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -19,17 +16,21 @@ class Effect:
 
     Attributes
     ----------
-    term : str
-        The term's name in the formula, or an empty string for a parameter's intercept.
+    parts : tuple of str
+        The centred columns whose product it is. A parameter's intercept has none.
     regressor : array
         Its value for each subject, as used in sampling.
     per_unit : float
         The factor that turns the sampled effect into one per unit of the user's covariates.
     """
 
-    term: str
+    parts: tuple[str, ...]
     regressor: NDArray
     per_unit: float = 1.0
+
+    @property
+    def term(self) -> str:
+        return ":".join(self.parts)
 
 
 @dataclass(frozen=True)
@@ -46,56 +47,32 @@ class Expansion:
         The condition of each trial.
     effects : list of list of Effect
         For each coefficient, its intercept and then its other group-level terms.
+    codings : dict
+        How each column that it depends on was coded.
     """
 
     coefficients: list[Parameter]
     weights: NDArray
     level: NDArray
     effects: list[list[Effect]]
-
-
-def covariate(table: pd.DataFrame, column: str, parameter: str) -> pd.Series:
-    """A column that a parameter depends on, which must be filled on every trial that is used."""
-    require_known("column", column, map(str, table.columns), f" for {parameter} to depend on")
-    blank = table[column].isna()
-    if blank.any():
-        first = table[blank].iloc[0]
-        raise QqwError(
-            f'{parameter} depends on column "{column}", which is blank on {blank.sum():,} '
-            f'trial(s), first for subject "{first["subject"]}" on trial {first["trial"]}. '
-            "Fill those cells or remove those rows."
-        )
-    return table[column]
-
-
-def levels_of(values: pd.Series, parameter: str) -> tuple[NDArray, list[str]]:
-    """Each trial's level, in sorted order, and labels such as ``stake=5``."""
-    level, levels = pd.factorize(values, sort=True)
-    if len(levels) > _MAX_LEVELS:
-        raise QqwError(
-            f'Column "{values.name}" has {len(levels):,} levels, too many to give {parameter} a '
-            f"value for each (at most {_MAX_LEVELS})."
-        )
-    texts = [f"{value:.12g}" if isinstance(value, float) else str(value) for value in levels]
-    return level, [storable(f"{values.name}={text}") for text in texts]
-
-
-def storable(name: str) -> str:
-    """NetCDF, which stores fits, reserves the slash."""
-    return name.replace("/", "\N{DIVISION SLASH}")
+    codings: dict[str, Coding]
 
 
 def expand_by(
-    parameter: Parameter, column: str | None, table: pd.DataFrame, n_subjects: int
+    parameter: Parameter, column: str | None, table: pd.DataFrame, subject: NDArray
 ) -> Expansion:
     """One coefficient for each level of a column or, without one, just the parameter."""
-    level, names = np.zeros(len(table), dtype=int), [parameter.name]
+    level, names, codings = np.zeros(len(table), dtype=int), [parameter.name], {}
     if column is not None:
-        level, labels = levels_of(covariate(table, column, parameter.name), parameter.name)
-        names = [f"{parameter.name}[{label}]" for label in labels]
+        values = filled_column(table, column, parameter.name)
+        codings[column] = coding = factor_coding(values, subject)
+        level = coding.level_of(values)
+        names = [f"{parameter.name}[{coding.label(text)}]" for text in coding.levels]
+    n_subjects = subject.max() + 1
     return Expansion(
         [replace(parameter, name=name) for name in names],
         np.repeat(np.eye(len(names))[:, :, None], n_subjects, axis=2),
         level,
-        [[Effect("", np.ones(n_subjects))] for _ in names],
+        [[Effect((), np.ones(n_subjects))] for _ in names],
+        codings,
     )

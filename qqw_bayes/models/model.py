@@ -1,5 +1,6 @@
 """A model: a rule inside a task, with its options, priors and fixed values."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -8,7 +9,7 @@ from typing import Any
 
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
-from qqw_bayes.models.configuration import configured
+from qqw_bayes.models.configuration import configured, effect_prior
 from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.presets import Preset, published
@@ -28,6 +29,11 @@ def require_known(kind: str, name: object, known: Iterable[str], place: str = ""
         )
 
 
+def owner_of(name: object) -> str:
+    """The parameter behind a coefficient or an effect, such as ``w[stake=5]`` or ``w:stake``."""
+    return re.split(r"[\[:]", str(name))[0]
+
+
 class Model:
     """A learning rule inside a task.
 
@@ -43,6 +49,7 @@ class Model:
     priors : dict, optional
         A prior for any parameter, as in ``{"alpha": "beta(2, 2)"}``. In a hierarchical fit it is
         the prior of the group's median; ``"alpha_spread"`` is then the SD between subjects.
+        An effect, such as ``"beta:age"``, takes a normal prior in the units of ``fit.effects``.
     bounds : dict, optional
         ``(lower, upper)`` for any parameter. ``None`` leaves that side open.
     fixed : dict, optional
@@ -109,6 +116,11 @@ class Model:
             raise QqwError(f"transition and burn_in belong to the two_step task, not to {task}.")
         self.transition = transition
         self.burn_in = start.burn_in if burn_in is None else burn_in
+        self.effect_priors = {
+            name: effect_prior(name, text)
+            for name, text in self.settings["priors"].items()
+            if ":" in str(name)
+        }
         self.parameters = self._resolve_parameters(start)
         TASKS[task].check(self)
 
@@ -152,7 +164,15 @@ class Model:
             require_known("parameter", name, declared, f" in {self.name}")
         spreads = [f"{name}_spread" for name in declared]
         for name in priors:
-            require_known("parameter", name, [*declared, *spreads], f" in {self.name}")
+            if name not in self.effect_priors:
+                require_known("parameter", name, [*declared, *spreads], f" in {self.name}")
+            elif owner_of(name) not in self.formulas:
+                raise QqwError(f"{name} has a prior, but {owner_of(name)} has no formula. Add it.")
+        for name, text in self.formulas.items():
+            if name in self.by:
+                raise QqwError(f"{name} has both by= and a formula. Put the column in the formula.")
+            if not isinstance(text, str):
+                raise QqwError(f'The formula for {name} is text, as in "~ age"; got {text!r}.')
 
         resolved = {}
         for name, parameter in declared.items():
@@ -194,10 +214,26 @@ class Model:
         """The parameters that may differ between a subject's trials."""
         return [name for name in self.parameters if name in self.by or name in self.formulas]
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that parameters depend on."""
+        named = list(self.by.values())
+        for name, text in self.formulas.items():
+            from qqw_bayes.models.formula_terms import terms_of
+
+            named += [mention.column for term in terms_of(name, text) for mention in term]
+        return list(dict.fromkeys(named))
+
     def replace(self, **settings: Any) -> "Model":
-        """The same model with some settings changed."""
+        """The same model with some settings changed. A formula's priors go when it does."""
         learner = self.rule or self.learner
         kept: dict[str, Any] = {"options": self.named_options} | self.settings
+        formulas = settings.get("formulas", self.formulas) or {}
+        kept["priors"] = {
+            name: text
+            for name, text in kept["priors"].items()
+            if name not in self.effect_priors or owner_of(name) in formulas
+        }
         return Model(learner, self.task, **kept | settings)
 
     def stan_code(self, pooling: str = "hierarchical", trials: Trials | None = None) -> str:

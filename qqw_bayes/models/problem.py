@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qqw_bayes.data.packing import Cells
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
-from qqw_bayes.models.design import Design
+from qqw_bayes.models.design import Codings, Design
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.priors import FAMILIES
 from qqw_bayes.models.program import assemble
@@ -21,7 +21,7 @@ LKJ_SHAPE = 2.0
 
 
 class Problem:
-    """A model with its data.
+    """A model with its data. Formulas keep the levels and centres in `fitted`, if it is given.
 
     Attributes
     ----------
@@ -34,7 +34,7 @@ class Problem:
     design : Design
     """
 
-    def __init__(self, trials: Trials, model: Model) -> None:
+    def __init__(self, trials: Trials, model: Model, fitted: Codings | None = None) -> None:
         self.trials, self.model = trials, model
         self.features = TASKS[model.task].features(trials, model)
         prepared = TASKS[model.task].prepare(trials, model)
@@ -50,7 +50,7 @@ class Problem:
         self.n_rows = np.bincount(self.rows["subject"])
 
         used = trials.table.iloc[self.rows["row"]]
-        self.design = Design(model, used, self.rows["subject"], trials.outcome_scale)
+        self.design = Design(model, used, self.rows["subject"], trials.outcome_scale, fitted or {})
         for name in model.varying:
             self.rows[f"level_{name}"] = self.design.expansions[name].level
 
@@ -115,7 +115,7 @@ class Problem:
             "hint_shift": no_hint,
             "lkj_shape": LKJ_SHAPE,
         }
-        input_owners = np.repeat(model.free, [self.n_levels(name) for name in model.free])
+        input_owners = np.array(design.input_owners)
         for name in model.varying:
             data[f"design_{name}"] = design.weights[input_owners == name][:, :, lanes]
         code = model.stan_code(pooling, self.trials)

@@ -286,7 +286,7 @@ class TwoStep(Environment):
         table["outcome"] = outcomes[np.arange(n_rows), 2 * state + other]
         if self.sides or "side" in model.options:
             table["left1"] = left + 1.0
-        if "stake" not in table and (self.stakes or "stake" in model.by.values()):
+        if "stake" not in table and (self.stakes or "stake" in model.columns):
             table["stake"] = rng.choice([1, 5], n_rows)
         table[[f"mean_{name}" for name in names]] = means
         return Schedule(Trials("two_step", table, ("1", "2"), math.ceil(span[1]) * 1.0), outcomes)

@@ -13,6 +13,7 @@ from qqw_bayes.simulation.report_loop import play_reports
 from qqw_bayes.simulation.two_step_loop import play_two_step
 
 _LOOPS = {"report": play_reports, "bandit": play_bandit, "two_step": play_two_step}
+_CHOSEN = ("choice", "choice1", "state2", "choice2", "outcome", "outcome_unchosen")
 # Wide enough to outweigh the cost of a call to Stan, and narrow enough to stay in the cache.
 _LANES_AT_ONCE = 20_000
 
@@ -46,6 +47,8 @@ def play_trials(
     dict of arrays
         Each shaped (row, replicate), or (row, statistic) with a `summary`.
     """
+    if play.mode == "free_running":
+        _refuse_own_responses(problem)
     rows = np.arange(len(problem.rows["row"])) if rows is None else rows
     place = np.empty(len(problem.rows["row"]), dtype=int)
     place[rows] = np.arange(len(rows))
@@ -66,6 +69,16 @@ def play_trials(
                         gathered[name] = np.empty((len(rows), width))
                     gathered[name][at] = values
     return gathered
+
+
+def _refuse_own_responses(problem: Problem) -> None:
+    """Conditions are read from the table, so they cannot follow what the model itself does."""
+    for column in problem.model.columns:
+        if column in (("report",) if problem.model.task == "report" else _CHOSEN):
+            raise QqwError(
+                f'A parameter depends on "{column}", which would change if the model ran free. '
+                'Only "one_step" predictive checks can use such a model.'
+            )
 
 
 def rows_of_subjects(problem: Problem, subjects: object) -> NDArray:

@@ -1,9 +1,7 @@
-"""The parameters of simulated subjects: those that are given, and plausible ones for the rest."""
+"""Simulated subjects: who they are, what is given, and what a table records."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -15,25 +13,18 @@ from qqw_bayes.data.files import FileOptions, Location, file_sheet
 from qqw_bayes.data.sheet import Column
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
-from qqw_bayes.inference.scoring import Values, is_by_position, values_by_subject
-from qqw_bayes.models.model import Model
-from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.problem import Problem
+from qqw_bayes.inference.scoring import Values, is_by_position, parameter_columns
+from qqw_bayes.models.model import Model, owner_of
 from qqw_bayes.simulation.play import require_count
 
 TRUE = "true_"
 _USUAL_SUBJECTS = 20
-# People differ less than the prior doubts: this gives learning rates a link-scale SD of 0.6.
-_SHARE_OF_DOUBT = 0.4
-# The prior takes no side on the kernel, but with a weight of 0 its rate would mean nothing.
-_TYPICAL = {"kernel_weight": 1.5}
 
 
 def given_values(parameters: Values | None, model: Model) -> dict[str, Any]:
     """The values by name. A table may have other columns, and row numbers are not subjects."""
     if isinstance(parameters, pd.DataFrame):
-        table = parameters.set_index("subject") if "subject" in parameters else parameters
-        parameters = {c: table[c] for c in table if str(c).partition("[")[0] in model.parameters}
+        parameters = parameter_columns(parameters, model)
         if not parameters:
             raise QqwError(
                 f"No column of parameters is named after one of {model.name}: "
@@ -64,10 +55,10 @@ def refuse_overruled(given: dict[str, Any], model: Model, settings: dict[str, An
     """Refuse priors and bounds passed beside values that defy them. A `Model`'s are for fitting."""
     priors, bounds = (settings.get(name) or {} for name in ("priors", "bounds"))
     for name, values in given.items():
-        owner = str(name).partition("[")[0]
+        owner = owner_of(name)
         if name in priors or f"{name}_spread" in priors:
             raise QqwError(f"{name} has both a value and a prior to draw it from. Remove one.")
-        if owner in bounds:
+        if owner in bounds and not name.startswith(f"{owner}:"):
             low, high = model.parameters[owner].lower, model.parameters[owner].upper
             if np.any((values < low) | (values > high)):
                 raise QqwError(
@@ -89,48 +80,6 @@ def subject_ids(subjects: Any, given: dict[str, Any]) -> pd.Index:
     if ids.empty or ids.has_duplicates:
         raise QqwError("subjects must be a number, or a list of different ids.")
     return ids
-
-
-def complete_values(
-    problem: Problem, model: Model, given: dict[str, Any], rng: np.random.Generator
-) -> NDArray:
-    """All coefficients, shaped (coefficient, subject). Those drawn keep to `model`'s bounds."""
-    names, drawn = problem.design.coefficients.names, {}
-    for name, owner in zip(names, problem.design.owners, strict=True):
-        # Drawing for every parameter keeps the others the same when one is given.
-        deviation = rng.standard_normal(len(problem.trials.subjects))
-        if name in given or owner in given:
-            continue
-        if owner in model.formulas:
-            raise QqwError(
-                f"{owner} has a formula, whose effects cannot be guessed. Give {owner} for each "
-                "subject in parameters=."
-            )
-        parameter = model.parameters[owner].rescaled(problem.trials.outcome_scale)
-        linked = _draw(parameter, model.settings["priors"], deviation, rng.spawn(1)[0])
-        drawn[name] = parameter.constrain(linked)
-    values = values_by_subject(problem, given | drawn)
-    for name in drawn.keys() & model.parameters:
-        if floor := model.parameters[name].above:
-            fixed = problem.model.parameters[floor].value
-            values[names.index(name)] += values[names.index(floor)] if fixed is None else fixed
-    return values
-
-
-def _draw(
-    parameter: Parameter, priors: Mapping[str, str], deviation: NDArray, rng: np.random.Generator
-) -> NDArray:
-    """Turn standard normal deviations into subjects' values on the link scale."""
-    typical = _TYPICAL.get(parameter.name, parameter.typical)
-    centre, doubt = replace(parameter, typical=typical, given_prior=None).prior_normal
-    if (spread := parameter.spread).name in priors:
-        # As in a hierarchical fit, the parameter's own prior is then that of the group's median.
-        shares = rng.random(2)
-        median = parameter.prior_quantile(shares[:1]) if parameter.name in priors else centre
-        return median + spread.constrain(spread.prior_quantile(shares[1:])) * deviation
-    if parameter.name in priors:
-        return parameter.prior_quantile(np.array([NormalDist().cdf(z) for z in deviation]))
-    return centre + doubt * (_SHARE_OF_DOUBT * deviation)
 
 
 def true_parameters(simulated: pd.DataFrame | Trials | Location) -> pd.DataFrame:

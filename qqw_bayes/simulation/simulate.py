@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,18 @@ from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
-from qqw_bayes.inference.scoring import Values, open_problem
+from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.scoring import Values, fitted_codings, open_problem
 from qqw_bayes.models.model import Model, as_model, require_known
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.simulation.borrowing import BorrowedOutcomes
+from qqw_bayes.simulation.covariates import with_covariates
+from qqw_bayes.simulation.drawing import complete_values, population_of
 from qqw_bayes.simulation.environments import SHORTHANDS, Environment, Schedule, TwoStep
 from qqw_bayes.simulation.lanes import Payoffs, Play
 from qqw_bayes.simulation.play import play_trials, require_count, seeded
-from qqw_bayes.simulation.population import (
-    complete_values,
-    given_values,
-    refuse_overruled,
-    subject_ids,
-)
+from qqw_bayes.simulation.population import given_values, refuse_overruled, subject_ids
 from qqw_bayes.simulation.table import tabulate
 
 _USUAL_TRIALS = 100
@@ -42,6 +41,8 @@ def simulate(
     subjects: Any = None,
     trials: int | None = None,
     parameters: Values | None = None,
+    population: Mapping[str, float] | Fit | None = None,
+    covariates: Mapping[str, Any] | pd.DataFrame | None = None,
     environment: Any = None,
     rounded: bool = True,
     seed: int | np.random.Generator | None = None,
@@ -61,6 +62,15 @@ def simulate(
     parameters : dict or DataFrame, optional
         For any parameter, one value for all or one per subject. The table ``fit.subjects`` will
         do. Values may lie outside the bounds for fitting. The rest are drawn around typical values.
+    population : dict or Fit, optional
+        The group from which subjects are drawn, under the names that priors have: a median
+        (``"beta"``), an SD on the link scale (``"beta_spread"``), an effect in the units of
+        ``fit.effects`` (``"beta:age"``; those left out are 0), ``"correlation(alpha, beta)"``, or
+        the correlation between the levels of ``by`` (``"beta_reliability"``). A hierarchical fit
+        gives its posterior means.
+    covariates : dict or DataFrame, optional
+        Columns that describe subjects: one value for each, a distribution such as
+        ``"uniform(8, 25)"``, or a shorter list of levels. Lists of levels are crossed and balanced.
     environment : str, Reports, Bandit, TwoStep, or a table of trials, optional
         Reports: ``"drifting"`` (the default), ``"fixed"``, ``"study1"`` or ``"study2"``. Bandits:
         ``"reversing"`` (the default), ``"fixed"`` or ``"drifting"``. Two-step: ``"stochastic"``
@@ -70,7 +80,7 @@ def simulate(
         Round reports to the slider's step of 0.01.
     seed : int, optional
     **settings
-        Any setting of `Model`, such as ``by`` or ``transition``. A parameter in ``priors``
+        Any setting of `Model`, such as ``by`` or ``formulas``. A parameter in ``priors``
         is drawn from that prior, and drawn values keep to ``bounds``.
 
     Returns
@@ -93,6 +103,8 @@ def simulate(
         subjects=subjects,
         trials=trials,
         parameters=parameters,
+        population=population,
+        covariates=covariates,
         environment=environment,
         rounded=rounded,
         seed=seed,
@@ -116,6 +128,8 @@ def simulate_trials(
     subjects: Any = None,
     trials: int | None = None,
     parameters: Values | None = None,
+    population: Mapping[str, float] | Fit | None = None,
+    covariates: Mapping[str, Any] | pd.DataFrame | None = None,
     environment: Any = None,
     rounded: bool = True,
     seed: int | np.random.Generator | None = None,
@@ -131,6 +145,7 @@ def simulate_trials(
     given = given_values(parameters, model)
     refuse_overruled(given, model, settings)
     world_rng, population_rng, play_rng = seeded(seed).spawn(3)
+    fitted = fitted_codings(population.subjects if isinstance(population, Fit) else parameters)
 
     if isinstance(world, Trials):
         if subjects is not None or trials is not None:
@@ -140,13 +155,18 @@ def simulate_trials(
         trials = _USUAL_TRIALS if trials is None else trials
         require_count("trials", trials)
         schedule = world.schedule(subject_ids(subjects, given), trials, model, world_rng)
-    problem = open_problem(schedule.trials, model, given)
+    if covariates is not None:
+        described = with_covariates(schedule.trials, covariates, world_rng.spawn(1)[0])
+        schedule = replace(schedule, trials=described)
+    problem = open_problem(schedule.trials, model, given, fitted)
     if isinstance(world, TwoStep):
         # The task would guess this from the table, whose transitions are not yet drawn.
         problem.constants["transition"] = world.transition(model)
 
-    values = complete_values(problem, model, given, population_rng)
-    played = _run(problem, values, Play("free_running", play_rng, _payoffs(schedule), rounded))
+    group = population_of(population, problem, given)
+    values = complete_values(problem, model, given, group, population_rng)
+    inputs = problem.design.inputs_from_values(values)
+    played = _run(problem, inputs, Play("free_running", play_rng, _payoffs(schedule), rounded))
     return replace(schedule.trials, table=tabulate(problem, played, values))
 
 
@@ -175,10 +195,10 @@ def _payoffs(schedule: Schedule) -> Payoffs | None:
     return None if schedule.trials.task == "report" else BorrowedOutcomes(schedule.trials)
 
 
-def _run(problem: Problem, values: NDArray, play: Play) -> dict[str, NDArray]:
+def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:
     """Play once, and see that the largest outcome occurs, since it tells readers the scale."""
     again = replace(play, rng=copy.deepcopy(play.rng))
-    played = play_trials(problem, values[None], play)
+    played = play_trials(problem, inputs[None], play)
     payoffs, scale = play.payoffs, problem.trials.outcome_scale
     if payoffs and problem.rows["learns"].any():
         shown = [played[name] for name in ("outcome", "outcome_unchosen") if name in played]
@@ -189,7 +209,7 @@ def _run(problem: Problem, values: NDArray, play: Play) -> dict[str, NDArray]:
             def topped(rows: NDArray, options: NDArray, rng: np.random.Generator) -> NDArray:
                 return np.where(rows[:, None] == last, top, payoffs(rows, options, rng))
 
-            played = play_trials(problem, values[None], replace(again, payoffs=topped))
+            played = play_trials(problem, inputs[None], replace(again, payoffs=topped))
 
     diverged = ~np.isfinite(played["log_probability" if payoffs else "expected_report"][:, 0])
     for name in played.keys() & {"value_change", "value_change1", "value_change2"}:

@@ -130,7 +130,7 @@ def test_values_may_come_by_row_as_a_series_or_from_a_fit_with_unmet_conditions(
     fit = qb.fit(table, "rw", "mle", by={"alpha": "block"}, seed=1)
     rescored = qb.log_likelihood(table, fit.model, fit.subjects)
     assert rescored.tolist() == pytest.approx(fit.subjects["log_lik"].tolist())
-    with pytest.raises(qb.QqwError, match="varies within subjects"):
+    with pytest.raises(qb.QqwError, match="No value is given for alpha:stake"):
         qb.log_likelihood(table, "rw", listed, formulas={"alpha": "~ stake"})
 
 
