@@ -55,8 +55,10 @@ def compare(
 ) -> None:
     """Fit several models, and rank them by BIC, LOO and WAIC.
 
-    With --out, writes comparison.csv, a folder for each fit, and report.html. A setting applies to
-    the models that have its parameter.
+    Hierarchical fits are ranked by leaving out one subject. Per-subject fits also get each model's
+    frequency among subjects. With --out, writes comparison.csv, a folder for each fit and
+    report.html, and for per-subject fits selection.csv and evidence.csv. A setting applies to the
+    models that have its parameter.
     """
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs

@@ -12,14 +12,16 @@ from qqw_bayes.cli.options import Keywords
 from qqw_bayes.cli.outputs import FIT_FILES, Outputs, folder_names
 from qqw_bayes.cli.settings import build_models
 from qqw_bayes.comparison.comparable import distinct_labels, numbered, require_comparable
+from qqw_bayes.comparison.prevalence import suits_selection
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.data.write import write_table
 from qqw_bayes.errors import ConvergenceWarning
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_request
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.problem import Problem
 
-COMPARISON = "comparison.csv"
+COMPARISON, SELECTION, EVIDENCE = TABLES = ("comparison.csv", "selection.csv", "evidence.csv")
 
 
 def read(files: Sequence[str], reading: Keywords) -> Trials:
@@ -47,14 +49,14 @@ def fit_and_compare(
     labels = numbered([model.name for model in models])
     _check_models(trials, dict(zip(labels, models, strict=True)), how)
     folders = folder_names(labels)
-    outputs.check([COMPARISON, *(f"{folder}/{name}" for folder in folders for name in FIT_FILES)])
+    outputs.check([*TABLES, *(f"{folder}/{name}" for folder in folders for name in FIT_FILES)])
     how = {"seed": secrets.randbelow(2**31)} | how
     fits: dict[str, Fit] = {}
     try:
         for label, model, folder in zip(labels, models, folders, strict=True):
             fit = _fit(trials, model, how)
             outputs.write_fit(fit, folder)
-            outputs.discard(COMPARISON)
+            outputs.discard(*TABLES)
             fits[label] = fit
         _compare(fits, how.get("cores"), outputs)
     except BaseException:
@@ -64,7 +66,7 @@ def fit_and_compare(
 
 
 def compare_saved(paths: Sequence[str], cores: int | None, outputs: Outputs) -> None:
-    outputs.check([COMPARISON])
+    outputs.check(TABLES)
     fits = [qb.load(path) for path in paths]
     _compare(dict(zip(distinct_labels(fits), fits, strict=True)), cores, outputs)
 
@@ -87,15 +89,29 @@ def _fit(trials: Trials, model: Model, how: Keywords) -> Fit:
 
 
 def _compare(fits: dict[str, Fit], cores: int | None, outputs: Outputs) -> None:
-    with _loud_if_failed(fits):
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            result = qb.compare(fits, cores=cores)
+    with (
+        _loud_if_failed(fits),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        result = qb.compare(fits, cores=cores)
+        outputs.discard(SELECTION, EVIDENCE)
         try:
             if outputs.folder:
                 result.to_csv(outputs.path(COMPARISON), force=outputs.force)
         finally:
             print(result, flush=True)
+        if suits_selection(fits):
+            _select(fits, cores, outputs)
         outputs.finish(result)
+
+
+def _select(fits: dict[str, Fit], cores: int | None, outputs: Outputs) -> None:
+    selection = qb.select(fits, cores=cores)
+    print(f"\n{selection}", flush=True)
+    if outputs.folder:
+        by_subject = selection.subjects.stack().rename_axis(["subject", "model"]).reset_index()
+        write_table(selection.table, outputs.path(SELECTION), force=outputs.force)
+        write_table(by_subject, outputs.path(EVIDENCE), force=outputs.force)
 
 
 @contextmanager

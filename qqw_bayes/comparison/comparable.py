@@ -1,17 +1,47 @@
 """Which fits may stand in one table, and what each is called there."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import COLUMNS
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks.report import END_OF_SLIDER
+
+
+def admitted(arguments: Sequence[object], cores: int | None, caller: str) -> dict[str, Fit]:
+    """The fits that a user passed, by label, once they are known to be comparable."""
+    fits = _labelled(arguments, caller)
+    if cores is not None and not (isinstance(cores, Integral) and cores >= 1):
+        raise QqwError(f"cores must be a whole number, 1 or more; got {cores!r}.")
+    require_comparable({label: fit.problem for label, fit in fits.items()})
+    if failed := [label for label, fit in fits.items() if not fit.converged]:
+        message = f"This comparison rests on fits that have NOT CONVERGED: {', '.join(failed)}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return fits
+
+
+def _labelled(arguments: Sequence[object], caller: str) -> dict[str, Fit]:
+    given = arguments[0] if len(arguments) == 1 else arguments
+    members = list(given.values()) if isinstance(given, Mapping) else given
+    members = members if isinstance(members, list | tuple) else [members]
+    fits = [member for member in members if isinstance(member, Fit)]
+    if not fits or len(fits) < len(members):
+        found = next((type(m).__name__ for m in members if not isinstance(m, Fit)), "nothing")
+        raise QqwError(
+            f"{caller} takes the results of fit or load, or one list or dict of them; got {found}."
+        )
+    labels = list(map(str, given)) if isinstance(given, Mapping) else distinct_labels(fits)
+    if len(set(labels)) < len(labels):
+        raise QqwError(f"Two fits have the same label among {labels}. Give each its own.")
+    return dict(zip(labels, fits, strict=True))
 
 
 def distinct_labels(fits: Sequence[Fit]) -> list[str]:

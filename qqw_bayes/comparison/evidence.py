@@ -1,5 +1,6 @@
 """Each subject's marginal likelihood: the likelihood with its parameters integrated out."""
 
+import math
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -7,13 +8,17 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.comparison.importance import integrate
+from qqw_bayes.comparison.moment_matching import Matcher
 from qqw_bayes.comparison.pointwise import pareto_k_limit
-from qqw_bayes.comparison.populations import FixedPriors, GroupDraws
+from qqw_bayes.comparison.populations import Estimate, FixedPriors, GroupDraws
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.mcmc.draws import evenly
 from qqw_bayes.inference.workers import Workers
 
-MOST_ERROR = 0.25
+_MOST_ERROR = 0.25
+_WORTH_REPAIR = 0.1
+# The batches of points that all subjects together keep for repairs.
+_KEPT_BATCHES = 300
 _SUBJECTS_PER_TASK = 24
 _GROUP_DRAWS = 1000
 _EVIDENCE: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
@@ -24,7 +29,8 @@ def log_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
 
     A per-subject fit, by any method, gives the log marginal likelihood under the model's priors. A
     hierarchical fit gives it under the group that the other subjects imply, which is that
-    subject's leave-one-subject-out term. The same fit always gives the same figures.
+    subject's leave-one-subject-out term. ``pareto_k`` belongs to that reweighting of the group, and
+    is blank if the weights were flat. The same fit always gives the same figures.
 
     Examples
     --------
@@ -40,18 +46,54 @@ def log_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
 
 
 def _evidence(fit: Fit, workers: Workers) -> pd.DataFrame:
-    subjects, design = fit.problem.subjects, fit.problem.design
-    population = _group_draws(fit) if fit.pooling == "hierarchical" else FixedPriors(design)
-    tasks = np.array_split(np.arange(len(subjects)), -(-len(subjects) // _SUBJECTS_PER_TASK))
-    workers.stage("integrating subjects", len(subjects))
-    parts = workers.map(partial(integrate, fit, population, kept=0, workers=workers), tasks)
-    found = pd.DataFrame([estimate for part in parts for estimate, _ in part], subjects)
-    found.insert(1, "mcse", np.hypot(found["inner_error"], found["outer_error"]))
-    heavy = found["pareto_k"] > pareto_k_limit(_GROUP_DRAWS)
-    return found.assign(reliable=(found["mcse"] <= MOST_ERROR) & ~heavy)
+    count = len(fit.problem.subjects)
+    population = (
+        _group_draws(fit) if fit.pooling == "hierarchical" else FixedPriors(fit.problem.design)
+    )
+    kept = max(1, _KEPT_BATCHES // count) if isinstance(population, GroupDraws) else 0
+    tasks = np.array_split(np.arange(count), math.ceil(count / _SUBJECTS_PER_TASK))
+    workers.stage("integrating over subjects' parameters", count)
+    parts = workers.map(partial(integrate, fit, population, kept=kept, workers=workers), tasks)
+    estimates = [estimate for part in parts for estimate, _ in part]
+    limit = math.inf
+    if isinstance(population, GroupDraws):
+        limit = pareto_k_limit(len(population.state.spread))
+        points = [own for part in parts for _, own in part]
+        estimates = _repaired(estimates, Matcher(population, points, workers), limit, workers)
+    rows = [
+        (e.log_evidence, e.error, e.pareto_k, _doubt(e, limit) <= _MOST_ERROR) for e in estimates
+    ]
+    return pd.DataFrame(
+        rows, fit.problem.subjects, ["log_evidence", "mcse", "pareto_k", "reliable"]
+    )
 
 
 def _group_draws(fit: Fit) -> GroupDraws:
     assert fit.draws.group
     state = fit.draws.group.map(partial(evenly, count=_GROUP_DRAWS))
-    return GroupDraws(fit.problem.design, state, fit.draws.evenly(200).std(axis=0).min(axis=1) / 4)
+    # No likelihood has features much finer than its posterior, so this floor costs no accuracy.
+    least_spread = fit.draws.evenly(200).std(axis=0).min(axis=1) / 4
+    return GroupDraws(fit.problem.design, state, least_spread)
+
+
+def _doubt(estimate: Estimate, limit: float) -> float:
+    """The error or, if the weights' tail is too heavy for that to be believed, far more."""
+    return estimate.error + (estimate.pareto_k if estimate.pareto_k > limit else 0)
+
+
+def _repaired(
+    estimates: list[Estimate], matcher: Matcher, limit: float, workers: Workers
+) -> list[Estimate]:
+    """Try again for the subjects who sway the group most, and keep the sounder estimate."""
+    suspects = [
+        k for k, e in enumerate(estimates) if e.pareto_k > limit or e.outer_error > _WORTH_REPAIR
+    ]
+    suspects.sort(key=lambda k: -_doubt(estimates[k], limit))
+    # Each repair goes through every subject's points, so a large study can afford only a few.
+    suspects = suspects[: max(3, 2000 // len(estimates))]
+    workers.stage("leaving out influential subjects", len(suspects))
+    repaired = list(estimates)
+    for k in suspects:
+        repaired[k] = min(estimates[k], matcher.estimate(k), key=partial(_doubt, limit=limit))
+        workers.advance()
+    return repaired

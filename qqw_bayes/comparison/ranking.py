@@ -7,7 +7,15 @@ import pandas as pd
 from qqw_bayes.comparison.gaps import TIE, Gap
 
 # The sign that makes more better.
-SIGNS = {"bic": -1, "elpd_loo": 1, "elpd_waic": 1}
+SIGNS = {"elpd_loo_subject": 1, "bic": -1, "elpd_loo": 1, "elpd_waic": 1}
+# The first of these that a comparison has ranks its models.
+_PRECEDENCE = ("elpd_loo_subject", "elpd_loo", "bic")
+
+
+def by_figure(by_model: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Turn each model's table of figures into each figure's table of models."""
+    joined = pd.concat(by_model, axis=1, sort=False).swaplevel(axis=1)
+    return {figure: joined[figure] for figure in joined.columns.unique(0)}
 
 
 @dataclass(frozen=True)
@@ -18,7 +26,8 @@ class Scores:
     ----------
     by_subject : dict of DataFrame
         ``n_obs``, ``bic`` and ``settled``; for MCMC also ``elpd_loo``, ``p_loo``, ``elpd_waic``,
-        ``p_waic`` and ``n_high_k``.
+        ``p_waic`` and ``n_high_k``, which leave out trials; with a hierarchical fit also
+        ``elpd_loo_subject``, its ``_mcse``, ``subject_pareto_k`` and ``subject_reliable``.
     by_trial : dict of DataFrame
         For MCMC: ``elpd_loo``, ``elpd_waic`` and ``high_k``.
     """
@@ -31,8 +40,13 @@ class Scores:
         return [name for name in SIGNS if name in self.by_subject]
 
     @property
+    def verdicts(self) -> list[str]:
+        """The criteria that the conclusion speaks of, beginning with the one that ranks."""
+        return [name for name in _PRECEDENCE if name in self.by_subject]
+
+    @property
     def criterion(self) -> str:
-        return "elpd_loo" if "elpd_loo" in self.by_subject else "bic"
+        return self.verdicts[0]
 
     def order(self, criterion: str) -> list[str]:
         """The labels, from the best to the worst."""
@@ -61,6 +75,11 @@ class Scores:
             columns[f"{name}_diff"] = total - total[order[0]]
             columns[f"{name}_diff_se"] = pd.Series({order[0]: 0.0} | errors)
             columns[f"{name}_n_best"] = self.n_best(name)
+            if name in self.by_trial:
+                columns[f"{name}_unit"] = pd.Series("trial", total.index)
+            if name == "elpd_loo_subject":
+                columns[f"{name}_mcse"] = (self.by_subject[f"{name}_mcse"] ** 2).sum() ** 0.5
+                columns["n_unreliable_subjects"] = (~self.by_subject["subject_reliable"]).sum()
         for name in ("p_loo", "p_waic", "n_high_k", "n_obs"):
             if name in self.by_subject:
                 columns[name] = self.by_subject[name].sum()

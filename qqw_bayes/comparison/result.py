@@ -3,20 +3,19 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
-from textwrap import fill
 from typing import Any
 
 import pandas as pd
 
 from qqw_bayes.comparison import wording
+from qqw_bayes.comparison.display import Verdict
 from qqw_bayes.comparison.ranking import Scores
 from qqw_bayes.data.write import write_table
 from qqw_bayes.inference.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Verdict):
     """Models in order, the best first. It can be indexed like its DataFrame, `table`.
 
     Attributes
@@ -44,19 +43,9 @@ class Comparison:
         return pd.concat({k: v[list(self.fits)] for k, v in self.scores.by_subject.items()}, axis=1)
 
     @property
-    def best(self) -> str:
-        """The label of the model that ranks first, however small its lead."""
-        return next(iter(self.fits))
-
-    @property
     def criterion(self) -> str:
-        """What ranks the models: ``"elpd_loo"`` if all were fitted by MCMC, or else ``"bic"``."""
+        """What ranks the models: ``"elpd_loo_subject"``, ``"elpd_loo"`` (by trial) or ``"bic"``."""
         return self.scores.criterion
-
-    @property
-    def converged(self) -> bool:
-        """Whether every fit has converged."""
-        return all(fit.converged for fit in self.fits.values())
 
     @cached_property
     def conclusion(self) -> str:
@@ -75,17 +64,17 @@ class Comparison:
 
     def overview(self) -> pd.DataFrame:
         """The table in short, as text: each criterion, its difference, and the subjects won."""
-        table, columns = self.table, {}
+        table, columns = self.table, []
         for name, title in wording.TITLES.items():
             if name in table:
                 pairs = zip(table[f"{name}_diff"], table[f"{name}_diff_se"], strict=True)
-                columns[title] = table[name].map("{:,.1f}".format).tolist()
-                columns[f"{title} diff (SE)"] = [_difference(*pair) for pair in pairs]
-        columns["best for"] = table[f"{self.criterion}_n_best"].map("{:,}".format).tolist()
-        if "n_high_k" in table:
-            columns["high k"] = table["n_high_k"].map("{:,}".format).tolist()
-        labels = [name + " [NOT CONVERGED]" * (not f.converged) for name, f in self.fits.items()]
-        return pd.DataFrame(columns, index=labels)
+                columns.append((title, table[name].map("{:,.1f}".format).tolist()))
+                columns.append(("diff (SE)", [_difference(*pair) for pair in pairs]))
+        columns.insert(
+            2, ("best for", table[f"{self.criterion}_n_best"].map("{:,}".format).tolist())
+        )
+        titles, cells = zip(*columns, strict=True)
+        return pd.DataFrame(list(cells), list(titles), wording.marked(self.fits)).T
 
     def to_csv(
         self, path: str | os.PathLike[str] | None = None, *, force: bool = False, index: Any = None
@@ -109,20 +98,6 @@ class Comparison:
 
     def __len__(self) -> int:
         return len(self.fits)
-
-    def __repr__(self) -> str:
-        cautions = [f"Caution: {caution}" for caution in self.cautions]
-        after = [fill(text, 100) for text in (*cautions, " ".join(self.notes))]
-        return "\n\n".join([fill(self.conclusion, 100), self.overview().to_string(), *after])
-
-    def _repr_html_(self) -> str:
-        colour = "" if self.converged else ' style="color: #c0392b"'
-        cautions = "".join(f"<p><b>Caution:</b> {escape(text)}</p>" for text in self.cautions)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p{colour}><b>{escape(self.conclusion)}'
-            f"</b></p>{self.overview().to_html()}{cautions}"
-            f"<p><small>{escape(' '.join(self.notes))}</small></p></div>"
-        )
 
 
 def _difference(difference: float, se: float) -> str:

@@ -64,8 +64,7 @@ def random_effects(log_evidence: ArrayLike, prior: float = 1.0) -> RandomEffects
             "The log evidence needs a row for each subject and a column for each model, with no "
             "blank, and a finite value in every row."
         )
-    if not (isinstance(prior, Real) and 0 < prior < math.inf):
-        raise QqwError(f"prior must be a positive number; got {prior!r}.")
+    require_prior(prior)
     evidence -= evidence.max(axis=1, keepdims=True)
     n_models = evidence.shape[1]
 
@@ -81,6 +80,11 @@ def random_effects(log_evidence: ArrayLike, prior: float = 1.0) -> RandomEffects
     exceedance = _exceedance(counts)
     protected = (1 - risk) * exceedance + risk / n_models
     return RandomEffects(counts, counts / counts.sum(), exceedance, protected, risk, posterior)
+
+
+def require_prior(prior: object) -> None:
+    if not (isinstance(prior, Real) and 0 < float(prior) < math.inf):
+        raise QqwError(f"prior must be a positive number; got {prior!r}.")
 
 
 def _free_energy(evidence: NDArray, counts: NDArray, prior: float) -> float:

@@ -10,18 +10,44 @@ from qqw_bayes.comparison.ranking import Scores
 from qqw_bayes.inference.diagnostics import listed, unvarying_subjects
 from qqw_bayes.inference.fit import Fit
 
-TITLES = {"elpd_loo": "LOO", "elpd_waic": "WAIC", "bic": "BIC"}
+TITLES = {
+    "elpd_loo_subject": "subject LOO",
+    "elpd_loo": "trial LOO",
+    "elpd_waic": "trial WAIC",
+    "bic": "BIC",
+}
+
+
+def marked(fits: dict[str, Fit]) -> list[str]:
+    return [label + " [NOT CONVERGED]" * (not fit.converged) for label, fit in fits.items()]
+
+
+def alarm(fits: dict[str, Fit]) -> list[str]:
+    failed = [label for label, fit in fits.items() if not fit.converged]
+    return [f"NOT CONVERGED: {listed(failed)}. Do not rely on what follows."] * bool(failed)
 
 
 def conclusion(fits: dict[str, Fit], scores: Scores) -> str:
-    failed = [label for label, fit in fits.items() if not fit.converged]
-    sentences = [f"NOT CONVERGED: {listed(failed)}. Do not rely on what follows."] * bool(failed)
-    sentences.append(_standing(scores, scores.criterion))
-    if scores.order("bic")[0] != scores.order(scores.criterion)[0]:
-        sentences.append(f"The criteria disagree. {_standing(scores, 'bic')}")
-    elif _is_clear(scores, "bic") != _is_clear(scores, scores.criterion):
-        sentences.append(_standing(scores, "bic"))
+    first, *others = scores.verdicts
+    sentences = [*alarm(fits), _standing(scores, first)]
+    dissenting = [name for name in others if scores.order(name)[0] != scores.order(first)[0]]
+    sentences += ["The criteria disagree."] * bool(dissenting)
+    for name in others:
+        if name in dissenting or _is_clear(scores, name) != _is_clear(scores, first):
+            sentences.append(_standing(scores, name))
     return " ".join(sentences)
+
+
+def unreliable_subjects(reliable: pd.DataFrame, what: str) -> list[str]:
+    """Name the subjects, under each model, whose integral cannot be trusted."""
+    cases = [
+        f"under {label} for subject(s) {listed(own.index[~own], 5)}"
+        for label, own in reliable.items()
+        if not own.all()
+    ]
+    return [
+        f"{what} is unreliable, with a high Pareto k or Monte Carlo error, {'; '.join(cases)}."
+    ] * bool(cases)
 
 
 def _is_clear(scores: Scores, criterion: str) -> bool:
@@ -63,6 +89,8 @@ def cautions(fits: dict[str, Fit], scores: Scores) -> list[str]:
     if len(scores.by_subject["bic"]) > 1:
         for criterion in dict.fromkeys([scores.criterion, "bic"]):
             said += _influence_cautions(scores, criterion, unvarying)
+    if "subject_reliable" in scores.by_subject:
+        said += _subject_cautions(scores)
     if "n_high_k" in scores.by_subject:
         said += _pareto_cautions(scores)
     for label, settled in scores.by_subject["settled"].items():
@@ -88,6 +116,17 @@ def _influence_cautions(scores: Scores, criterion: str, unvarying: pd.Index) -> 
     return said
 
 
+def _subject_cautions(scores: Scores) -> list[str]:
+    reliable = scores.by_subject["subject_reliable"]
+    said = unreliable_subjects(reliable, "Subject LOO")
+    leader, *rivals = scores.order("elpd_loo_subject")
+    doubtful = reliable.index[~reliable[[leader, *rivals[:1]]].all(axis=1)]
+    if rivals and 0 < len(doubtful) < len(reliable):
+        rest = scores.gap("elpd_loo_subject", leader, rivals[0]).without(doubtful)
+        said[0] += f" Without {listed(doubtful, 5)}, {_lead(rest, leader, rivals[0])}."
+    return said
+
+
 def _pareto_cautions(scores: Scores) -> list[str]:
     high = scores.by_subject["n_high_k"]
     totals, by_subject = high.sum(), high.sum(axis=1)
@@ -96,7 +135,7 @@ def _pareto_cautions(scores: Scores) -> list[str]:
     models = listed(f"{count:,} under {label}" for label, count in totals[totals > 0].items())
     subjects = by_subject[by_subject > 0].sort_values(ascending=False, kind="stable").index
     sentence = (
-        f"LOO and WAIC may be too kind to trials with a high Pareto k: {models} (of "
+        f"Trial LOO and WAIC may be too kind to trials with a high Pareto k: {models} (of "
         f"{len(scores.by_trial['high_k']):,} trials), in subject(s) {listed(subjects, 5)}."
     )
     leader, *rivals = scores.order("elpd_loo")
@@ -119,12 +158,14 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
             f"posterior mode, as published, and not at the maximum likelihood.{rest}"
         )
     if any(fit.model.formulas or fit.model.correlated for fit in fits.values()):
-        said.append("It leaves out formulas and correlations, so it cannot judge them.")
-    if scores.criterion == "elpd_loo":
+        said.append("BIC leaves out formulas and correlations, so it cannot judge them.")
+    if scores.criterion == "elpd_loo_subject":
+        said = _subject_notes(fits, scores) + said
+    if scores.by_trial:
         said.append(
-            "LOO and WAIC are expected log predictive densities (higher is better) for one trial "
-            "left out of a known subject. A left-out response goes unscored, but may still feed "
-            "later trials."
+            "Trial LOO and WAIC are expected log predictive densities (higher is better) for one "
+            "trial left out of a known subject. A left-out response goes unscored, but may still "
+            "feed later trials."
         )
     elif any(fit.method == "mcmc" for fit in fits.values()):
         said.append('LOO and WAIC need every model to be fitted with method="mcmc".')
@@ -136,6 +177,18 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
     elif scores.by_trial:
         said.append("With one subject, standard errors take the trials as independent.")
     return said + _unvarying_notes(_unvarying(fits), scores)
+
+
+def _subject_notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
+    error = scores.totals()["elpd_loo_subject_mcse"].max()
+    said = [
+        "Subject LOO (higher is better) is the log predictive density of a new subject: each in "
+        "turn is left out, and its parameters are integrated over the group that the others "
+        f"imply. The Monte Carlo error of a total is at most {error:.2f}."
+    ]
+    if unpooled := [label for label, fit in fits.items() if fit.pooling == "none"]:
+        said.append(f"Without pooling ({listed(unpooled)}), the priors alone predict a subject.")
+    return said
 
 
 def _unvarying_notes(unvarying: pd.Index, scores: Scores) -> list[str]:

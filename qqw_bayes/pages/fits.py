@@ -8,7 +8,9 @@ import pandas as pd
 
 from qqw_bayes import plots
 from qqw_bayes.comparison.pointwise import FLAT_WEIGHT
+from qqw_bayes.comparison.prevalence import Selection, select, suits_selection
 from qqw_bayes.comparison.result import Comparison
+from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
@@ -39,9 +41,9 @@ def fit_page(fit: Fit) -> Page:
 
 
 def comparison_page(result: Comparison) -> Page:
-    fits, sampled = result.fits, result.criterion == "elpd_loo"
+    fits, sampled = result.fits, "elpd_loo" in result.scores.criteria
     leading = dict(list(fits.items())[:_MOST_PLOTTED])
-    columns = '"Best for" counts subjects.' + ' "High k" counts unreliable trials.' * sampled
+    columns = f'"Best for" counts subjects, by {TITLES[result.criterion]}.'
     conclusion = [
         Block("lead" if result.converged else "alarm", result.conclusion),
         table(result.overview().rename_axis("model"), f"The models, best first. {columns}"),
@@ -50,18 +52,33 @@ def comparison_page(result: Comparison) -> Page:
     if len(fits) > 1:
         caption = "How far each model is behind the best: in all, and for each subject."
         conclusion.append(figure(partial(plots.comparison, result), caption))
+    selection = select(fits, progress=False) if suits_selection(fits) else None
     estimates = [_estimates(k, fit, folded=k != result.best) for k, fit in fits.items()]
     return Page(
         f"Comparison of {len(fits)} model{'s' * (len(fits) > 1)}",
         data_sentence(fits[result.best].trials),
         {
             "Conclusion": [*conclusion, Block("note", " ".join(result.notes))],
+            **({"Model frequencies": _frequencies(selection)} if selection else {}),
             "Diagnostics": _diagnostics(fits),
             "Posteriors" if sampled else "Estimates": estimates + _estimate_figures(leading),
             "Predictive checks": _checks(leading),
-            "Methods": fit_methods(fits, _how_compared(result)),
+            "Methods": fit_methods(fits, _how_compared(result, selection)),
         },
     )
+
+
+def _frequencies(selection: Selection) -> list[Block]:
+    caption = "How common each model is. The grey lines mark equal shares."
+    shares = selection.subjects["probability"].round(3).add_prefix("P(").add_suffix(")")
+    return [
+        Block("lead" if selection.converged else "alarm", selection.conclusion),
+        table(selection.overview().rename_axis("model"), "The models, most frequent first."),
+        *texts("caution", selection.cautions),
+        figure(partial(plots.selection, selection), caption),
+        table(shares, "The probability that each subject follows each model", folded=True),
+        Block("note", " ".join(selection.notes)),
+    ]
 
 
 def _headline(fit: Fit) -> str:
@@ -119,12 +136,24 @@ def _checks(fits: Mapping[str, Fit]) -> list[Block]:
     ]
 
 
-def _how_compared(result: Comparison) -> str:
+def _how_compared(result: Comparison, selection: Selection | None) -> str:
     sentences = list(result.notes)
-    if result.criterion == "elpd_loo":
+    if result.criterion == "elpd_loo_subject":
         sentences.append(
-            "LOO and WAIC follow Vehtari et al., 2017. Importance weights were Pareto-smoothed "
+            "For subject LOO, each subject's parameters were integrated out by adaptive importance "
+            "sampling, and the group's draws were reweighted to leave that subject out, with "
+            "moment matching where the weights were uneven."
+        )
+    if "elpd_loo" in result.scores.criteria:
+        sentences.append(
+            "Trial LOO and WAIC follow Vehtari et al., 2017. Their weights were Pareto-smoothed "
             f"(Vehtari et al., 2024) with arviz-stats {version('arviz-stats')} (Martin et al., "
             f"2026) for every trial on which one exceeded {FLAT_WEIGHT:g} times their mean."
+        )
+    if selection:
+        sentences.append(
+            "Subjects' marginal likelihoods were estimated by adaptive importance sampling, and "
+            "entered random-effects model selection (Stephan et al., 2009) with a flat Dirichlet "
+            "prior and protected exceedance probabilities (Rigoux et al., 2014)."
         )
     return " ".join(sentences)

@@ -28,6 +28,10 @@ _REFERENCES = {
     "Martin et al., 2026": "Martin, Abril-Pla, Deklerk, Axen, Carroll, Hartikainen & Vehtari "
     "(2026). ArviZ: a modular and flexible library for exploratory analysis of Bayesian models. "
     "Journal of Open Source Software, 11(119), 9889. https://doi.org/10.21105/joss.09889",
+    "Rigoux et al., 2014": "Rigoux, Stephan, Friston & Daunizeau (2014). Bayesian model selection "
+    "for group studies - revisited. NeuroImage, 84, 971-985.",
+    "Stephan et al., 2009": "Stephan, Penny, Daunizeau, Moran & Friston (2009). Bayesian model "
+    "selection for group studies. NeuroImage, 46(4), 1004-1017.",
     "Vehtari et al., 2017": "Vehtari, Gelman & Gabry (2017). Practical Bayesian model evaluation "
     "using leave-one-out cross-validation and WAIC. Statistics and Computing, 27(5), 1413-1432. "
     "https://doi.org/10.1007/s11222-016-9696-4",

@@ -1,7 +1,7 @@
 """Plots. Each returns a matplotlib figure, and none touches pyplot or its settings."""
 
 from qqw_bayes.plots.checks import predictive
-from qqw_bayes.plots.comparison import comparison
+from qqw_bayes.plots.comparison import comparison, selection
 from qqw_bayes.plots.discovery import changes, sparsity_path, term_evidence
 from qqw_bayes.plots.estimates import posteriors, subjects
 from qqw_bayes.plots.games import game, trajectory
@@ -12,6 +12,7 @@ __all__ = [
     "game",
     "posteriors",
     "predictive",
+    "selection",
     "sparsity_path",
     "subjects",
     "term_evidence",

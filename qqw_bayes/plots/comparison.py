@@ -1,4 +1,4 @@
-"""Plot how far each model is behind the best."""
+"""Plot how far each model is behind the best, and how common each is."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from qqw_bayes.comparison.prevalence import Selection
 from qqw_bayes.comparison.ranking import SIGNS
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.wording import TITLES
@@ -20,7 +21,7 @@ def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = No
     Parameters
     ----------
     result : Comparison
-    criterion : {"elpd_loo", "elpd_waic", "bic"}, optional
+    criterion : {"elpd_loo_subject", "elpd_loo", "elpd_waic", "bic"}, optional
         By default the one that ranks the models.
     ax : two Axes, or one for the totals alone, optional
 
@@ -54,11 +55,55 @@ def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = No
         for panel in axes[1:]:
             panel.scatter(own, row + jitter, s=size, color=colour(0), alpha=0.55, linewidths=0)
     titles = ("All subjects, with 95% intervals", "Each subject")
-    better = "higher" if sign > 0 else "lower"
+    name, better = TITLES[criterion], "higher" if sign > 0 else "lower"
     for panel, title, labels in zip(axes, titles, (names, []), strict=False):
         panel.axvline(0, color=FAINT, zorder=0)
         panel.set_yticks(range(len(order)), labels)
         panel.locator_params(axis="x", nbins=6)
         panel.set(title=title, ylim=(len(order) - 0.5, -0.5))
-        panel.set_xlabel(f"{TITLES[criterion]} difference ({better} is better)")
+        panel.set_xlabel(f"{name[0].upper()}{name[1:]} difference ({better} is better)")
+    return figure
+
+
+def selection(result: Selection, *, ax: Any = None) -> Figure:
+    """The models' frequencies and protected exceedance, and each subject's posterior over them.
+
+    Parameters
+    ----------
+    result : Selection
+    ax : three Axes, optional
+
+    Examples
+    --------
+    >>> import qqw_bayes as qb
+    >>> trials = qb.read_trials(qb.simulate("rw", "bandit", subjects=4, seed=1), quiet=True)
+    >>> result = qb.select([qb.fit(trials, model, "mle", seed=1) for model in ("random", "rw")])
+    >>> selection(result).axes[1].get_title()
+    'Protected exceedance'
+    """
+    if not isinstance(result, Selection):
+        raise QqwError(f"This plot takes the result of select, not a {type(result).__name__}.")
+    table, count = result.table, len(result.fits)
+    names = [model_label(label, fit.converged) for label, fit in result.fits.items()]
+    size = (3.4 + 0.025 * max(map(len, names)), max(2.4, 1.3 + 0.42 * count))
+    figure, (frequency, exceedance, subjects) = panels(3, ax, size=size)
+    rows, colours = range(count), [colour(k) for k in range(count)]
+
+    frequency.barh(rows, table["frequency"], 0.6, color=colours)
+    frequency.hlines(rows, table["lower"], table["upper"], color=INK)
+    frequency.set(title="Frequency, with 90% interval", xlabel="Share of subjects")
+    exceedance.barh(rows, table["protected_exceedance"], 0.6, color=colours)
+    exceedance.set(title="Protected exceedance", xlabel="Probability of being the most frequent")
+    for panel, labels in ((frequency, names), (exceedance, [])):
+        panel.axvline(1 / count, color=FAINT, zorder=0)
+        panel.set_yticks(rows, labels)
+        panel.set(xlim=(0, 1), ylim=(count - 0.5, -0.5))
+
+    shares = result.subjects["probability"].to_numpy()
+    tops = shares[np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))].cumsum(axis=1)
+    for k in reversed(rows):
+        subjects.stairs(tops[:, k], fill=True, color=colours[k], linewidth=0)
+    subjects.locator_params(axis="x", integer=True)
+    subjects.set(title="Each subject", xlim=(0, len(tops)), ylim=(0, 1))
+    subjects.set(xlabel="Subjects, by their likeliest model", ylabel="Probability")
     return figure

@@ -90,16 +90,16 @@ def test_chunks_and_windows_change_nothing(sampled, monkeypatch):
 
 def test_awkward_subjects_are_scored_without_a_false_alarm(sampled):
     result = qb.compare(sampled)
-    assert result.best == "rw" and result.criterion == "elpd_loo"
+    assert result.best == "rw" and result.criterion == "elpd_loo_subject"
     assert result.subjects["elpd_loo"]["rw"]["8"] == pytest.approx(np.log(0.5))
     assert not result.subjects["n_high_k"]["rw"][["7", "8"]].any()
-    assert np.isfinite(result.table.drop(columns="model").to_numpy(float)).all()
+    assert np.isfinite(result.table.select_dtypes("number").to_numpy()).all()
     assert "Subject(s) 7 gave the same response" in " ".join(result.notes)
 
 
 def test_differences_are_clustered_by_subject(sampled):
     result = qb.compare(*sampled.values())
-    for name, sign in (("bic", -1), ("elpd_loo", 1), ("elpd_waic", 1)):
+    for name, sign in (("bic", -1), ("elpd_loo", 1), ("elpd_waic", 1), ("elpd_loo_subject", 1)):
         leads = result.subjects[name]["random"] - result.subjects[name]["rw"]
         assert result.loc["random", f"{name}_diff"] == pytest.approx(leads.sum())
         assert result.loc["random", f"{name}_diff_se"] == pytest.approx(8**0.5 * leads.std())

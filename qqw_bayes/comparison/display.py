@@ -1,0 +1,54 @@
+"""How a verdict on models is shown in a terminal and in a notebook."""
+
+from abc import ABC, abstractmethod
+from html import escape
+from textwrap import fill
+
+import pandas as pd
+
+from qqw_bayes.inference.fit import Fit
+
+
+class Verdict(ABC):
+    """A conclusion, a short table, cautions and notes."""
+
+    fits: dict[str, Fit]
+
+    @property
+    @abstractmethod
+    def conclusion(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def cautions(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]: ...
+
+    @abstractmethod
+    def overview(self) -> pd.DataFrame: ...
+
+    @property
+    def best(self) -> str:
+        """The label of the model that ranks first, however small its lead."""
+        return next(iter(self.fits))
+
+    @property
+    def converged(self) -> bool:
+        """Whether every fit has converged."""
+        return all(fit.converged for fit in self.fits.values())
+
+    def __repr__(self) -> str:
+        cautions = [f"Caution: {caution}" for caution in self.cautions]
+        after = [fill(text, 100) for text in (*cautions, " ".join(self.notes))]
+        return "\n\n".join([fill(self.conclusion, 100), self.overview().to_string(), *after])
+
+    def _repr_html_(self) -> str:
+        colour = "" if self.converged else ' style="color: #c0392b"'
+        cautions = "".join(f"<p><b>Caution:</b> {escape(text)}</p>" for text in self.cautions)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p{colour}><b>{escape(self.conclusion)}'
+            f"</b></p>{self.overview().to_html()}{cautions}"
+            f"<p><small>{escape(' '.join(self.notes))}</small></p></div>"
+        )
