@@ -4,7 +4,7 @@ These fits never regress on a report, so report noise cannot bend them.
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,7 +80,7 @@ class Contest:
 
     A challenger must beat each linear rival, itself with any curve in Q made straight, and any
     challenger that has only some of its terms. Of those that do, or else of the rivals, the
-    simplest that the best does not beat wins.
+    simplest that the best does not beat wins. `fitter` stands in for `fit`, as when fits are saved.
 
     Attributes
     ----------
@@ -98,9 +98,10 @@ class Contest:
         trials: Trials,
         challengers: Sequence[Candidate],
         grid: Mapping[str, NDArray],
+        fitter: Callable[..., Fit] = fit,
         **fitting: Any,
     ) -> None:
-        self._trials, self._fitting = trials, fitting
+        self._trials, self._fitter, self._fitting = trials, fitter, fitting
         self.candidates: dict[str, Candidate] = {}
         self.fits: dict[str, Fit] = {}
         self.rivals = linear_rivals()
@@ -127,7 +128,7 @@ class Contest:
             with warnings.catch_warnings():
                 # The table of fits says which did not converge.
                 warnings.simplefilter("ignore", ConvergenceWarning)
-                fitted = fit(self._trials, candidate.model, "mle", **self._fitting)
+                fitted = self._fitter(self._trials, candidate.model, "mle", **self._fitting)
             self.candidates[candidate.name], self.fits[candidate.name] = candidate, fitted
         subjects = self.fits[candidate.name].subjects
         return subjects.loc[subjects["n_obs"] > 0, "log_lik"] - len(candidate.model.free)
