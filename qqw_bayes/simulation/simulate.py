@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -133,14 +133,16 @@ def simulate_trials(
     environment: Any = None,
     rounded: bool = True,
     seed: int | np.random.Generator | None = None,
+    on_divergence: Callable[[str, str], None] | None = None,
     **settings: Any,
 ) -> Trials:
     """As `simulate`, but return `Trials`, which keep their options and outcome scale unread.
 
     Without rounding, reports follow the likelihood exactly: under ``+iid`` they may leave [0, 1].
+    `on_divergence` is told of each subject whose values diverge, and why, in place of an error.
     """
     named = task or (model.task if isinstance(model, Model) else None)
-    world = _as_environment(environment, named)
+    world = as_environment(environment, named)
     model = as_model(model, world.task, **settings)
     given = given_values(parameters, model)
     refuse_overruled(given, model, settings)
@@ -167,10 +169,14 @@ def simulate_trials(
     values = complete_values(problem, model, given, group, population_rng)
     inputs = problem.design.inputs_from_values(values)
     played = _run(problem, inputs, Play("free_running", play_rng, _payoffs(schedule), rounded))
+    for subject, reason in _divergences(problem, played):
+        if on_divergence is None:
+            raise QqwError(reason)
+        on_divergence(subject, reason)
     return replace(schedule.trials, table=tabulate(problem, played, values))
 
 
-def _as_environment(environment: Any, task: str | None) -> Environment | Trials:
+def as_environment(environment: Any, task: str | None) -> Environment | Trials:
     if task is not None:
         require_known("task", task, SHORTHANDS)
     if environment is None or isinstance(environment, str):
@@ -210,18 +216,21 @@ def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:
                 return np.where(rows[:, None] == last, top, payoffs(rows, options, rng))
 
             played = play_trials(problem, inputs[None], replace(again, payoffs=topped))
+    return played
 
-    diverged = ~np.isfinite(played["log_probability" if payoffs else "expected_report"][:, 0])
+
+def _divergences(problem: Problem, played: dict[str, NDArray]) -> Iterator[tuple[str, str]]:
+    response = "expected_report" if problem.model.task == "report" else "log_probability"
+    diverged = ~np.isfinite(played[response][:, 0])
     for name in played.keys() & {"value_change", "value_change1", "value_change2"}:
         diverged |= ~np.isfinite(played[name][:, 0]) & problem.rows["learns"]
-    if diverged.any():
-        first = problem.trials.table.iloc[problem.rows["row"][diverged.argmax()]]
-        raise QqwError(
-            f'{problem.model.name} diverges for subject "{first["subject"]}" on trial '
-            f"{first['trial']}: its values are no longer finite. Give parameters at which the "
-            "rule is stable."
+    rows = problem.trials.table.iloc[problem.rows["row"][diverged]].drop_duplicates("subject")
+    for subject, trial in zip(rows["subject"], rows["trial"], strict=True):
+        reason = (
+            f'{problem.model.name} diverges for subject "{subject}" on trial {trial}: its values '
+            "are no longer finite. Give parameters at which the rule is stable."
         )
-    return played
+        yield subject, reason
 
 
 def _top_outcome(problem: Problem, payoffs: Payoffs) -> float | None:
