@@ -105,7 +105,7 @@ def true_parameters(simulated: pd.DataFrame | Trials | Location) -> pd.DataFrame
     if isinstance(simulated, Trials):
         simulated = simulated.table
     elif isinstance(simulated, str | os.PathLike):
-        simulated = _read_truth(simulated)
+        simulated = read_values(simulated)
     elif not isinstance(simulated, pd.DataFrame):
         raise QqwError(f"Give a simulated table or its path, not a {type(simulated).__name__}.")
     columns = {c: c.removeprefix(TRUE) for c in simulated if str(c).startswith(TRUE)}
@@ -115,9 +115,9 @@ def true_parameters(simulated: pd.DataFrame | Trials | Location) -> pd.DataFrame
     return by_subject.first().rename(columns=columns)
 
 
-def _read_truth(path: Location) -> pd.DataFrame:
-    """Only ids and parameters: `read_trials` may need options to accept the responses."""
+def read_values(path: Location) -> pd.DataFrame:
+    """A file's ids and numbers. `read_trials` may need options to accept its responses."""
     cells = file_sheet(path, FileOptions(known_keys({}), None, None, None), []).cells
-    truth = {name: Column(cells[name]).numbers for name in cells.columns if name.startswith(TRUE)}
+    truth = {name: Column(cells[name]).numbers for name in cells.columns if name != "subject"}
     ids = {"subject": Column(cells["subject"]).text} if "subject" in cells else {}
     return pd.DataFrame(ids | truth)
