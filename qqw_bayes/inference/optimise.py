@@ -36,7 +36,7 @@ class Optima:
     settled: NDArray
 
 
-class _Box:
+class Box:
     """Coordinates without bounds in which a bound is an ordinary maximum, not a distant plateau.
 
     An angle's squared sine gives the share of the way across the range, measured on a scale that
@@ -58,6 +58,15 @@ class _Box:
         slope = self._knee * np.cosh(warped) * self._width * np.sin(2 * angle)
         return self._knee * np.sinh(warped), slope
 
+    def warp(self, values: NDArray) -> tuple[NDArray, NDArray]:
+        """Values on the scale that is logarithmic above the knee, and its derivative."""
+        return np.arcsinh(values / self._knee), 1 / np.hypot(values, self._knee)
+
+    def angles(self, values: NDArray) -> NDArray:
+        """The inverse of `values`, but a little inside the bounds, where every slope is zero."""
+        across = (self.warp(values)[0] - self._start) / self._width
+        return np.arcsin(np.sqrt(np.clip(across, 1e-6, 1 - 1e-6)))
+
     def starts(self, rng: np.random.Generator, count: int) -> NDArray:
         """Most coordinates lie around typical values; the rest anywhere, such as at tiny rates."""
         shares = latin_hypercube(rng, count, len(self._knee))
@@ -68,9 +77,10 @@ class _Box:
         return np.arcsin(np.sqrt(np.clip(np.where(anywhere, shares, across), 0.002, 0.998)))
 
 
-def _objective(
-    likelihood: Likelihood, box: _Box, with_prior: bool, angle: NDArray
+def log_target(
+    likelihood: Likelihood, box: Box, with_prior: bool, angle: NDArray
 ) -> tuple[NDArray, NDArray]:
+    """What optimisation maximises, and its gradient for the angles."""
     links = box.links
     values, slope = box.values(angle)
     total, gradient = likelihood.with_gradient(links.add_floors(values))
@@ -93,10 +103,10 @@ def _optimise_group(
     workers: Workers,
     subjects: NDArray,
 ) -> Optima:
-    box = _Box(problem.design.coefficients)
+    box = Box(problem.design.coefficients)
     n_starts, dimensions, _ = starts.shape
     likelihood = Likelihood(problem, subjects, n_starts if engine == "cmdstan" else 2, engine)
-    objective = partial(_objective, likelihood, box, with_prior)
+    objective = partial(log_target, likelihood, box, with_prior)
     climb = Climb(objective, np.repeat(starts, len(subjects), axis=2), longest_step=0.3)
     heartbeat = partial(workers.advance, 0)
     # Every start gets a short climb, and only the promising ones a long one.
@@ -133,7 +143,7 @@ def optimise(
     """Optimise every subject. All get the same starts, whoever else is fitted."""
     links = problem.design.coefficients
     count = starts or max(4, 16 * len(links.names) - 20)
-    points = _Box(links).starts(np.random.default_rng(seed), count)
+    points = Box(links).starts(np.random.default_rng(seed), count)
     workers.stage("optimising", len(problem.subjects))
     task = partial(_optimise_group, problem, points, with_prior, engine, workers)
     parts = workers.map(task, subject_groups(problem.n_rows, CELLS_PER_TASK), portable=True)

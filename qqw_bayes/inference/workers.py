@@ -6,10 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.util import find_spec
+from functools import partial
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Hand over all tasks at once, so that workers that join a cluster late find something to do.
+_DISPATCH = {"pre_dispatch": "all", "batch_size": 1}
+
+
+def _calls(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Any]:
+    """Bind each item to the task. Dask would keep a large argument on one worker, which may die."""
+    import joblib
+
+    return [joblib.delayed(partial(task, item))() for item in items]
 
 
 class Workers:
@@ -62,10 +73,23 @@ class Workers:
 
         placement = {"prefer": "threads"} if portable else {"require": "sharedmem"}
         try:
-            return joblib.Parallel(self.cores or -1, **placement)(map(joblib.delayed(task), items))
+            return joblib.Parallel(self.cores or -1, **placement, **_DISPATCH)(_calls(task, items))
         except BaseException:
             self._stopped.set()
             raise
+
+    def stream(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Results as they finish, from processes or wherever ``joblib.parallel_config`` says.
+
+        This suits tasks that spend their time in Python, where threads would wait for each other.
+        """
+        if self.cores == 1 or not items:
+            return map(task, items)
+        import joblib
+
+        count = min(self.n_cores, len(items))
+        parallel = joblib.Parallel(count, return_as="generator_unordered", **_DISPATCH)
+        return parallel(_calls(task, items))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, ()

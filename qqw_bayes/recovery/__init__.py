@@ -1,0 +1,1 @@
+"""Studies that simulate from known models, and see what fitting finds."""

@@ -1,0 +1,82 @@
+"""Which model wins, for each model that made the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from qqw_bayes.comparison.gaps import TIE
+from qqw_bayes.errors import QqwError
+from qqw_bayes.models.model import require_known
+from qqw_bayes.recovery.study import CELL, FAILED, SIZE
+
+
+class Criterion(NamedTuple):
+    column: str
+    sign: int
+    title: str
+
+
+CRITERIA = {
+    "bic": Criterion("bic", -1, "BIC"),
+    "loo": Criterion("elpd_loo", 1, "leave-one-trial-out LOO"),
+    "waic": Criterion("elpd_waic", 1, "WAIC"),
+    "evidence": Criterion("log_evidence", 1, "marginal likelihood"),
+    "selection": Criterion("log_evidence", 1, "random-effects selection"),
+}
+
+
+def settle_level(criterion: str, level: str | None, usual: str) -> str:
+    """Check a criterion, and say whether it picks for each subject or for each study."""
+    require_known("criterion", criterion, CRITERIA)
+    level = level or ("study" if criterion == "selection" else usual)
+    require_known("level", level, ["subject", "study"])
+    if (criterion, level) == ("selection", "subject"):
+        raise QqwError('Selection picks one model for a group. For subjects, use "evidence".')
+    return level
+
+
+def confusion(fits: pd.DataFrame, labels: list[str], criterion: str, level: str) -> pd.DataFrame:
+    """The share that each fitted model wins, by size and simulated model.
+
+    Ties share the credit. If any model's fit failed, the credit goes to a last column, ``failed``.
+    """
+    column, sign, _ = CRITERIA[criterion]
+    rows = {}
+    for (model, n_subjects, n_trials), own in fits.groupby(CELL, sort=False):
+        merit = sign * np.array(
+            [own.loc[own["fitted"] == label, column] for label in labels], float
+        )
+        merit = merit.T.reshape(-1, n_subjects if level == "study" else 1, len(labels))
+        if criterion == "selection":
+            rows[n_subjects, n_trials, model] = _shares(np.array(list(map(_counts, merit))))
+        else:
+            rows[n_subjects, n_trials, model] = _shares(merit.sum(axis=1))
+    index = pd.MultiIndex.from_tuples(rows, names=[*SIZE, "simulated"])
+    table = pd.DataFrame(rows.values(), index, [*labels, FAILED])
+    return table if table[FAILED].any() else table.drop(columns=FAILED)
+
+
+def _counts(evidence: NDArray) -> NDArray:
+    """The model with the highest count also has the highest protected exceedance probability."""
+    from qqw_bayes.comparison.selection import random_effects
+
+    complete = np.isfinite(evidence.max(axis=1)).all()
+    return random_effects(evidence).counts if complete else np.full(evidence.shape[1], np.nan)
+
+
+def _shares(merit: NDArray) -> NDArray:
+    best = merit.max(axis=1, keepdims=True)
+    credit = np.column_stack([(merit >= best - TIE) & np.isfinite(best), ~np.isfinite(best)])
+    return (credit / credit.sum(axis=1, keepdims=True)).mean(axis=0)
+
+
+def inversion(shares: pd.DataFrame) -> pd.DataFrame:
+    """P(simulated | winner), if all models are equally likely: each column over its sum.
+
+    The column of a model that never won is blank.
+    """
+    if shares.index.nlevels == 1:
+        return shares / shares.sum()
+    return shares / shares.groupby(SIZE).transform("sum")

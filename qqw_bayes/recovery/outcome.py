@@ -1,0 +1,141 @@
+"""What the results of all studies share: their failures, their files, and how they print."""
+
+import os
+import textwrap
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+
+import pandas as pd
+
+from qqw_bayes.data.trials import Trials
+from qqw_bayes.data.write import expand_home, refuse_existing, write_table
+from qqw_bayes.inference.summaries import short_number
+from qqw_bayes.recovery.journal import Journal
+from qqw_bayes.recovery.study import FAILED, NOT_CONVERGED, OK, Study
+
+FIT_COLUMNS = ("fitted", "status", "reason")
+_METHODS = {"mle": "maximum likelihood", "map": "posterior mode", "mcmc": "MCMC"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome(ABC):
+    study: Study
+    fits: pd.DataFrame
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def conclusion(self) -> list[str]: ...
+
+    @abstractmethod
+    def _shown(self) -> dict[str, pd.DataFrame]:
+        """The tables to print, by caption."""
+
+    @abstractmethod
+    def _files(self) -> dict[str, pd.DataFrame | None]:
+        """The tables to save, by file name."""
+
+    @property
+    def seed(self) -> int:
+        return self.study.seed
+
+    @cached_property
+    def _attempts(self) -> pd.DataFrame:
+        """One row per fit: a subject's or, if hierarchical, a replication's."""
+        table = self.fits.loc[:, :"reason"]
+        return table.drop(columns="subject").drop_duplicates() if self.study.hierarchical else table
+
+    @property
+    def n_fits(self) -> int:
+        return len(self._attempts)
+
+    @property
+    def n_failed(self) -> int:
+        return int((self._attempts["status"] == FAILED).sum())
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The fits that failed or did not converge."""
+        return self._attempts[self._attempts["status"] != OK].reset_index(drop=True)
+
+    @property
+    def cautions(self) -> list[str]:
+        """How many fits failed or did not converge, and how they were counted."""
+        failures, sentences = self.failures, []
+        if self.n_failed:
+            first = failures.loc[failures["status"] == FAILED, "reason"].iloc[0]
+            sentences.append(
+                f"{self.n_failed:,} of {self.n_fits:,} fits FAILED, and count against every share. "
+                f"The first reason: {first}"
+            )
+        if count := (failures["status"] == NOT_CONVERGED).sum():
+            remedy = "draws or budget" if self.study.how["method"] == "mcmc" else "starts"
+            sentences.append(
+                f"{count:,} of {self.n_fits:,} fits have NOT CONVERGED. They count as they stand; "
+                f"raise {remedy} to settle them."
+            )
+        return sentences
+
+    @property
+    def how(self) -> str:
+        """The fitting method, in words."""
+        method = _METHODS[self.study.how["method"]]
+        return f"hierarchical {method}" if self.study.hierarchical else f"{method} per subject"
+
+    @property
+    def extent(self) -> str:
+        """How much was simulated, in words."""
+        subjects, trials = (
+            " or ".join(f"{count:,}" for count in sorted(set(counts)))
+            for counts in zip(*self.study.sizes, strict=True)
+        )
+        if isinstance(self.study.environment, Trials):
+            trials = f"a median of {trials}"
+        count = self.study.replications
+        times = f"{count:,} studies of " * (count > 1)
+        each = " from each model" * (len(self.study.simulated) > 1)
+        return f"{times}{subjects} subjects with {trials} trials{each}"
+
+    @property
+    def subtitle(self) -> str:
+        return f"{self.extent}; {self.study.environment.task} task; {self.how}; seed {self.seed}"
+
+    def _present_files(self) -> dict[str, pd.DataFrame]:
+        files = self._files() | {"failures.csv": self.failures if len(self.failures) else None}
+        return {name: table for name, table in files.items() if table is not None}
+
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the tables into a folder, as CSV files."""
+        files = {expand_home(folder) / name: t for name, t in self._present_files().items()}
+        refuse_existing(files, force=force)
+        for path, table in files.items():
+            write_table(table, path, force=force)
+
+    def complete(self, journal: Journal | None) -> None:
+        """Write those tables that the study's own folder still lacks."""
+        if journal is None:
+            return
+        for name, table in self._present_files().items():
+            if not (journal.folder / name).exists():
+                write_table(table, journal.folder / name, force=False)
+
+    def __repr__(self) -> str:
+        words = "\n".join(textwrap.fill(text, 100) for text in [*self.conclusion, *self.cautions])
+        tables = [
+            f"{caption}\n{table.to_string(float_format=short_number)}".lstrip("\n")
+            for caption, table in self._shown().items()
+        ]
+        return "\n\n".join([f"{self.title}\n{self.subtitle}", words, *tables])
+
+    def _repr_html_(self) -> str:
+        parts = [f"<p><b>{escape(self.title)}</b><br>{escape(self.subtitle)}</p>"]
+        parts += [f"<p>{escape(text)}</p>" for text in self.conclusion]
+        parts += [f'<p style="color: #c0392b">{escape(text)}</p>' for text in self.cautions]
+        for caption, table in self._shown().items():
+            parts += [f"<p>{escape(caption)}</p>", table.to_html(float_format=short_number)]
+        return "".join(parts)
