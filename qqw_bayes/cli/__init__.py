@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from qqw_bayes import __version__
-from qqw_bayes.cli import catalogue, discovering, doctor, fitting, simulating
+from qqw_bayes.cli import catalogue, discovering, doctor, fitting, reproducing, simulating
 from qqw_bayes.cli.messages import say, show_warning
 from qqw_bayes.errors import QqwError
 
@@ -27,6 +27,7 @@ for command in (
     fitting.compare,
     simulating.simulate,
     discovering.discover,
+    reproducing.reproduce,
     catalogue.models,
     catalogue.stan_code,
     doctor.doctor,

@@ -68,7 +68,7 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
         _mark_blocks(panel, rows)
         panel.set_ylabel(name)
     if trials.task == "report":
-        _draw_reports(axes[-1], rows)
+        draw_reports(axes[-1], rows)
         if "belief" in held:
             _draw_curve(axes[-1], held, "belief", colour(0), "belief")
     else:
@@ -116,7 +116,7 @@ def trajectory(
         held = replayed(fit, subject).loc[own.index]
         _draw_curve(panel, held, column, colour(number), label)
     if trials.task == "report":
-        _draw_reports(panel, rows)
+        draw_reports(panel, rows)
     else:
         choice = rows["choice" if trials.task == "bandit" else "choice1"]
         _draw_results(panel, rows, trials, np.where(choice == 1, 1.06, -0.06), choice.notna())
@@ -165,7 +165,7 @@ def _draw_curve(ax: Axes, held: pd.DataFrame, column: str, shade: str, label: st
     ax.plot(x, held[column], color=shade, lw=1.4, label=label)
 
 
-def _draw_reports(ax: Axes, rows: pd.DataFrame) -> None:
+def draw_reports(ax: Axes, rows: pd.DataFrame) -> None:
     ax.plot(_x(rows), rows["report"], "o", color=INK, ms=3, label="report")
     ax.plot(_x(rows), 1.14 * rows["outcome"] - 0.07, "|", color=colour(6), label="outcome (0 or 1)")
     ax.set(ylabel="probability", yticks=np.linspace(0, 1, 5))

@@ -1,0 +1,81 @@
+"""Run the parts of a reproduction, going on from whatever was saved."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+
+from threadpoolctl import threadpool_limits
+
+from qqw_bayes.data.write import expand_home, refuse_existing
+from qqw_bayes.models.model import require_known
+from qqw_bayes.reproduction.parts import PARTS
+from qqw_bayes.reproduction.result import Reproduction
+from qqw_bayes.reproduction.workspace import STAMP, Workspace
+from qqw_bayes.simulation.play import require_count
+
+
+# As in discover: on the regressions' thin matrices, BLAS threads only take cores from the fits.
+@threadpool_limits.wrap(limits=1, user_api="blas")
+def reproduce(
+    folder: str | os.PathLike[str],
+    parts: str | Iterable[str] | None = None,
+    *,
+    mirror: str | os.PathLike[str] | None = None,
+    seed: int = 1,
+    cores: int | None = None,
+    progress: bool = True,
+    force: bool = False,
+) -> Reproduction:
+    """Recompute the figures and tables of LaFollette et al., by their method and by a fair one.
+
+    Parameters
+    ----------
+    folder : path
+        Where each fit and part is saved as it ends. A later call goes on from there.
+    parts : str or list of str, optional
+        Any of equations, changes, stable_point, one_subject, bic, exponent, table1, stakes,
+        loo_reports and loo_bandits. By default all. Parts that the folder holds already are in
+        the result too.
+    mirror : address or folder, optional
+        A copy of the published data, as in `datasets.load`. By default they are downloaded.
+    seed : int
+    cores : int, optional
+        By default, all.
+    progress : bool
+        Print a line for each part and fit, and show progress bars in terminals and notebooks.
+    force : bool
+        Whether the work of a run with another seed or version may be replaced.
+
+    Returns
+    -------
+    Reproduction
+        `report` makes a page of it.
+
+    Examples
+    --------
+    >>> reproduce("reproduction", "stakes").overview()  # doctest: +SKIP
+    """
+    asked = [parts] if isinstance(parts, str) else list(parts or PARTS)
+    for name in asked:
+        require_known("part", name, PARTS)
+    require_count("seed", seed, 0)
+    if cores is not None:
+        require_count("cores", cores)
+    work = Workspace(expand_home(folder), int(seed), mirror, cores, progress)
+    refuse_existing([work.folder / STAMP], force=True)
+    if not force:
+        work.refuse_other_run()
+
+    done = {name: tables for name in PARTS if (tables := work.saved_tables(name))}
+    left = [name for name in PARTS if name in asked and name not in done]
+    if done:
+        work.say(f"Already finished: {', '.join(done)}.")
+    # A download that fails should do so now, and not after the first fits.
+    for dataset in dict.fromkeys(x for name in left for x in PARTS[name].datasets):
+        work.say(f"Reading {dataset}")
+        work.trials(dataset)
+    work.claim_folder()
+    for number, name in enumerate(left, 1):
+        work.say(f"Part {number} of {len(left)}: {PARTS[name].title}")
+        done[name] = work.tables(name, partial(PARTS[name].measure, work))
+    return Reproduction({name: done[name] for name in PARTS if name in done}, work.seed)
