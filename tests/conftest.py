@@ -1,6 +1,7 @@
 import os
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -44,3 +45,20 @@ def cmdstan(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("QQW_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("MAKEFLAGS", "O=0")
     return cmdstan
+
+
+@pytest.fixture
+def qqw(tmp_path, monkeypatch, capsys):
+    """Run a command line in an empty folder."""
+    from qqw_bayes.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *further):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([*line.split(), *further])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run
