@@ -19,7 +19,7 @@
 for (option in 1:n_option) {
   int skipped = n_sequence + (option - 1) * n_cell;
   trace_store[skipped + first:skipped + last]
-    = next_trace(trace_store[own_trace_from[option, first:last]], picked[option][first:last],
+    = next_trace(trace_store[own_trace_from[option, first:last]], picked[option, first:last],
                  {{ lanes.at("kernel_rate", "cell", "[first:last]") }});
 }
 {% endcall %}
