@@ -28,7 +28,8 @@ def fit(
 ) -> None:
     """Fit one model to a table of trials.
 
-    Writes subjects.csv, group.csv (if hierarchical), fit.nc and report.html.
+    Writes subjects.csv, fit.nc and report.html. A hierarchical fit adds group.csv and, if it has
+    them, effects.csv, contrasts.csv, correlations.csv and reliability.csv.
     """
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs

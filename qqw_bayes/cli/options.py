@@ -65,12 +65,13 @@ def model_options(
     correlated: Annotated[
         bool, Option("--correlated", help="Estimate correlations between parameters.")
     ] = False,
+    retest: Annotated[str | None, _option("COLUMN", "The session: estimate reliability.")] = None,
     preset: Annotated[str | None, _option("NAME", "published: the article's settings.")] = None,
     transition: Annotated[float | None, _option("P", "Two-step: P(usual transition).")] = None,
     burn_in: Annotated[int | None, _option("N", "Two-step: first trials to leave out.")] = None,
 ) -> Keywords:
     return given(
-        {"free": free, "correlated": correlated, "preset": preset},
+        {"free": free, "correlated": correlated, "retest": retest, "preset": preset},
         priors=assignments("--prior", prior, 'alpha="beta(2,2)"', str),
         bounds=assignments("--bound", bound, "beta=0,20", _bounds),
         fixed=assignments("--fix", fix, "q0=0.5", float),
@@ -110,8 +111,9 @@ def assignments(
     """Read the values of an option of the form NAME=VALUE."""
     values: dict[str, Value] = {}
     for text in texts or ():
-        # A number holds no equals sign, but its name can: w[stake=5]=0.8.
-        name, sign, value = text.rpartition("=") if convert is float else text.partition("=")
+        # A number or a prior holds no equals sign, but its name can: w[stake=5]=0.8.
+        last = convert is float or flag == "--prior"
+        name, sign, value = text.rpartition("=") if last else text.partition("=")
         name = name.strip()
         if name in values:
             raise QqwError(f"{flag} is given twice for {name}. Keep one.")

@@ -12,7 +12,8 @@ from qqw_bayes.data.write import refuse_existing, write_table
 from qqw_bayes.inference.fit import Fit
 
 REPORT = "report.html"
-FIT_FILES = ("fit.nc", "subjects.csv", "group.csv")
+_TABLES = ("subjects", "group", "effects", "contrasts", "correlations", "reliability")
+FIT_FILES = ("fit.nc", *(f"{name}.csv" for name in _TABLES))
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
@@ -42,12 +43,13 @@ class Outputs:
     def write_fit(self, fit: Fit, subfolder: str = "") -> None:
         if not self.folder:
             return
-        whole, subjects, group = (self.path(subfolder, name) for name in FIT_FILES)
-        fit.save(whole, force=self.force)
+        fit.save(self.path(subfolder, FIT_FILES[0]), force=self.force)
         self.discard(*(str(Path(subfolder, name)) for name in (*FIT_FILES[1:], REPORT)), REPORT)
-        write_table(fit.subjects, subjects, force=self.force)
-        if fit.group is not None:
-            write_table(fit.group, group, force=self.force)
+        contrasts = fit.contrasts() if fit.has_contrasts else None
+        for name in _TABLES:
+            table = contrasts if name == "contrasts" else getattr(fit, name)
+            if table is not None:
+                write_table(table, self.path(subfolder, f"{name}.csv"), force=self.force)
 
     def finish(self, result: Any) -> None:
         """Write the report, last of all, and say where everything is."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from qqw_bayes.cli.messages import say
 from qqw_bayes.cli.options import Keywords
 from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import Model, require_known
+from qqw_bayes.models.model import Model, owner_of, require_known
 
 _FLAGS = {
     "free": "--free",
@@ -38,7 +38,7 @@ def build_models(names: Sequence[str], task: str, settings: Keywords) -> list[Mo
 def _takers(models: list[Model], key: str, name: str, freed: Sequence[str]) -> list[int]:
     known = dict.fromkeys(parameter for model in models for parameter in model.parameters)
     if key == "priors" and name not in known:
-        name = name.removesuffix("_spread")
+        name = owner_of(name.removesuffix("_spread"))
     place = f" for {_FLAGS[key]} in {' or '.join(model.name for model in models)}"
     require_known("parameter", name, known, place)
     having = [k for k, model in enumerate(models) if name in model.parameters]

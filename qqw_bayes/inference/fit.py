@@ -1,6 +1,7 @@
 """The result of fitting one model to one table of trials."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from html import escape
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference import diagnostics, summaries
+from qqw_bayes.inference.contrasts import Columns, contrast_table, median_table
 from qqw_bayes.inference.mcmc.draws import Draws
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.model import Model
@@ -100,16 +102,95 @@ class Fit:
         """One row per term of the model's formulas, if it has any.
 
         An effect is on its parameter's link scale, per unit of the covariate or against a factor's
-        first level. ``p_direction`` is the posterior probability of its more likely sign.
+        reference level. ``p_direction`` is the posterior probability of its more likely sign.
         """
         return summaries.effect_table(self.problem, self.draws) if self.model.formulas else None
 
     @cached_property
     def correlations(self) -> pd.DataFrame | None:
         """One row per pair of parameters, on the link scale, if the model is ``correlated``."""
-        if not self.model.correlated:
+        if not self.model.correlated or self.model.retest is not None:
             return None
         return summaries.correlation_table(self.problem, self.draws)
+
+    @cached_property
+    def reliability(self) -> pd.DataFrame | None:
+        """Each parameter's correlation between sessions, on the link scale, under ``retest``."""
+        if self.model.retest is None:
+            return None
+        return summaries.reliability_table(self.problem, self.draws)
+
+    def contrasts(
+        self, between: Columns | None = None, *, at: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Differences in the population's median, on each parameter's natural scale.
+
+        Parameters
+        ----------
+        between : str, list of str or dict, optional
+            A column, whose levels are compared in pairs, or several for their interaction. A dict
+            gives the values to compare, as in ``{"age": [10, 20]}``; otherwise a covariate is
+            taken one SD below and above its mean. By default, every term of the model.
+        at : dict, optional
+            A value, or several, at which to hold other columns. The rest stay at their centres.
+
+        Returns
+        -------
+        DataFrame
+            ``parameter`` and ``contrast``, then the posterior's ``mean``, ``sd``, 90% interval and
+            ``p_direction``, the probability of the more likely sign.
+
+        Examples
+        --------
+        >>> import qqw_bayes as qb
+        >>> table = qb.simulate("random", "bandit", covariates={"arm": ["a", "b"]}, seed=1)
+        >>> fit = qb.fit(table, "random", formulas={"p_first": "~ arm"}, seed=1)
+        >>> fit.contrasts()["contrast"].tolist()
+        ['arm: b - a']
+        """
+        return contrast_table(self.problem, self._group_draws, between, at or {})
+
+    def medians(self, over: Columns) -> pd.DataFrame:
+        """The population's median in each combination of some columns' values.
+
+        Parameters
+        ----------
+        over : str, list of str or dict
+            As `between` in `contrasts`. Other columns stay at their centres.
+
+        Returns
+        -------
+        DataFrame
+            ``parameter`` and the columns, then the posterior's ``mean``, ``sd`` and 90% interval.
+        """
+        return median_table(self.problem, self._group_draws, over)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How far each estimate moves when the priors, or the likelihood, are raised to a power.
+
+        Returns
+        -------
+        DataFrame
+            One row for each variable of the group or, without a group, each parameter of each
+            subject. ``prior`` and ``likelihood`` are the sensitivities of ArviZ's ``psense``.
+            Where ``prior`` reaches 0.05, ``diagnosis`` says whether the data matter too.
+        """
+        from qqw_bayes.inference.sensitivity import sensitivity_table
+
+        return sensitivity_table(self)
+
+    @property
+    def has_contrasts(self) -> bool:
+        return self.pooling == "hierarchical" and bool(self.model.varying)
+
+    @property
+    def _group_draws(self) -> Draws:
+        if not self.has_contrasts:
+            raise QqwError(
+                "Groups and conditions can be compared in a hierarchical fit with formulas=, by= "
+                "or retest=, and this fit is not one."
+            )
+        return self.draws
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
@@ -196,7 +277,8 @@ class Fit:
         return quartiles.set_axis(["lower quartile", "median", "upper quartile"], axis=1)
 
     def _tables(self) -> list[pd.DataFrame]:
-        further = [table for table in (self.effects, self.correlations) if table is not None]
+        tables = self.effects, self.correlations, self.reliability
+        further = [table for table in tables if table is not None]
         return [self.overview(), *(table.set_index(list(table)[:2]) for table in further)]
 
     def __repr__(self) -> str:

@@ -154,7 +154,7 @@ def check_request(problem: Problem, method: str, pooling: str | None) -> str:
     require_known("method", method, ["mcmc", "map", "mle"])
     pooling = _pooling(problem, method, pooling)
     _check_model(problem.model, method, pooling)
-    needed = len(problem.design.owners) + 2
+    needed = problem.design.block_size + 2
     if problem.model.correlated and not 3 < needed <= len(problem.subjects):
         raise QqwError(f"Correlations need two or more parameters, and {needed} or more subjects.")
     return pooling

@@ -41,6 +41,8 @@ def without_bounds(model: Model, values: Values, sloped: Collection[str] = ()) -
         priors={},
         bounds={},
         preset=None,
+        by=model.by,
+        retest=None,
         burn_in=model.burn_in or None,
     )
     for name, parameter in opened.parameters.items():

@@ -140,7 +140,11 @@ def _fit_from(tree: xr.DataTree) -> Fit:
         raise ValueError("its estimates and its trials have different subjects")
     result: Draws | Optima
     if "optima" in tree.children:
-        result = Optima(values[0, 0], **arrays("optima"))
+        # A condition that a subject never met has no estimate, but its lane needs some value.
+        shares = np.full(values.shape[2:], 0.5)
+        unused = links.constrain(links.each("prior_quantile", shares))
+        values = np.where(problem.uses_coefficient, values[0, 0], unused)
+        result = Optima(values, **arrays("optima"))
     else:
         group = GroupState(**arrays("group_state")) if "group_state" in tree.children else None
         result = Draws(

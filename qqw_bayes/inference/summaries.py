@@ -36,7 +36,13 @@ def summarise(draws: NDArray) -> dict[str, NDArray]:
     }
 
 
-def _long(problem: Problem, **columns: NDArray) -> pd.DataFrame:
+def summarise_signed(draws: NDArray) -> dict[str, NDArray]:
+    """As `summarise`, with the probability of the more likely sign."""
+    positive = (draws > 0).mean(axis=(0, 1))
+    return summarise(draws) | {"p_direction": np.maximum(positive, 1 - positive)}
+
+
+def long_table(problem: Problem, **columns: NDArray) -> pd.DataFrame:
     """A row for each coefficient of each subject, from arrays shaped (coefficient, subject)."""
     names, subjects = problem.design.coefficients.names, problem.subjects
     shape = (len(names), len(subjects))
@@ -48,7 +54,7 @@ def _long(problem: Problem, **columns: NDArray) -> pd.DataFrame:
 
 
 def optima_checks(problem: Problem, optima: Optima) -> pd.DataFrame:
-    return _long(problem, on_bound=optima.on_bound, ok=optima.settled)
+    return long_table(problem, on_bound=optima.on_bound, ok=optima.settled)
 
 
 def bic(problem: Problem, log_lik: NDArray) -> NDArray:
@@ -74,10 +80,7 @@ def group_names(problem: Problem) -> list[str]:
     names = design.coefficients.names
     listed = [f"{name}_median" for name in names] + design.group_parameters().names[len(names) :]
     listed += [f"{name}_spread" for name in names]
-    if problem.model.correlated:
-        pairs = zip(*np.triu_indices(len(names), 1), strict=True)
-        listed += [f"correlation({names[i]}, {names[j]})" for i, j in pairs]
-    return listed
+    return listed + [f"correlation({names[i]}, {names[j]})" for i, j in design.pairs.T]
 
 
 def group_draws(problem: Problem, draws: Draws) -> dict[str, NDArray]:
@@ -94,7 +97,7 @@ def _figures(mixed: Mixing) -> dict[str, NDArray]:
 
 
 def sampling_checks(problem: Problem, draws: Draws) -> pd.DataFrame:
-    table = _long(problem, **_figures(draws.subject_mixing))
+    table = long_table(problem, **_figures(draws.subject_mixing))
     if draws.group is None:
         return table
     group = pd.DataFrame(
@@ -134,18 +137,30 @@ def effect_table(problem: Problem, draws: Draws) -> pd.DataFrame:
         "parameter": [design.owners[d] for d, _ in terms],
         "term": [design.effects[k][1].term for _, k in terms],
     }
-    positive = (own > 0).mean(axis=(0, 1))
-    return pd.DataFrame(
-        labels | summarise(own) | {"p_direction": np.maximum(positive, 1 - positive)}
-    )
+    return pd.DataFrame(labels | summarise_signed(own))
 
 
 def correlation_table(problem: Problem, draws: Draws) -> pd.DataFrame:
     assert draws.group and draws.group.correlation is not None
     names = np.array(problem.design.coefficients.names)
-    one, other = np.triu_indices(len(names), 1)
+    one, other = problem.design.pairs
     summary = summarise(draws.group.correlation[:, :, one, other])
     return pd.DataFrame({"parameter": names[one], "other": names[other]} | summary)
+
+
+def reliability_table(problem: Problem, draws: Draws) -> pd.DataFrame:
+    design = problem.design
+    levels = [
+        coding.label(level)
+        for part in design.expansions.values()
+        for coding in part.codings.values()
+        for level in coding.levels
+    ]
+    table = correlation_table(problem, draws).rename(columns={"other": "sessions"})
+    return table.assign(
+        parameter=[design.owners[d] for d in design.pairs[0]],
+        sessions=[f"{levels[i]}, {levels[j]}" for i, j in design.pairs.T],
+    )
 
 
 def group_table(problem: Problem, draws: Draws, checks: pd.DataFrame) -> pd.DataFrame:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.mcmc.draws import Draws
 from qqw_bayes.inference.mcmc.group import Group
-from qqw_bayes.inference.summaries import group_draws
-from qqw_bayes.models.problem import LKJ_SHAPE, Problem
+from qqw_bayes.inference.summaries import group_draws, group_names
+from qqw_bayes.models.parameters import Links
+from qqw_bayes.models.problem import Problem
 
 if TYPE_CHECKING:
     from qqw_bayes.inference.fit import Fit
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _DIMS = ("chain", "draw", "subject")
 
 
-def _dataset(problem: Problem, variables: dict[str, NDArray]) -> xr.Dataset:
+def labelled(problem: Problem, variables: dict[str, NDArray]) -> xr.Dataset:
     """Label arrays shaped (chain, draw) or (chain, draw, subject)."""
     dataset = xr.Dataset({name: (_DIMS[: a.ndim], a) for name, a in variables.items()})
     coords = {dim: np.arange(dataset.sizes[dim]) for dim in _DIMS[:2]}
@@ -27,34 +28,48 @@ def _dataset(problem: Problem, variables: dict[str, NDArray]) -> xr.Dataset:
     return dataset.assign_coords(coords)
 
 
-def _log_priors(problem: Problem, draws: Draws) -> dict[str, NDArray]:
-    """The log density, over the link scale, of each prior that a user can change."""
+def log_priors(problem: Problem, draws: Draws) -> dict[str, NDArray]:
+    """The log density of each top-level prior, as it is written.
+
+    These are what power-scaling should scale. A Jacobian is no part of anyone's beliefs, and in a
+    hierarchical model the group's distribution of subjects is estimated, not assumed.
+    """
+
+    def written(links: Links, values: NDArray) -> NDArray:
+        return links.each("log_prior_as_written", values)
+
     links = problem.design.coefficients
     if draws.group is None:
-        return dict(
-            zip(links.names, np.moveaxis(links.each("log_prior", draws.z), 2, 0), strict=True)
-        )
+        terms = written(links, links.each("constrain", draws.z))
+        return dict(zip(links.names, np.moveaxis(terms, 2, 0), strict=True))
     group = Group(problem.design, problem.model.correlated)
-    effects = group.effects.each("log_prior", draws.group.effect[..., None])[..., 0]
-    columns = np.concatenate([effects, group.log_spread_prior(draws.group.spread)], axis=2)
-    terms = dict(zip(group_draws(problem, draws), np.moveaxis(columns, 2, 0), strict=False))
+    effects = written(group.effects, group.effects.each("constrain", draws.group.effect[..., None]))
+    columns = np.concatenate([effects, written(group.spreads, draws.group.spread[..., None])], 2)
+    priors = dict(zip(group_names(problem), np.moveaxis(columns[..., 0], 2, 0), strict=False))
     if draws.group.correlation is not None:
-        terms["correlation"] = (LKJ_SHAPE - 1) * np.linalg.slogdet(draws.group.correlation)[1]
-    return terms
+        volume = np.linalg.slogdet(draws.group.correlation)[1]
+        priors["correlation"] = (group.lkj_shape - 1) * volume
+    return priors
+
+
+def parameter_draws(problem: Problem, draws: Draws) -> dict[str, NDArray]:
+    """The subjects' parameters on their natural scales, and any group's variables."""
+    links = problem.design.coefficients
+    own = dict(zip(links.names, np.moveaxis(links.constrain(draws.z), 2, 0), strict=True))
+    return own | (group_draws(problem, draws) if draws.group else {})
 
 
 def as_tree(fit: "Fit") -> xr.DataTree:
     problem, result = fit.problem, fit.result
-    links = problem.design.coefficients
-    values = links.constrain(result.z) if isinstance(result, Draws) else result.values[None, None]
-    groups = {"posterior": dict(zip(links.names, np.moveaxis(values, 2, 0), strict=True))}
     if isinstance(result, Draws):
-        groups["log_prior"] = _log_priors(problem, result)
-        if result.group is not None:
-            groups["posterior"] |= group_draws(problem, result)
+        groups = {"posterior": parameter_draws(problem, result)}
+        groups["log_prior"] = log_priors(problem, result)
         if result.stats:
             groups["sample_stats"] = result.stats | {"diverging": result.stats["diverging"] > 0}
-    return xr.DataTree.from_dict({name: _dataset(problem, group) for name, group in groups.items()})
+    else:
+        values = np.where(problem.uses_coefficient, result.values, np.nan)[:, None, None]
+        groups = {"posterior": dict(zip(problem.design.coefficients.names, values, strict=True))}
+    return xr.DataTree.from_dict({name: labelled(problem, group) for name, group in groups.items()})
 
 
 def log_likelihood_group(fit: "Fit") -> xr.Dataset:

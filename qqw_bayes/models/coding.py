@@ -36,6 +36,10 @@ class Coding:
     centre: float = 0.0
     scale: float = 1.0
 
+    @property
+    def name(self) -> str:
+        return storable(self.column)
+
     def label(self, value: Any) -> str:
         """A name such as ``stake=5``."""
         return storable(f"{self.column}={level_text(value)}")
@@ -60,7 +64,7 @@ class Coding:
                 f'"{values[~finite].iloc[0]}". Correct that value, or write C(...) around the '
                 "column's name to make it a factor."
             )
-        return {storable(self.column): numbers - self.centre}
+        return {self.name: numbers - self.centre}
 
 
 def level_text(value: Any) -> str:

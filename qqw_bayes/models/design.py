@@ -18,6 +18,11 @@ from qqw_bayes.models.priors import Prior
 # By parameter, and then by column.
 Codings: TypeAlias = Mapping[str, Mapping[str, Coding]]
 
+_LKJ_SHAPE = 2.0
+# Uniform for two sessions. Reliabilities are expected to be high, and LKJ(2) gives those above 0.8
+# less than 3% of its weight.
+_RETEST_LKJ_SHAPE = 1.0
+
 
 def _expand(
     parameter: Parameter, model: Model, table: pd.DataFrame, subject: NDArray, fitted: Codings
@@ -39,6 +44,22 @@ def _expand(
     return replace(part, coefficients=[parameter, *slopes])
 
 
+def _check_sessions(table: pd.DataFrame, column: str, subject: NDArray, n_sessions: int) -> None:
+    sessions = table[column]
+    if (sessions.groupby([subject, table["block"].to_numpy()]).nunique() > 1).any():
+        raise QqwError(
+            f'Column "{column}" changes within a block, so learning would run on from one session '
+            f'into the next. Read the table with columns={{"block": "{column}"}} and pass '
+            'retest="block", or number the blocks on through the sessions.'
+        )
+    attended = pd.crosstab(subject, sessions.to_numpy()).clip(upper=1)
+    if n_sessions < 2 or (attended.T @ attended).min(axis=None) < 3:
+        raise QqwError(
+            f'Reliability needs two or more sessions in column "{column}", and three or more '
+            "subjects who have each pair of them under the same id."
+        )
+
+
 class Design:
     """The map from subjects' coefficients to the inputs of the likelihood.
 
@@ -54,6 +75,13 @@ class Design:
         The parameters whose formulas vary within subjects.
     effects : list of (int, Effect)
         Each term of the group's mean and its coefficient, starting with all the intercepts.
+    block_size : int
+        Coefficients are correlated within consecutive blocks of this size: all together, the
+        sessions of each parameter, or not at all.
+    lkj_shape : float
+        The shape of the prior of each block's correlations.
+    pairs : array of int, shaped (2, pair)
+        The coefficients whose correlations are estimated.
     """
 
     def __init__(
@@ -91,6 +119,14 @@ class Design:
         by_coefficient = [effects for part in parts for effects in part.effects]
         self.effects = [(d, effects[0]) for d, effects in enumerate(by_coefficient)]
         self.effects += [(d, e) for d, effects in enumerate(by_coefficient) for e in effects[1:]]
+
+        self.block_size, self.lkj_shape = len(self.owners) if model.correlated else 1, _LKJ_SHAPE
+        if model.retest is not None and model.free:
+            self.block_size = self.owners.count(self.owners[0])
+            self.lkj_shape = _RETEST_LKJ_SHAPE
+            _check_sessions(table, model.retest, subject, self.block_size)
+        block = np.arange(len(self.owners)) // max(self.block_size, 1)
+        self.pairs = np.array(np.nonzero(np.triu(np.equal.outer(block, block), 1)))
 
     def linked_inputs(self, z: NDArray, subjects: NDArray) -> NDArray:
         """The likelihood's inputs, still on the link scale."""

@@ -62,6 +62,9 @@ class Model:
         In a hierarchical fit, what any parameter depends on: ``{"beta_mb": "~ age"}``.
     correlated : bool
         In a hierarchical fit, estimate the correlations between subjects' parameters.
+    retest : str, optional
+        In a hierarchical fit, the column that names each session. Every parameter gets a value for
+        each, and their correlation over subjects is its test-retest reliability.
     preset : {"published"}, optional
         Start from the priors, bounds and conventions of LaFollette et al.
     transition : float, optional
@@ -89,6 +92,7 @@ class Model:
         by: Mapping[str, str] | None = None,
         formulas: Mapping[str, str] | None = None,
         correlated: bool = False,
+        retest: str | None = None,
         preset: str | None = None,
         transition: float | None = None,
         burn_in: int | None = None,
@@ -96,7 +100,13 @@ class Model:
         require_known("task", task, TASKS)
         self.task = task
         self.by, self.formulas = _as_dict("by", by), _as_dict("formulas", formulas)
-        self.correlated = correlated
+        self.correlated, self.retest = correlated or retest is not None, retest
+        if retest is not None and (correlated or by or formulas):
+            raise QqwError(
+                "retest= sets how every parameter varies and what is correlated, so it cannot be "
+                "combined with by=, formulas= or correlated=. For a design of your own, put the "
+                "session in by= and pass correlated=True."
+            )
         if not isinstance(free, Iterable):
             raise QqwError(f"free takes a list of parameter names, not {free!r}.")
         self.settings: dict[str, Any] = {
@@ -107,6 +117,7 @@ class Model:
             "by": self.by,
             "formulas": self.formulas,
             "correlated": correlated,
+            "retest": retest,
             "preset": preset,
             "transition": transition,
             "burn_in": burn_in,
@@ -122,6 +133,8 @@ class Model:
             if ":" in str(name)
         }
         self.parameters = self._resolve_parameters(start)
+        if retest is not None:
+            self.by = dict.fromkeys(self.free, retest)
         TASKS[task].check(self)
 
     def _read_name(self, name: str | Rule, further: Sequence[str], preset: str | None) -> Preset:
@@ -217,12 +230,15 @@ class Model:
     @property
     def columns(self) -> list[str]:
         """The columns that parameters depend on."""
-        named = list(self.by.values())
-        for name, text in self.formulas.items():
-            from qqw_bayes.models.formula_terms import terms_of
+        return list(dict.fromkeys(c for name in self.varying for t in self.terms(name) for c in t))
 
-            named += [mention.column for term in terms_of(name, text) for mention in term]
-        return list(dict.fromkeys(named))
+    def terms(self, name: str) -> list[tuple[str, ...]]:
+        """The columns in each term on which a parameter depends."""
+        if name not in self.formulas:
+            return [(self.by[name],)] if name in self.by else []
+        from qqw_bayes.models.formula_terms import terms_of
+
+        return [tuple(m.column for m in term) for term in terms_of(name, self.formulas[name])]
 
     def replace(self, **settings: Any) -> "Model":
         """The same model with some settings changed. A formula's priors go when it does."""

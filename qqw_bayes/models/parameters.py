@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -185,11 +186,17 @@ class Links:
         self.parameters = tuple(parameters)
         self.names = [parameter.name for parameter in parameters]
         self._floors = [(k, self.names.index(p.above)) for k, p in enumerate(parameters) if p.above]
+        # A covariate that changes on every trial repeats its parameter hundreds of times.
+        starts = [k for k, p in enumerate(parameters) if not k or p is not parameters[k - 1]]
+        self._runs = [
+            (parameters[start], start if stop == start + 1 else slice(start, stop))
+            for start, stop in pairwise([*starts, len(parameters)])
+        ]
 
     def each(self, method: str, stack: NDArray) -> NDArray:
         """Apply one method of `Parameter` to each parameter's own rows."""
         result = np.empty(stack.shape)
-        for k, parameter in enumerate(self.parameters):
+        for parameter, k in self._runs:
             result[..., k, :] = getattr(parameter, method)(stack[..., k, :])
         return result
 

@@ -17,8 +17,6 @@ from qqw_bayes.models.program import assemble
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import take
 
-LKJ_SHAPE = 2.0
-
 
 class Problem:
     """A model with its data. Formulas keep the levels and centres in `fitted`, if it is given.
@@ -113,7 +111,9 @@ class Problem:
             "regressor": np.array([effect.regressor[lanes] for _, effect in design.effects]),
             "hint_precision": no_hint,
             "hint_shift": no_hint,
-            "lkj_shape": LKJ_SHAPE,
+            "lkj_shape": design.lkj_shape,
+            "block_size": design.block_size,
+            "n_block": len(coefficients) // design.block_size,
         }
         input_owners = np.array(design.input_owners)
         for name in model.varying:

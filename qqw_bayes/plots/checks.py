@@ -13,6 +13,7 @@ from qqw_bayes.models.model import require_known
 from qqw_bayes.plots.style import INK, colour, legend, model_label, panels, plain
 from qqw_bayes.simulation.lanes import Mode
 from qqw_bayes.simulation.predictive import predictive as run_checks
+from qqw_bayes.simulation.prior_check import PriorCheck
 
 _WORDING = {
     "trajectory": ("Reports over trials", "trial in block", "mean report"),
@@ -21,11 +22,11 @@ _WORDING = {
     "win_stay_lose_shift": ("Win-stay, lose-shift", "", "probability"),
     "stay": ("Stay probability", "previous trial", "P(same first choice)"),
 }
-_KINDS = {"free_running": "free-running", "one_step": "one-step"}
+_KINDS = {"free_running": "free-running", "one_step": "one-step", "prior": "under the priors"}
 
 
 def predictive(
-    *checks: Fit | pd.DataFrame,
+    *checks: Fit | PriorCheck | pd.DataFrame,
     check: str | None = None,
     kind: Mode = "free_running",
     ax: Any = None,
@@ -34,8 +35,8 @@ def predictive(
 
     Parameters
     ----------
-    *checks : Fit or DataFrame
-        Fits of the same trials, or their tables from `qb.predictive`.
+    *checks : Fit, PriorCheck or DataFrame
+        Fits of the same trials, their tables from `qb.predictive`, or `qb.prior_predictive`s.
     check : str, optional
         The one check to show. By default each has a panel.
     kind : {"free_running", "one_step"}
@@ -49,7 +50,8 @@ def predictive(
     >>> predictive(fit, check="learning_curve").axes[0].get_title()
     'Learning curve (free-running)'
     """
-    tables = [run_checks(given, kind) if isinstance(given, Fit) else given for given in checks]
+    ready = [given.checks if isinstance(given, PriorCheck) else given for given in checks]
+    tables = [run_checks(given, kind) if isinstance(given, Fit) else given for given in ready]
     if not tables or not all(isinstance(t, pd.DataFrame) and "predicted" in t for t in tables):
         raise QqwError("Give one or more fits, or tables from qb.predictive.")
     if any(table.empty for table in tables):

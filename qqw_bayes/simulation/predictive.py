@@ -1,6 +1,7 @@
 """Posterior predictive checks: does a fitted model behave as its subjects did?"""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import require_known
+from qqw_bayes.models.problem import Problem
 from qqw_bayes.simulation.borrowing import BorrowedOutcomes
 from qqw_bayes.simulation.checks import Checks, Tally
 from qqw_bayes.simulation.lanes import Mode, Play
@@ -62,33 +64,52 @@ def predictive(
     require_fit(fit)
     require_known("kind of check", kind, ["free_running", "one_step"])
     require_count("draws", draws, 2)
-    problem, ends = fit.problem, interval_ends(interval)
-    rows = rows_of_subjects(problem, subjects)
-    borrowed = None if fit.model.task == "report" else BorrowedOutcomes(fit.trials)
-    checks = Checks(problem, rows, borrowed)
-    play = Play(kind, seeded(fit.seed if seed is None else seed), borrowed)
+    interval_ends(interval)
+    replications = Replications(
+        fit.problem, kind, subjects, seeded(fit.seed if seed is None else seed)
+    )
+    batches = replications.drawn(fit.inputs(draws), draws)
+    means = [[tally.means()[0] for tally in tallies] for tallies in batches]
+    return check_table(replications, means, interval).assign(converged=fit.converged)
 
-    inputs, at_once = fit.inputs(draws), max(1, _RESPONSES_AT_ONCE // len(rows))
-    keep, means, diverged = {*checks.real, "log_probability"}, [], 0
-    for first in range(0, draws, at_once):
-        batch = inputs[np.arange(first, min(first + at_once, draws)) % len(inputs)]
-        drawn = play_trials(problem, batch, play, rows=rows, keep=keep)
-        if "log_probability" in drawn and (broken := np.isnan(drawn["log_probability"])).any():
-            drawn = {name: np.where(broken, np.nan, values) for name, values in drawn.items()}
-            diverged += broken.sum()
-        history = drawn if kind == "free_running" else checks.real
-        means.append([tally.means()[0] for tally in checks.tallies(history, drawn)])
-    if diverged:
-        warnings.warn(
-            f"{fit.model.name} diverged on {diverged:,} of {len(rows) * draws:,} drawn trials, "
-            "which the checks leave out.",
-            stacklevel=2,
-        )
 
-    observed = zip(checks.tallies(checks.real, checks.real), zip(*means, strict=True), strict=True)
-    table = pd.concat([_compare(tally, np.hstack(parts), ends) for tally, parts in observed])
-    labels = {"model": fit.model.name, "kind": kind}
-    table = table.assign(**labels, interval=interval, converged=fit.converged)
+class Replications:
+    """The checks of some subjects' real responses, and of those that a model draws for them."""
+
+    def __init__(
+        self, problem: Problem, kind: Mode, subjects: Any, rng: np.random.Generator
+    ) -> None:
+        self.problem, self.kind, self._rows = problem, kind, rows_of_subjects(problem, subjects)
+        borrowed = None if problem.model.task == "report" else BorrowedOutcomes(problem.trials)
+        self._checks, self._play = Checks(problem, self._rows, borrowed), Play(kind, rng, borrowed)
+        self.observed = list(self._checks.tallies(self._checks.real, self._checks.real))
+
+    def drawn(self, inputs: NDArray, draws: int) -> Iterator[list[Tally]]:
+        """Repeat the experiment, in batches that bound the memory, going round the inputs."""
+        checks, rows = self._checks, self._rows
+        at_once = max(1, _RESPONSES_AT_ONCE // len(rows))
+        keep, diverged = {*checks.real, "log_probability"}, 0
+        for first in range(0, draws, at_once):
+            batch = inputs[np.arange(first, min(first + at_once, draws)) % len(inputs)]
+            drawn = play_trials(self.problem, batch, self._play, rows=rows, keep=keep)
+            if "log_probability" in drawn and (broken := np.isnan(drawn["log_probability"])).any():
+                drawn = {name: np.where(broken, np.nan, values) for name, values in drawn.items()}
+                diverged += broken.sum()
+            yield list(checks.tallies(drawn if self.kind == "free_running" else checks.real, drawn))
+        if diverged:
+            warnings.warn(
+                f"{self.problem.model.name} diverged on {diverged:,} of {len(rows) * draws:,} "
+                "drawn trials, which the checks leave out.",
+                stacklevel=3,
+            )
+
+
+def check_table(source: Replications, means: list[list[NDArray]], interval: float) -> pd.DataFrame:
+    """Set the observed statistics beside each batch's means of each check."""
+    ends, observed = interval_ends(interval), zip(source.observed, *means, strict=True)
+    table = pd.concat([_compare(tally, np.hstack(parts), ends) for tally, *parts in observed])
+    labels = {"model": source.problem.model.name, "kind": source.kind}
+    table = table.assign(**labels, interval=interval)
     return table[[*labels, *table.columns.drop(list(labels))]].reset_index(drop=True)
 
 

@@ -13,6 +13,9 @@ array[n_effect] vector[n_lane] regressor;
 array[n_coefficient] vector<lower=0>[n_lane] hint_precision;
 array[n_coefficient] vector[n_lane] hint_shift;
 {% if correlated %}
+// Coefficients are correlated within consecutive blocks: one of all, or one for each parameter.
+int<lower=1> n_block;
+int<lower=1> block_size;
 real<lower=0> lkj_shape;
 {% endif %}
 {% endblock %}
@@ -22,7 +25,7 @@ parameters {
   vector[n_coefficient] log_spread;
   vector[n_coefficient * n_lane] standardised;
 {% if correlated %}
-  cholesky_factor_corr[n_coefficient] correlation_root;
+  array[n_block] cholesky_factor_corr[block_size] correlation_root;
 {% endif %}
 }
 transformed parameters {
@@ -57,9 +60,14 @@ transformed parameters {
 {% endif %}
     }
 {% if correlated %}
-    log_prior += lkj_corr_cholesky_lpdf(correlation_root | lkj_shape);
-    log_group -= n_lane * sum(log(diagonal(correlation_root)))
-                 + 0.5 * dot_self(to_vector(mdivide_left_tri_low(correlation_root, deviation')));
+    for (block_index in 1:n_block) {
+      matrix[block_size, block_size] block_root = correlation_root[block_index];
+      matrix[n_lane, block_size] block_deviation
+          = deviation[:, (block_index - 1) * block_size + 1:block_index * block_size];
+      log_prior += lkj_corr_cholesky_lpdf(block_root | lkj_shape);
+      log_group -= n_lane * sum(log(diagonal(block_root)))
+                   + 0.5 * dot_self(to_vector(mdivide_left_tri_low(block_root, block_deviation')));
+    }
 {% endif %}
   }
 }

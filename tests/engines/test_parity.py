@@ -56,6 +56,7 @@ def all_cases():
         "group": sampled_case(
             "rw", "bandit", "hierarchical", formulas={"beta": "~ stake"}, correlated=True
         ),
+        "retest": sampled_case("rw", "bandit", "hierarchical", retest="block"),
     }
 
 
@@ -70,7 +71,7 @@ def side_by_side(cases):
             *own_data,
             *re.findall(r"^  (?:vector|real|int) (\w+)\(", parts["functions"], re.MULTILINE),
         }
-        names |= set(re.findall(r"^  (?:real|\w+\[.*?\]) (\w+)", declared, re.MULTILINE))
+        names |= set(re.findall(r"^  (?:real |\w+\[.*?\] )+(\w+)", declared, re.MULTILINE))
         for block, text in parts.items():
             renamed = re.sub(rf"\b({'|'.join(names)})\b", rf"m{k}_\1", text)
             blocks[block] += f"{{\n{renamed}}}\n" if block == "model" else renamed

@@ -33,6 +33,7 @@ def moments(fit):
         ("report", "qqw", {"priors": {"a": "beta(2, 6)", "q0_spread": "exponential(3)"}}),
         ("bandit", "rw", {"correlated": True}),
         ("bandit", "rw", {"formulas": {"beta": "~ age + C(block)"}}),
+        ("bandit", "rw", {"retest": "block"}),
         ("two_step", "rw+weighted", {}),
         ("bandit", "qqw", {"pooling": "none", "priors": {"beta": "gamma(3, 1)"}}),
     ],

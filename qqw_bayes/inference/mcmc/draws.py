@@ -65,7 +65,9 @@ class Draws:
             return np.empty((*self.z.shape[:2], 0))
         columns = [self.group.effect, self.group.spread]
         if self.group.correlation is not None:
-            columns.append(self.group.correlation[:, :, *np.triu_indices(self.z.shape[2], 1)])
+            # Between blocks a correlation is held at exactly zero, and is no variable.
+            estimated = np.triu(self.group.correlation[0, 0], 1) != 0
+            columns.append(self.group.correlation[:, :, estimated])
         return np.concatenate(columns, axis=2)
 
     @staticmethod

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from qqw_bayes.models.design import Design
 from qqw_bayes.models.parameters import Links
-from qqw_bayes.models.problem import LKJ_SHAPE
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,21 @@ class GroupState:
         return self.inverse_correlation / (self.spread[:, :, None] * self.spread[:, None])
 
 
+def diagonal_blocks(matrix: NDArray, size: int) -> NDArray:
+    """From (..., coefficient, coefficient) to (..., block, size, size)."""
+    members = np.arange(matrix.shape[-1]).reshape(-1, size)
+    return matrix[..., members[:, :, None], members[:, None]]
+
+
+def block_diagonal(blocks: NDArray) -> NDArray:
+    """The inverse of `diagonal_blocks`, with zeros between the blocks."""
+    *front, count, size, _ = blocks.shape
+    members = np.arange(count * size).reshape(-1, size)
+    matrix = np.zeros((*front, members.size, members.size))
+    matrix[..., members[:, :, None], members[:, None]] = blocks
+    return matrix
+
+
 def accepts(rng: np.random.Generator, log_ratio: NDArray) -> NDArray:
     """The Metropolis decision. A ratio that is NaN is a rejection."""
     return log_ratio > -rng.standard_exponential(log_ratio.shape)
@@ -48,6 +62,7 @@ class Group:
 
     def __init__(self, design: Design, correlated: bool) -> None:
         self.correlated = correlated
+        self.block_size, self.lkj_shape = design.block_size, design.lkj_shape
         self.effects = design.group_parameters()
         self.spreads = Links([c.spread for c in design.coefficients.parameters])
         self.effect_on = np.array([d for d, _ in design.effects])
@@ -67,7 +82,11 @@ class Group:
         effect = np.zeros((chains, len(self.effect_on)))
         effect[:, :dimensions] = z.mean(axis=2)
         typical = self.spreads.each("prior_quantile", np.full((dimensions, 1), 0.4))[:, 0]
-        correlation = np.tile(np.eye(dimensions), (chains, 1, 1)) if self.correlated else None
+        correlation, size = None, self.block_size
+        if self.correlated:
+            # Not quite zero, which marks a correlation that is not estimated.
+            block = np.where(np.eye(size), 1, 1e-9)
+            correlation = block_diagonal(np.tile(block, (chains, dimensions // size, 1, 1)))
         return GroupState(effect, np.maximum(z.std(axis=2), np.exp(typical)), correlation)
 
     def location(self, state: GroupState) -> NDArray:
@@ -83,7 +102,7 @@ class Group:
         total = self.effects.log_prior(state.effect[..., None])[..., 0]
         total += self.log_spread_prior(state.spread).sum(axis=-1)
         if state.correlation is not None:
-            total += (LKJ_SHAPE - 1) * np.linalg.slogdet(state.correlation)[1]
+            total += (self.lkj_shape - 1) * np.linalg.slogdet(state.correlation)[1]
         return total
 
     def log_prior_change(self, old: GroupState, new: GroupState, coefficient: int) -> NDArray:
@@ -140,23 +159,23 @@ class Group:
         self, state: GroupState, deviation: NDArray, rng: np.random.Generator
     ) -> GroupState:
         """Propose from the inverse-Wishart posterior of Jeffreys' prior; correct for ours."""
-        dimensions = deviation.shape[1]
+        assert state.correlation is not None
+        chains, size = len(deviation), self.block_size
+        deviation = deviation.reshape(chains, -1, size, deviation.shape[2])
         root = np.linalg.cholesky(deviation @ deviation.mT)
         noise = rng.standard_normal(deviation.shape)
         covariance = root @ np.linalg.solve(noise @ noise.mT, root.mT)
-        spread = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-        proposed = GroupState(
-            state.effect, spread, covariance / (spread[:, None] * spread[..., None])
+        spread = np.sqrt(np.diagonal(covariance, axis1=2, axis2=3))
+        spreads = np.array([spread.reshape(chains, -1), state.spread])
+        correlation = covariance / (spread[..., None, :] * spread[..., None])
+        blocks = np.array([correlation, diagonal_blocks(state.correlation, size)])
+        # Over log SDs and correlations, Jeffreys' prior is det(correlation)^(-(size + 1) / 2).
+        new, old = (self.lkj_shape + (size - 1) / 2) * np.linalg.slogdet(blocks)[1] + (
+            self.log_spread_prior(spreads).reshape(2, *spread.shape).sum(axis=-1)
         )
-        assert proposed.correlation is not None and state.correlation is not None
-        # Over log SDs and correlations, Jeffreys' prior is det(correlation)^(-(d + 1) / 2).
-        new, old = (
-            self.log_prior(s) + (dimensions + 1) / 2 * np.linalg.slogdet(correlation)[1]
-            for s, correlation in ((proposed, proposed.correlation), (state, state.correlation))
-        )
-        take = accepts(rng, new - old)[:, None]
-        correlation = np.where(take[..., None], proposed.correlation, state.correlation)
-        return GroupState(state.effect, np.where(take, spread, state.spread), correlation)
+        take = accepts(rng, new - old)
+        correlation = block_diagonal(np.where(take[..., None, None], *blocks))
+        return GroupState(state.effect, np.where(take.repeat(size, axis=1), *spreads), correlation)
 
 
 def log_group_density(deviation: NDArray, state: GroupState) -> NDArray:

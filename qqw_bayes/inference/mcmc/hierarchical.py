@@ -17,6 +17,7 @@ from qqw_bayes.inference.mcmc.chains import Chains, Moves, warmup_rounds
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling, evenly
 from qqw_bayes.inference.mcmc.group import Group, GroupState, log_group_density
 from qqw_bayes.inference.mcmc.hints import estimate_hints
+from qqw_bayes.inference.mcmc.joint_carry import joint_carries
 from qqw_bayes.inference.mcmc.pilot import find_modes
 from qqw_bayes.inference.mcmc.proposal import Mixtures, Proposal, training_points
 from qqw_bayes.inference.mcmc.refinement import refine
@@ -191,7 +192,10 @@ class Sampler:
             carries.append(Carry(int(d), self.hints, own.mean(axis=0), root))
         frame = Frame(conditional, *conditional.posterior(location, spread))
         slide = self._ridge(draws, states)
-        return replace(self.plan, frame=frame, carries=carries, slide=slide)
+        joint = (
+            joint_carries(self.group, states, typical, self.hints) if self.group.correlated else []
+        )
+        return replace(self.plan, frame=frame, carries=joint or carries, slide=slide)
 
     def _ridge(self, draws: Draws, states: GroupState) -> Slide | None:
         """A slide led by the less settled of the two most correlated intercepts, if any are."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qqw_bayes.engines import NutsRun, get_engine
 from qqw_bayes.inference.mcmc import hierarchical, independent
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling
-from qqw_bayes.inference.mcmc.group import GroupState
+from qqw_bayes.inference.mcmc.group import GroupState, block_diagonal, diagonal_blocks
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
@@ -55,8 +55,9 @@ def _pilot_hierarchy(
     run = _run(pilot, sampling, workers)
     if group.correlation is not None:
         for inits, correlation in zip(run.inits, group.correlation[:, -1], strict=True):
-            inits["correlation_root"] = np.linalg.cholesky(correlation)
-        n_pairs = draws.z.shape[2] * (draws.z.shape[2] - 1) // 2
+            blocks = diagonal_blocks(correlation, problem.design.block_size)
+            inits["correlation_root"] = np.linalg.cholesky(blocks)
+        n_pairs = problem.design.pairs.shape[1]
         metric = np.append(run.inverse_metric, np.full(n_pairs, 1 / len(problem.subjects)))
         run = replace(run, inverse_metric=metric)
     return code, data, run
@@ -68,7 +69,7 @@ def sample_hierarchy(problem: Problem, sampling: Sampling, workers: Workers, eng
     variables, stats = get_engine(engine).sample(code, data, run)
     z = variables["z"].reshape(sampling.chains, sampling.draws, -1, len(problem.subjects))
     root = variables.get("correlation_root")
-    correlation = None if root is None else root @ root.mT
+    correlation = None if root is None else block_diagonal(root @ root.mT)
     group = GroupState(variables["effect"], np.exp(variables["log_spread"]), correlation)
     return Draws(z, group, stats)
 

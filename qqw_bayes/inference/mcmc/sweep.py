@@ -1,6 +1,6 @@
 """One sweep of a hierarchical model: the subjects, the group given them, and both together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from qqw_bayes.inference.mcmc.chains import Chains, Moves, Setting
 from qqw_bayes.inference.mcmc.draws import Draws
 from qqw_bayes.inference.mcmc.group import Group, GroupState, accepts, log_group_density
 from qqw_bayes.inference.mcmc.hints import Hints
+from qqw_bayes.inference.mcmc.joint_carry import JointCarry
 from qqw_bayes.inference.workers import Workers
 
 _CARRY_ACCEPTANCE = 0.35
@@ -67,7 +68,7 @@ class Plan:
     jumps: int
     slow: Moves | None = None
     frame: Frame | None = None
-    carries: list[Carry] = field(default_factory=list)
+    carries: Sequence[Carry | JointCarry] = field(default_factory=list)
     slide: Slide | None = None
 
 
@@ -162,16 +163,16 @@ class Team:
         )
         take = accepts(chains.rng, log_ratio + by_subject.sum(axis=1))
         chains.z[take], chains.log_lik[take] = z[take], log_lik[take]
-        self._state = replace(
-            state,
-            effect=np.where(take[:, None], proposed.effect, state.effect),
-            spread=np.where(take[:, None], proposed.spread, state.spread),
-        )
+        pairs = zip(proposed.arrays, state.arrays, strict=True)
+        self._state = GroupState(*(np.where(take, new.T, old.T).T for new, old in pairs))
         return take
 
-    def _carry(self, move: Carry, everyone: Moves) -> NDArray:
+    def _carry(self, move: Carry | JointCarry, everyone: Moves) -> NDArray:
         chains, group, state, d = self._chains, self._group, self._state, move.coefficient
         effects, only = group.effect_on == d, slice(d, d + 1)
+        if isinstance(move, JointCarry):
+            offer = move.propose(group, state, chains.z, self._stride[:, only], chains.rng)
+            return self._settle(*offer, everyone)
 
         # An autoregressive step, which is reversible with respect to the move's normal.
         here = np.column_stack([state.effect[:, effects], state.spread[:, d]])

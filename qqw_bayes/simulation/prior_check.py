@@ -1,0 +1,137 @@
+"""Prior predictive checks: what does a model expect of an experiment before it sees responses?"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from qqw_bayes.data.read import read_trials
+from qqw_bayes.inference.fitting import check_request
+from qqw_bayes.inference.prior_draws import prior_draws
+from qqw_bayes.inference.summaries import short_number
+from qqw_bayes.inference.tree import labelled, parameter_draws
+from qqw_bayes.models.model import Model, as_model
+from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.rules import Rule
+from qqw_bayes.simulation.checks import Tally
+from qqw_bayes.simulation.play import require_count, seeded
+from qqw_bayes.simulation.predictive import Replications, check_table
+from qqw_bayes.simulation.regressors import interval_ends
+
+_CURVES = {"trajectory": "mean report", "learning_curve": "best option"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PriorCheck:
+    """What a model's priors imply. `qb.plot.predictive` draws it.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        Each parameter and each statistic of one subject: its median and central interval under
+        the priors, beside the same for the real subjects.
+    checks : DataFrame
+        The statistics of the whole study, laid out as by `predictive`.
+    idata : DataTree
+        For ArviZ: ``prior`` has the parameters, and ``prior_predictive`` and ``observed_data``
+        each subject's statistics.
+    """
+
+    summary: pd.DataFrame
+    checks: pd.DataFrame
+    idata: xr.DataTree
+
+    def __repr__(self) -> str:
+        return self.summary.to_string(float_format=short_number, na_rep="")
+
+    def _repr_html_(self) -> str:
+        return self.summary.to_html(float_format=short_number, na_rep="")
+
+
+def prior_predictive(
+    trials: Any,
+    model: Model | Rule | str,
+    pooling: str | None = None,
+    *,
+    draws: int = 200,
+    interval: float = 0.9,
+    seed: int | None = None,
+    **settings: Any,
+) -> PriorCheck:
+    """Run an experiment many times, with groups and subjects drawn from a model's priors.
+
+    Parameters
+    ----------
+    trials : Trials, DataFrame or path
+        The experiment. Before there are data, a table from `simulate` will do.
+    model : str, Rule or Model
+    pooling : {"hierarchical", "none"}, optional
+        As in `fit`.
+    draws : int
+        How many times to run it.
+    interval : float
+        The probability of the central intervals.
+    seed : int, optional
+    **settings
+        Any setting of `Model`, such as ``priors`` or ``formulas``.
+
+    Returns
+    -------
+    PriorCheck
+
+    Examples
+    --------
+    >>> import qqw_bayes as qb
+    >>> table = qb.simulate("rw", "bandit", subjects=4, trials=30, seed=1)
+    >>> prior_predictive(table, "rw", draws=20, seed=1).summary.index.tolist()
+    ['alpha', 'beta', 'best option', 'win-stay', 'lose-shift']
+    """
+    require_count("draws", draws, 2)
+    trials, rng, ends = read_trials(trials), seeded(seed), interval_ends(interval)
+    problem = Problem(trials, as_model(model, trials.task, **settings))
+    design, everyone = problem.design, np.arange(len(problem.subjects))
+    drawn = prior_draws(problem, check_request(problem, "mcmc", pooling), draws, rng)
+    inputs = design.inputs.constrain(design.linked_inputs(drawn.z[0], everyone))
+
+    replications = Replications(problem, "free_running", None, rng)
+    means, batches = [], []
+    for tallies in replications.drawn(inputs, draws):
+        means.append([tally.means()[0] for tally in tallies])
+        batches.append(_by_subject(problem, tallies))
+    checks = check_table(replications, means, interval).assign(kind="prior", converged=True)
+    observed = {k: own[0] for k, own in _by_subject(problem, replications.observed).items()}
+    observed = {name: own for name, own in observed.items() if not np.isnan(own).all()}
+    predicted = {name: np.concatenate([own[name] for own in batches])[None] for name in observed}
+
+    prior = parameter_draws(problem, drawn)
+    expected = {name: prior[name] for name in design.coefficients.names} | predicted
+    summary = _quantiles(expected, ends).join(_quantiles(observed, ends).add_prefix("observed_"))
+    real = {name: ("subject", own) for name, own in observed.items()}
+    groups = {
+        "prior": labelled(problem, prior),
+        "prior_predictive": labelled(problem, predicted),
+        "observed_data": xr.Dataset(real, {"subject": problem.subjects.to_numpy(object)}),
+    }
+    return PriorCheck(summary, checks, xr.DataTree.from_dict(groups))
+
+
+def _by_subject(problem: Problem, tallies: list[Tally]) -> dict[str, NDArray]:
+    """Each condition's mean over all its positions, shaped (replicate, subject)."""
+    means, everyone = {}, [(subject, np.nan) for subject in problem.subjects]
+    for tally in tallies:
+        conditions = np.array([condition for condition, _ in tally.cells])
+        for condition in dict.fromkeys(conditions.tolist()):
+            inside = np.isin(tally.cell, np.flatnonzero(conditions == condition))
+            cell = np.where(inside, problem.rows["subject"][:, None], np.nan)
+            name = {"update": f"change {condition}", "stay": f"stay after {condition}"} | _CURVES
+            own = replace(tally, cells=everyone, cell=cell)
+            means[name.get(tally.check, condition)] = own.means()[0].T
+    return means
+
+
+def _quantiles(variables: dict[str, NDArray], ends: NDArray) -> pd.DataFrame:
+    rows = {k: pd.Series(x.ravel()).quantile([0.5, *ends]).to_numpy() for k, x in variables.items()}
+    return pd.DataFrame.from_dict(rows, "index", columns=["median", "lower", "upper"])
