@@ -9,7 +9,15 @@ from typing import Annotated
 import typer
 
 from qqw_bayes import __version__
-from qqw_bayes.cli import catalogue, discovering, doctor, fitting, reproducing, simulating
+from qqw_bayes.cli import (
+    catalogue,
+    discovering,
+    doctor,
+    fitting,
+    recovering,
+    reproducing,
+    simulating,
+)
 from qqw_bayes.cli.messages import say, show_warning
 from qqw_bayes.errors import QqwError
 
@@ -26,6 +34,7 @@ for command in (
     fitting.fit,
     fitting.compare,
     simulating.simulate,
+    recovering.recover,
     discovering.discover,
     reproducing.reproduce,
     catalogue.models,

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from qqw_bayes.cli import options
+from qqw_bayes.cli.cluster import Scheduler, on_cluster
 from qqw_bayes.cli.options import Keywords, with_options
 from qqw_bayes.errors import QqwError
 
@@ -21,6 +22,7 @@ def fit(
     out: options.Folder = None,
     force: options.Force = False,
     report: options.Report = True,
+    scheduler: Scheduler = None,
     *,
     how: Keywords,
     settings: Keywords,
@@ -29,12 +31,14 @@ def fit(
     """Fit one model to a table of trials.
 
     Writes subjects.csv, fit.nc and report.html. A hierarchical fit adds group.csv and, if it has
-    them, effects.csv, contrasts.csv, correlations.csv and reliability.csv.
+    them, effects.csv, contrasts.csv, correlations.csv and reliability.csv. Only per-subject fits
+    use a cluster.
     """
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs
 
-    runs.fit_one(runs.read(files, reading), model, settings, how, Outputs(out, force, report))
+    with on_cluster(scheduler):
+        runs.fit_one(runs.read(files, reading), model, settings, how, Outputs(out, force, report))
 
 
 @_shared

@@ -33,6 +33,10 @@ Cores = Annotated[int | None, _option("N", "Cores to use. By default, all.")]
 Pooling = Annotated[str | None, _option("NAME", "hierarchical (the default for MCMC) or none.")]
 Starts = Annotated[int | None, _option("N", "Starts of each optimisation.")]
 Texts = list[str] | None
+Population = Annotated[Texts, _option("NAME=X", "A median, spread or effect: beta:age=0.02.")]
+Covariates = Annotated[
+    Texts, _option("NAME=VALUES", 'For subjects: group=a,b or age="uniform(8,25)".')
+]
 
 
 def reader_options(
@@ -97,6 +101,25 @@ def fit_options(
     cores: Cores = None,
 ) -> Keywords:
     return given(locals())
+
+
+def group(population: Texts, covariates: Texts) -> Keywords:
+    """The arguments that describe simulated subjects."""
+    return given(
+        {"population": assignments("--population", population, "beta:age=0.02", float)},
+        covariates=assignments("--covariate", covariates, "group=a,b", _covariate),
+    )
+
+
+def _covariate(text: str) -> str | list[str] | list[float]:
+    """A distribution, or a list of levels."""
+    if "(" in text:
+        return text
+    levels = [level.strip() for level in text.split(",")]
+    try:
+        return [float(level) for level in levels]
+    except ValueError:
+        return levels
 
 
 def given(options: Keywords, **further: Any) -> Keywords:

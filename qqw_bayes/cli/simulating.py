@@ -31,13 +31,8 @@ def simulate(
     parameter: Annotated[
         options.Texts, Option(metavar="NAME=X", help="Everyone's value. The others are drawn.")
     ] = None,
-    population: Annotated[
-        options.Texts, Option(metavar="NAME=X", help="A median, spread or effect: beta:age=0.02.")
-    ] = None,
-    covariate: Annotated[
-        options.Texts,
-        Option(metavar="NAME=VALUES", help='For subjects: group=a,b or age="uniform(8,25)".'),
-    ] = None,
+    population: options.Population = None,
+    covariate: options.Covariates = None,
     seed: options.Seed = None,
     force: options.Force = False,
     *,
@@ -57,8 +52,7 @@ def simulate(
         subjects=subjects,
         trials=trials,
         parameters=options.assignments("--parameter", parameter, "alpha=0.3", float),
-        population=options.assignments("--population", population, "beta:age=0.02", float) or None,
-        covariates=options.assignments("--covariate", covariate, "group=a,b", _covariate),
+        **options.group(population, covariate),
         environment=environment,
         seed=seed,
         **settings,
@@ -68,17 +62,6 @@ def simulate(
         f"Wrote {out}: {len(table):,} trials of {table['subject'].nunique():,} subject(s), "
         f"seed {seed}."
     )
-
-
-def _covariate(text: str) -> str | list[str] | list[float]:
-    """A distribution, or a list of levels."""
-    if "(" in text:
-        return text
-    levels = [level.strip() for level in text.split(",")]
-    try:
-        return [float(level) for level in levels]
-    except ValueError:
-        return levels
 
 
 def demo(

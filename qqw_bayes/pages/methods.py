@@ -32,6 +32,16 @@ _REFERENCES = {
     "for group studies - revisited. NeuroImage, 84, 971-985.",
     "Stephan et al., 2009": "Stephan, Penny, Daunizeau, Moran & Friston (2009). Bayesian model "
     "selection for group studies. NeuroImage, 46(4), 1004-1017.",
+    "Modrák et al., 2025": "Modrák et al. (2025). Simulation-based calibration checking for "
+    "Bayesian computation: The choice of test quantities shapes sensitivity. Bayesian Analysis, "
+    "20(2), 461-488. https://doi.org/10.1214/23-BA1404",
+    "Säilynoja et al., 2022": "Säilynoja et al. (2022). Graphical test for discrete uniformity and "
+    "its applications in goodness-of-fit evaluation and multiple sample comparison. Statistics and "
+    "Computing, 32(32). https://doi.org/10.1007/s11222-022-10090-6",
+    "Talts et al., 2018": "Talts, Betancourt, Simpson, Vehtari & Gelman (2018). Validating "
+    "Bayesian inference algorithms with simulation-based calibration. arXiv:1804.06788.",
+    "Wilson & Collins, 2019": "Wilson & Collins (2019). Ten simple rules for the computational "
+    "modeling of behavioral data. eLife, 8, e49547. https://doi.org/10.7554/eLife.49547",
     "Vehtari et al., 2017": "Vehtari, Gelman & Gabry (2017). Practical Bayesian model evaluation "
     "using leave-one-out cross-validation and WAIC. Statistics and Computing, 27(5), 1413-1432. "
     "https://doi.org/10.1007/s11222-016-9696-4",
@@ -74,7 +84,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
     sentences = [
         f"We modelled {first.problem.n_obs.sum():,} responses of "
         f"{_subjects(len(first.problem.subjects))} in a {_TASK_NAMES[first.trials.task]} task.",
-        *(_model_sentence(label, fit.model) for label, fit in fits.items()),
+        *(model_sentence(label, fit.model) for label, fit in fits.items()),
     ]
     for describe in (_response_sentence, _estimation_sentence):
         groups: dict[str, list[str]] = {}
@@ -90,7 +100,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
     return [Block("text", paragraph), *priors, *references(paragraph)]
 
 
-def _model_sentence(label: str, model: Model) -> str:
+def model_sentence(label: str, model: Model) -> str:
     task = TASKS[model.task]
     if model.rule is None:
         parts = [f"The model {label} was {task.WITHOUT_RULE[model.learner]}"]

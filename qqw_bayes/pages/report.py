@@ -13,13 +13,18 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.pages.blocks import Page
 from qqw_bayes.pages.fits import comparison_page, fit_page
+from qqw_bayes.pages.reproduction import reproduction_page
+from qqw_bayes.reproduction.result import Reproduction
 
 if TYPE_CHECKING:
     from qqw_bayes.discovery.result import Discovery
+    from qqw_bayes.recovery.outcome import Outcome
 
 
 def report(
-    result: "Fit | Comparison | Discovery", path: str | os.PathLike[str], force: bool = False
+    result: "Fit | Comparison | Discovery | Outcome | Reproduction",
+    path: str | os.PathLike[str],
+    force: bool = False,
 ) -> Path:
     """Write a page with the conclusion, diagnostics, estimates, predictive checks and methods.
 
@@ -27,7 +32,7 @@ def report(
 
     Parameters
     ----------
-    result : Fit, Comparison or Discovery
+    result : Fit, Comparison, Discovery, Recovery, Calibration or Reproduction
     path : path
         The file, or an existing folder for ``report.html``.
     force : bool
@@ -63,10 +68,19 @@ def _page(result: object) -> Page:
         return fit_page(result)
     if isinstance(result, Comparison):
         return comparison_page(result)
+    if isinstance(result, Reproduction):
+        return reproduction_page(result)
     from qqw_bayes.pages.discovery import Discovery, discovery_page
 
     if isinstance(result, Discovery):
         return discovery_page(result)
+    from qqw_bayes.pages.recovery import Calibration, Recovery, calibration_page, recovery_page
+
+    if isinstance(result, Recovery):
+        return recovery_page(result)
+    if isinstance(result, Calibration):
+        return calibration_page(result)
     raise QqwError(
-        f"report takes the result of fit, compare or discover, not a {type(result).__name__}."
+        "report takes the result of fit, compare, discover, recover, calibrate or reproduce, not a "
+        f"{type(result).__name__}."
     )

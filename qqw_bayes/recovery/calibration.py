@@ -147,7 +147,7 @@ def calibrate(
     (True, ['epsilon', 'log-likelihood'])
     """
     require_known("pooling", pooling, ["hierarchical", "none"])
-    if isinstance(model, list | tuple | dict) or np.ndim(subjects) or np.ndim(trials):
+    if any(np.iterable(x) and not isinstance(x, str) for x in (model, subjects, trials)):
         raise QqwError("A calibration takes one model, and one number of subjects and of trials.")
     hierarchical = pooling == "hierarchical"
     how, settings = planning.split_options(options)

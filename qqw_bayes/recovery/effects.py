@@ -70,7 +70,8 @@ def regress_estimates(problem: Problem, estimates: pd.DataFrame) -> pd.DataFrame
     from scipy.stats import t as student
     from statsmodels.regression.linear_model import OLS
 
-    design, rows, found = problem.design, problem.subjects.astype(int), {}
+    design, rows = problem.design, problem.subjects.astype(int)
+    found: dict[str, float] = {}
     for name in problem.model.formulas:
         terms = [effect for d, effect in design.effects if design.owners[d] == name]
         own = estimates[estimates["parameter"] == name].set_index("row")

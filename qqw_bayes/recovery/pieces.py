@@ -95,7 +95,8 @@ def _isolating(
     work: Callable[[pd.Index], Result], rows: pd.Index, divisible: bool
 ) -> tuple[list[Result], dict[int, str]]:
     """Results, and the reasons of those who failed. Halving the rows finds the ones at fault."""
-    results, reasons, pending = [], {}, [rows] if len(rows) else []
+    results, pending = [], [rows] if len(rows) else []
+    reasons: dict[int, str] = {}
     while pending:
         rows = pending.pop()
         try:

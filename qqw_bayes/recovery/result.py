@@ -118,7 +118,7 @@ class Recovery(Outcome):
         if size not in self.study.sizes:
             raise QqwError(f"This study's (subjects, trials) are {self.study.sizes}, not {size}.")
         if SIZE[0] in table:
-            return table[(table[SIZE] == size).all(axis=1)]
+            return table[(table[SIZE] == list(size)).all(axis=1)]
         return table.xs(size) if self.is_grid else table
 
     @property
