@@ -58,41 +58,61 @@ class Box:
         slope = self._knee * np.cosh(warped) * self._width * np.sin(2 * angle)
         return self._knee * np.sinh(warped), slope
 
-    def warp(self, values: NDArray) -> tuple[NDArray, NDArray]:
-        """Values on the scale that is logarithmic above the knee, and its derivative."""
-        return np.arcsinh(values / self._knee), 1 / np.hypot(values, self._knee)
+    def across(self, values: NDArray) -> tuple[NDArray, NDArray]:
+        """The share of the way across the range, and its derivative."""
+        share = (np.arcsinh(values / self._knee) - self._start) / self._width
+        return share, 1 / (np.hypot(values, self._knee) * self._width)
 
     def angles(self, values: NDArray) -> NDArray:
         """The inverse of `values`, but a little inside the bounds, where every slope is zero."""
-        across = (self.warp(values)[0] - self._start) / self._width
-        return np.arcsin(np.sqrt(np.clip(across, 1e-6, 1 - 1e-6)))
+        return np.arcsin(np.sqrt(np.clip(self.across(values)[0], 1e-6, 1 - 1e-6)))
 
     def starts(self, rng: np.random.Generator, count: int) -> NDArray:
         """Most coordinates lie around typical values; the rest anywhere, such as at tiny rates."""
         shares = latin_hypercube(rng, count, len(self._knee))
         wide = Links([replace(p, given_prior=None) for p in self.links.parameters])
         typical = wide.each("constrain", wide.each("prior_quantile", shares))
-        across = (np.arcsinh(typical / self._knee) - self._start) / self._width
+        across = self.across(typical)[0]
         anywhere = latin_hypercube(rng, count, len(self._knee)) < 0.4
         return np.arcsin(np.sqrt(np.clip(np.where(anywhere, shares, across), 0.002, 0.998)))
 
 
-def log_target(
-    likelihood: Likelihood, box: Box, with_prior: bool, angle: NDArray
-) -> tuple[NDArray, NDArray]:
-    """What optimisation maximises, and its gradient for the angles."""
-    links = box.links
-    values, slope = box.values(angle)
-    total, gradient = likelihood.with_gradient(links.add_floors(values))
-    gradient = links.gradient_for_excesses(gradient) * slope
-    if with_prior:
-        total = total + links.each("log_prior_as_written", values).sum(axis=1)
-        above, below = (
-            links.each("log_prior_as_written", box.values(angle + step)[0])
-            for step in (1e-6, -1e-6)
-        )
-        gradient += (above - below) / 2e-6
-    return total, gradient
+class Target:
+    """What optimisation maximises, and its gradient, as a function of a box's angles.
+
+    Most lanes stop long before the last. Only those that have moved since the last call are scored
+    again, packed into as few replicates as the busiest subject needs.
+    """
+
+    def __init__(self, likelihood: Likelihood, box: Box, with_prior: bool) -> None:
+        self._likelihood, self._box, self._with_prior = likelihood, box, with_prior
+        self._inputs = self._total = self._gradient = np.empty(0)
+
+    def __call__(self, angle: NDArray) -> tuple[NDArray, NDArray]:
+        box, links = self._box, self._box.links
+        values, slope = box.values(angle)
+        self._score(links.add_floors(values))
+        total = self._total.copy()
+        gradient = links.gradient_for_excesses(self._gradient.copy()) * slope
+        if self._with_prior:
+            total += links.each("log_prior_as_written", values).sum(axis=1)
+            above, below = (
+                links.each("log_prior_as_written", box.values(angle + step)[0])
+                for step in (1e-6, -1e-6)
+            )
+            gradient += (above - below) / 2e-6
+        return total, gradient
+
+    def _score(self, inputs: NDArray) -> None:
+        before, self._inputs = self._inputs, inputs
+        if before.shape != inputs.shape:
+            self._total, self._gradient = self._likelihood.with_gradient(inputs)
+        elif (moved := (inputs != before).any(axis=1)).any():
+            rows = np.argsort(~moved, axis=0, kind="stable")[: moved.sum(axis=0).max()]
+            packed = np.take_along_axis(inputs, rows[:, None], axis=0)
+            total, gradient = self._likelihood.with_gradient(packed)
+            np.put_along_axis(self._total, rows, total, axis=0)
+            np.put_along_axis(self._gradient, rows[:, None], gradient, axis=0)
 
 
 def _optimise_group(
@@ -106,7 +126,7 @@ def _optimise_group(
     box = Box(problem.design.coefficients)
     n_starts, dimensions, _ = starts.shape
     likelihood = Likelihood(problem, subjects, n_starts if engine == "cmdstan" else 2, engine)
-    objective = partial(log_target, likelihood, box, with_prior)
+    objective = Target(likelihood, box, with_prior)
     climb = Climb(objective, np.repeat(starts, len(subjects), axis=2), longest_step=0.3)
     heartbeat = partial(workers.advance, 0)
     # Every start gets a short climb, and only the promising ones a long one.

@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from qqw_bayes.inference.bfgs import Climb
 from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.optimise import Box, Optima, log_target
+from qqw_bayes.inference.optimise import Box, Optima, Target
 from qqw_bayes.inference.summaries import INTERVAL
 from qqw_bayes.models.problem import Problem
 
 DROP = NormalDist().inv_cdf(INTERVAL[1]) ** 2 / 2
 _STIFFNESS = 2.0
 _ROUNDS = 4
-# Beyond this distance from the optimum, a lane gains with the logarithm of how far it gets. That
-# makes the search the same for narrow and wide intervals.
-_NEAR = 1e-3
+# Beyond this share of the range, a lane gains with the logarithm of how far it gets. That makes
+# the search the same for narrow and wide intervals.
+_NEAR = 1e-4
 
 
 def profile_intervals(
@@ -36,8 +36,8 @@ def profile_intervals(
     links = problem.design.coefficients
     box, count = Box(links), len(links.names)
     push = np.concatenate([-np.eye(count), np.eye(count)])[:, :, None]
-    target = partial(log_target, Likelihood(problem, None, 2 * count, engine), box, with_prior)
-    centre = box.warp(optima.values)[0]
+    target = Target(Likelihood(problem, None, 2 * count, engine), box, with_prior)
+    centre = box.across(optima.values)[0]
     angle = box.angles(links.add_floors(optima.values, -1))
     top = optima.log_lik
     if with_prior:
@@ -50,9 +50,9 @@ def profile_intervals(
     def reach(multiplier: NDArray, angle: NDArray) -> tuple[NDArray, NDArray]:
         height, uphill = target(angle)
         excesses, slope = box.values(angle)
-        warped, warp_slope = box.warp(links.add_floors(excesses))
-        distance = (push * (warped - centre)).sum(axis=1)
-        outwards = push * warp_slope / np.hypot(distance, _NEAR)[:, None]
+        share, share_slope = box.across(links.add_floors(excesses))
+        distance = (push * (share - centre)).sum(axis=1)
+        outwards = push * share_slope / np.hypot(distance, _NEAR)[:, None]
         force = pull(multiplier, height)
         return (
             np.arcsinh(distance / _NEAR) - force**2 / (2 * _STIFFNESS),
@@ -72,5 +72,5 @@ def profile_intervals(
     low, high = np.array([p.search_range for p in links.parameters]).T[:, :, None]
     ends = np.array([np.minimum(lower, optima.values), np.maximum(upper, optima.values)])
     for bound in (low, high):
-        ends = np.where(np.abs(box.warp(ends)[0] - box.warp(bound)[0]) < _NEAR, bound, ends)
+        ends = np.where(np.abs(box.across(ends)[0] - box.across(bound)[0]) < _NEAR, bound, ends)
     return ends
