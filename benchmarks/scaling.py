@@ -13,7 +13,7 @@ from conventional import stopwatch
 
 import qqw_bayes as qb
 from qqw_bayes.inference.mcmc.draws import Sampling
-from qqw_bayes.inference.mcmc.hierarchical import Sampler
+from qqw_bayes.inference.mcmc.sampler import Sampler
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 

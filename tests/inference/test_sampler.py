@@ -11,8 +11,8 @@ from scipy.special import expit
 import qqw_bayes as qb
 from qqw_bayes.inference.mcmc import hierarchical
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling
-from qqw_bayes.inference.mcmc.hierarchical import Sampler
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
+from qqw_bayes.inference.mcmc.sampler import Sampler
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 

@@ -1,218 +1,19 @@
-"""Sample a hierarchical model in rounds, until the diagnostics pass or the budget is spent.
+"""Sample a hierarchical model in rounds, until the diagnostics pass or the budget is spent."""
 
-Between rounds the proposals are fitted to the draws so far. Within a round nothing adapts but,
-during warm-up, the stride of the carrying moves, so each round is an ordinary Markov chain.
-"""
-
-import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qqw_bayes.inference.convergence import MIN_ESS, Mixing, mixing, rough_ess
-from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.mcmc.chains import Chains, Moves, warmup_rounds
-from qqw_bayes.inference.mcmc.draws import Draws, Sampling, evenly
-from qqw_bayes.inference.mcmc.group import Group, GroupState, log_group_density
-from qqw_bayes.inference.mcmc.hints import estimate_hints
-from qqw_bayes.inference.mcmc.joint_carry import joint_carries
-from qqw_bayes.inference.mcmc.pilot import find_modes
-from qqw_bayes.inference.mcmc.proposal import Mixtures, Proposal, training_points
-from qqw_bayes.inference.mcmc.refinement import refine
-from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
-from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Carry, Frame, Plan, Slide, Team
+from qqw_bayes.inference.convergence import mixing, rough_ess
+from qqw_bayes.inference.mcmc.draws import Draws, Sampling
+from qqw_bayes.inference.mcmc.sampler import ESS_AIM, Sampler
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
-_CELLS_PER_TEAM = 30_000
-# In a small study a sweep's cost is mostly Python's, and a few more jumps add little to it.
-_CELLS_PER_SWEEP = 10_000
-_SUBJECTS_PER_REFIT = 64
-_GRADIENTS_FOR_HINTS = 48
-# Carry a coefficient when the group supplies more than this share of a typical subject's precision.
-_WEAKLY_IDENTIFIED = 0.25
-_RIDGE_CORRELATION = 0.55
-# Aim well above the limit, since R-hat is noisy there and a further round costs more.
-_ESS_AIM = 2 * MIN_ESS
-# At most this share of subjects joins, in any one round, those that get further moves.
-_SLOW_SHARE = 0.1
 # Draws with a larger R-hat than this are treated as warm-up, and not built on.
 _WORTH_KEEPING = 1.05
-_REPAIRS = 3
-
-
-def _log_prior(centre: NDArray, state: GroupState, z: NDArray) -> NDArray:
-    return log_group_density(z - centre, state)
-
-
-class Sampler:
-    """All chains of a hierarchical model, with the proposals that have been fitted to them."""
-
-    def __init__(self, problem: Problem, sampling: Sampling, workers: Workers) -> None:
-        self._problem, self._workers = problem, workers
-        self._rng = np.random.default_rng(sampling.seed)
-        self.group = Group(problem.design, problem.model.correlated)
-        chains = sampling.chains
-        most = chains * problem.n_rows.sum() / _CELLS_PER_TEAM
-        teams = max(n for n in range(1, chains + 1) if chains % n == 0 and (n <= most or n == 1))
-        self._team_size = chains // teams
-        jumps = int(np.clip(_CELLS_PER_SWEEP // problem.n_rows.sum(), 1, 4))
-        self._likelihood = Likelihood(problem, replicates=self._team_size)
-        self._mixtures, modes = find_modes(self._likelihood, self._rng, workers, effort=0.5)
-        z = modes[np.arange(chains) % len(modes)]
-        self._teams = [
-            Team(Chains(self._likelihood, own, True, rng), self.group)
-            for own, rng in zip(np.split(z, teams), self._rng.spawn(teams), strict=True)
-        ]
-        self.plan = Plan(Moves(slice(None), self._likelihood, Proposal(self._mixtures)), jumps)
-        self._rich: dict[int, Mixtures] = {}
-
-    def run(self, count: int, thin: int = 1, tuning: bool = False) -> Draws:
-        run_team = partial(Team.run, plan=self.plan, count=count, thin=thin, tuning=tuning)
-        parts = self._workers.map(partial(run_team, workers=self._workers), self._teams)
-        return Draws.joined(parts, 0)
-
-    def warm_up(self, sweeps: int) -> Draws:
-        """Tune in rounds of growing length, and return the last round's draws."""
-        rounds = warmup_rounds(sweeps)
-        self._workers.stage("warming up", sum(rounds) * self._team_size * len(self._teams))
-        for k, length in enumerate(rounds):
-            both = self.run(length, tuning=True)
-            scouting = np.arange(len(both.z)) // self._team_size % 2 == 1
-            draws = both[~scouting]
-            self.adapt(draws, both[scouting], search=k == 1)
-        for team in self._teams:
-            team.dismiss_scouts()
-        return draws
-
-    def adapt(self, draws: Draws, scouts: Draws | None = None, search: bool = False) -> None:
-        """Fit the hints, the carrying moves and the mixtures to a round's draws.
-
-        With `search`, start the mixtures afresh from the modes under the group as it now seems,
-        which may differ much from those under the prior.
-        """
-        if search:
-            typical = self._typical(draws)
-            group = self.group.location(typical)[0], typical.spread.T
-            self._mixtures, _ = find_modes(self._likelihood, self._rng, self._workers, group)
-        self.plan = self._plan_for_group(draws)
-        points = training_points(self._in_frame(draws), self._in_frame(scouts) if scouts else None)
-        count = points.shape[2]
-        parts = self._workers.map(
-            lambda own: self._mixtures.of(own).refit(points[..., own], 3),
-            np.array_split(np.arange(count), math.ceil(count / _SUBJECTS_PER_REFIT)),
-        )
-        self._mixtures = Mixtures.joined(parts)
-        self.plan = replace(
-            self.plan, everyone=replace(self.plan.everyone, proposal=Proposal(self._mixtures))
-        )
-
-    def help_slow_subjects(self, draws: Draws, ess: NDArray) -> None:
-        """From now on, give richer mixtures and further moves to those with too low an ESS."""
-        ess = np.nan_to_num(ess)
-        slowest = np.argsort(ess)[: max(int(_SLOW_SHARE * len(ess)), 6)]
-        slowest = slowest[ess[slowest] < _ESS_AIM]
-        typical, points = self._typical(draws), evenly(self._in_frame(draws), 800)
-        known = np.isin(slowest, list(self._rich))
-        for some in (slowest[known], slowest[~known]):
-            if len(some):
-                start = [
-                    self._rich.get(subject) or self._mixtures.of([subject]) for subject in some
-                ]
-                centre = self.group.location(typical)[..., some]
-                mixtures = refine(
-                    Mixtures.joined(start),
-                    points[..., some],
-                    Likelihood(self._problem, some, 8),
-                    partial(_log_prior, centre, typical),
-                    self._rng,
-                )
-                self._rich |= {subject: mixtures.of([k]) for k, subject in enumerate(some)}
-        if self._rich:
-            slow = np.array(list(self._rich))
-            likelihood = Likelihood(self._problem, slow, JUMPS_WHEN_SLOW * self._team_size)
-            proposal = Proposal(Mixtures.joined(list(self._rich.values())))
-            self.plan = replace(self.plan, slow=Moves(slow, likelihood, proposal))
-
-    def repaired(self, draws: Draws, mixed: Mixing) -> Draws | None:
-        """The draws with the failing subjects drawn again, if then all pass and the group holds."""
-        failing = np.flatnonzero(~mixed.ok.all(axis=0))
-        if not set(failing) <= set(self._rich):
-            return None
-        assert self.plan.frame
-        mended, figures = replace(draws, z=draws.z.copy()), np.array(list(vars(mixed).values()))
-        pending = failing
-        for _ in range(_REPAIRS):
-            proposal = Proposal(
-                Mixtures.joined([self._rich[subject] for subject in pending.tolist()])
-            )
-            moves = Moves(pending, Likelihood(self._problem, pending, 64), proposal)
-            z = redraw(mended, moves, self.group, self.plan.frame, self._rng, self._workers)
-            mended.z[..., pending], figures[..., pending] = z, list(vars(mixing(z)).values())
-            pending = np.flatnonzero(~Mixing(*figures).ok.all(axis=0))
-            if not len(pending):
-                pull = pull_on_group(draws, mended.z[..., failing], failing, self.group)
-                return replace(mended, mixing=Mixing(*figures)) if pull <= LARGEST_PULL else None
-        return None
-
-    @staticmethod
-    def _typical(draws: Draws) -> GroupState:
-        assert draws.group
-        return draws.group.map(lambda array: array.mean(axis=(0, 1))[None])
-
-    def _in_frame(self, draws: Draws) -> NDArray:
-        """Some of the subjects' draws, as they would be in the reference group."""
-        draws = draws[:, :: max(1, draws.z.shape[1] // 250)]
-        assert draws.group and self.plan.frame
-        states = draws.group.map(partial(evenly, count=None))
-        shift, scale = self.plan.frame.shift_and_scale(self.group.location(states), states.spread)
-        return ((draws.evenly(None) - shift) / scale).reshape(draws.z.shape)
-
-    def _plan_for_group(self, draws: Draws) -> Plan:
-        assert draws.group
-        typical, states = self._typical(draws), draws.group.map(partial(evenly, count=None))
-        location, spread = self.group.location(typical), typical.spread
-        z = draws.evenly(max(_GRADIENTS_FOR_HINTS, 4 * spread.size))
-        parts = self._workers.map(
-            self._likelihood.gradient_of_coefficients, np.array_split(z, len(self._teams))
-        )
-        gradient = np.concatenate([part[1] for part in parts])
-        self.hints, conditional = estimate_hints(z, gradient, location[0], spread[0])
-
-        carries = []
-        borrowed = (self.hints.posterior(location, spread)[1] / spread[..., None]) ** 2
-        for d in np.flatnonzero(borrowed.mean(axis=(0, 2)) > _WEAKLY_IDENTIFIED):
-            own = np.column_stack(
-                [states.effect[:, self.group.effect_on == d], states.spread[:, d]]
-            )
-            floor = np.eye(own.shape[1]) * spread[0, d] ** 2 / (4 * z.shape[2])
-            root = np.linalg.cholesky(2.5 * np.cov(own.T) + floor)
-            carries.append(Carry(int(d), self.hints, own.mean(axis=0), root))
-        frame = Frame(conditional, *conditional.posterior(location, spread))
-        slide = self._ridge(draws, states)
-        joint = (
-            joint_carries(self.group, states, typical, self.hints) if self.group.correlated else []
-        )
-        return replace(self.plan, frame=frame, carries=joint or carries, slide=slide)
-
-    def _ridge(self, draws: Draws, states: GroupState) -> Slide | None:
-        """A slide led by the less settled of the two most correlated intercepts, if any are."""
-        intercepts = states.effect[:, : states.spread.shape[1]]
-        centred = intercepts - intercepts.mean(axis=0)
-        sd = centred.std(axis=0) + 1e-300
-        correlation = np.abs(np.triu((centred / sd).T @ (centred / sd), 1)) / len(centred)
-        if correlation.max() < _RIDGE_CORRELATION:
-            return None
-        pair = np.unravel_index(correlation.argmax(), correlation.shape)
-        lead = int(max(pair, key=lambda d: sd[d] / states.spread[:, d].mean()))
-        # Products stay constant along such ridges, so a bounded rate acts through its logarithm.
-        bounded = self._problem.design.coefficients.parameters[lead].link == 3
-        height = (lambda z: -np.logaddexp(0, -z)) if bounded else np.positive
-        level = height(draws.z[:, :, lead]).mean(axis=2).ravel()
-        slopes = centred.T @ level / (len(level) * level.var() + 1e-300)
-        return Slide(lead, 4 * sd[lead], height, slopes)
+# The least and the most by which a round lengthens the run.
+_GROWTH = (1.4, 3)
 
 
 def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
@@ -220,22 +21,23 @@ def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
     sampler = Sampler(problem, sampling, workers)
     draws = sampler.warm_up(sampling.warmup)
     growth = sampling.draws / draws.z.shape[1]
-    thin = int(np.clip(round(_ESS_AIM / growth / rough_ess(draws.group_columns()).min()), 1, 4))
+    thin = float(np.clip(ESS_AIM / growth / rough_ess(draws.group_columns()).min(), 1, 4))
     if sampler.plan.jumps == 1:
         sampler.help_slow_subjects(draws, 1.5 * thin * growth * rough_ess(draws.z).min(axis=0))
 
-    spent, earlier = 0.0, None
-    thin = min(thin, int(sampling.budget))
+    left, earlier = sampling.budget, None
+    thin = min(thin, left)
     while True:
         count = sampling.draws - (earlier.z.shape[1] if earlier else 0)
-        workers.stage("sampling further" if spent else "sampling", count * thin * sampling.chains)
+        stage = "sampling further" if left < sampling.budget else "sampling"
+        workers.stage(stage, count * thin * sampling.chains)
         draws = sampler.run(count, thin)
         draws = Draws.joined([earlier, draws], 1) if earlier else draws
-        spent += count * thin / sampling.draws
+        left -= count * thin / sampling.draws
 
         subjects, group = mixing(draws.z, workers), mixing(draws.group_columns())
-        left = sampling.budget - spent
-        if (group.ok.all() and subjects.ok.all()) or (left < thin and not group.ok.all()):
+        spent = left < (_GROWTH[0] - 1) * thin
+        if (group.ok.all() and subjects.ok.all()) or (spent and not group.ok.all()):
             return replace(draws, mixing=subjects)
         workers.stage("refitting proposals", None)
         sampler.adapt(draws)
@@ -243,10 +45,14 @@ def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
         sampler.help_slow_subjects(draws, np.where(subjects.ok, 1.3 * ess, ess / 16).min(axis=0))
         if group.ok.all() and (mended := sampler.repaired(draws, subjects)):
             return mended
-        if left < thin:
+        if spent:
             return replace(draws, mixing=subjects)
-        if np.max([subjects.r_hat.max(), group.r_hat.max()]) < _WORTH_KEEPING:
-            earlier, thin = draws[:, 1::2], 2 * thin
+
+        shortfall = ESS_AIM / np.nan_to_num(np.minimum(group.ess_bulk, group.ess_tail), nan=1).min()
+        settled = np.max([subjects.r_hat.max(), group.r_hat.max()]) < _WORTH_KEEPING
+        if settled or left < thin:
+            growth = min(np.clip(shortfall, *_GROWTH), 1 + left / thin)
+            kept = np.linspace(0, sampling.draws - 1, round(sampling.draws / growth)).astype(int)
+            earlier, thin = draws[:, kept], growth * thin
         else:
-            shortfall = _ESS_AIM / np.nan_to_num(group.ess_bulk, nan=1).min()
-            earlier, thin = None, min(math.ceil(thin * np.clip(shortfall, 1, 3)), int(left))
+            earlier, thin = None, min(thin * np.clip(shortfall, 1, _GROWTH[1]), left)

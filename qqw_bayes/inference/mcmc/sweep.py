@@ -1,7 +1,9 @@
 """One sweep of a hierarchical model: the subjects, the group given them, and both together."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from qqw_bayes.inference.workers import Workers
 
 _CARRY_ACCEPTANCE = 0.35
 _SWEEPS_PER_WALK = 3
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 JUMPS_WHEN_SLOW = 8
 
 
@@ -62,14 +65,24 @@ class Frame:
 
 @dataclass(frozen=True)
 class Plan:
-    """What a sweep does. Subjects that mix slowly get further moves once for each draw."""
+    """What a sweep does.
+
+    Subjects that mix slowly get further moves once for each draw. The carrying moves take turns,
+    each in proportion to its coefficient's entry in `shares`.
+    """
 
     everyone: Moves
     jumps: int
+    shares: NDArray
     slow: Moves | None = None
     frame: Frame | None = None
     carries: Sequence[Carry | JointCarry] = field(default_factory=list)
     slide: Slide | None = None
+
+    def carry_in(self, sweep: int) -> Carry | JointCarry:
+        """Whose turn it is. Multiples of the golden ratio spread each one's turns evenly."""
+        ends = list(accumulate(self.shares[carry.coefficient] for carry in self.carries))
+        return self.carries[bisect(ends, sweep * _GOLDEN_RATIO % 1 * ends[-1])]
 
 
 class Team:
@@ -91,10 +104,10 @@ class Team:
             self._stride[:count],
         )
 
-    def run(self, plan: Plan, count: int, thin: int, tuning: bool, workers: Workers) -> Draws:
+    def run(self, plan: Plan, count: int, thin: float, tuning: bool, workers: Workers) -> Draws:
         z, states = np.empty((len(self._chains.z), count, *self._chains.z.shape[1:])), []
         for draw in range(count):
-            for sweep in range(thin):
+            for sweep in range(int((draw + 1) * thin) - int(draw * thin)):
                 self._move_subjects(plan, plan.slow if sweep == 0 else None, tuning)
                 self._move_group(plan, tuning)
                 workers.advance(self._chains.count)
@@ -123,10 +136,10 @@ class Team:
 
     def _move_group(self, plan: Plan, tuning: bool) -> None:
         self._state = self._group.update(self._state, self._chains.z, self._chains.rng)
-        # One carrying move in each sweep, in turn: they are of use only once subjects have moved.
+        # One carrying move in each sweep: they are of use only once subjects have moved.
         taken = {}
         if plan.carries:
-            carry = plan.carries[self._sweeps % len(plan.carries)]
+            carry = plan.carry_in(self._sweeps)
             taken[carry.coefficient] = self._carry(carry, plan.everyone)
         if plan.slide:
             taken[-1] = self._slide(plan.slide, plan.everyone)

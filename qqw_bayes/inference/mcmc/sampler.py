@@ -1,0 +1,245 @@
+"""The chains of a hierarchical model, and the tuning of their moves.
+
+Between rounds the proposals are fitted to the draws so far. Within a round nothing adapts but,
+during warm-up, the stride of the carrying moves, so each round is an ordinary Markov chain.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qqw_bayes.inference.convergence import MIN_ESS, Mixing, mixing, rough_ess
+from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.inference.mcmc.chains import Chains, Moves, warmup_rounds
+from qqw_bayes.inference.mcmc.draws import Draws, Sampling, evenly
+from qqw_bayes.inference.mcmc.group import Group, GroupState, log_group_density
+from qqw_bayes.inference.mcmc.hints import estimate_hints
+from qqw_bayes.inference.mcmc.joint_carry import joint_carries
+from qqw_bayes.inference.mcmc.pilot import find_modes
+from qqw_bayes.inference.mcmc.proposal import Mixtures, Proposal, training_points
+from qqw_bayes.inference.mcmc.refinement import refine
+from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
+from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Carry, Frame, Plan, Slide, Team
+from qqw_bayes.inference.workers import Workers
+from qqw_bayes.models.problem import Problem
+
+_CELLS_PER_TEAM = 30_000
+# In a small study a sweep's cost is mostly Python's, and a few more jumps add little to it.
+_CELLS_PER_SWEEP = 10_000
+_SUBJECTS_PER_REFIT = 64
+_GRADIENTS_FOR_HINTS = 48
+# Carry a coefficient when the group supplies more than this share of a typical subject's precision.
+_WEAKLY_IDENTIFIED = 0.25
+_LEAST_CARRY_SHARE = 0.15
+_RIDGE_CORRELATION = 0.55
+# Aim well above the limit, since R-hat is noisy there and a further round costs more.
+ESS_AIM = 2 * MIN_ESS
+# At most this share of subjects joins, in any one round, those that get further moves.
+_SLOW_SHARE = 0.1
+_REPAIRS = 3
+
+
+def _log_prior(centre: NDArray, state: GroupState, z: NDArray) -> NDArray:
+    return log_group_density(z - centre, state)
+
+
+class Sampler:
+    """All chains of a hierarchical model, with the proposals that have been fitted to them."""
+
+    def __init__(self, problem: Problem, sampling: Sampling, workers: Workers) -> None:
+        self._problem, self._workers = problem, workers
+        self._rng = np.random.default_rng(sampling.seed)
+        self.group = Group(problem.design, problem.model.correlated)
+        chains = sampling.chains
+        most = chains * problem.n_rows.sum() / _CELLS_PER_TEAM
+        teams = max(n for n in range(1, chains + 1) if chains % n == 0 and (n <= most or n == 1))
+        self._team_size = chains // teams
+        jumps = int(np.clip(_CELLS_PER_SWEEP // problem.n_rows.sum(), 1, 4))
+        self._likelihood = Likelihood(problem, replicates=self._team_size)
+        self._mixtures, modes = find_modes(self._likelihood, self._rng, workers, effort=0.5)
+        z = modes[np.arange(chains) % len(modes)]
+        self._teams = [
+            Team(Chains(self._likelihood, own, True, rng), self.group)
+            for own, rng in zip(np.split(z, teams), self._rng.spawn(teams), strict=True)
+        ]
+        self.plan = Plan(
+            Moves(slice(None), self._likelihood, Proposal(self._mixtures)),
+            jumps,
+            np.ones(z.shape[1]),
+        )
+        self._rich: dict[int, Mixtures] = {}
+        # Threads that share a loaded program slow each other, so each core has its own.
+        self._likelihoods = [self._likelihood] + [
+            Likelihood(problem, replicates=self._team_size)
+            for _ in range(min(workers.n_cores, teams) - 1)
+        ]
+
+    def run(self, count: int, thin: float = 1, tuning: bool = False) -> Draws:
+        """Keep `count` draws for each chain, `thin` sweeps apart on average."""
+
+        def run_teams(task: tuple[Likelihood, NDArray]) -> list[Draws]:
+            likelihood, teams = task
+            plan = replace(self.plan, everyone=replace(self.plan.everyone, likelihood=likelihood))
+            return [self._teams[k].run(plan, count, thin, tuning, self._workers) for k in teams]
+
+        shares = np.array_split(np.arange(len(self._teams)), len(self._likelihoods))
+        parts = self._workers.map(run_teams, list(zip(self._likelihoods, shares, strict=True)))
+        return Draws.joined([draws for part in parts for draws in part], 0)
+
+    def warm_up(self, sweeps: int) -> Draws:
+        """Tune in rounds of growing length, and return the last round's draws."""
+        rounds = warmup_rounds(sweeps)
+        self._workers.stage("warming up", sum(rounds) * self._team_size * len(self._teams))
+        for k, length in enumerate(rounds):
+            both = self.run(length, tuning=True)
+            scouting = np.arange(len(both.z)) // self._team_size % 2 == 1
+            draws = both[~scouting]
+            self.adapt(draws, both[scouting], search=k == 1)
+        for team in self._teams:
+            team.dismiss_scouts()
+        return draws
+
+    def adapt(self, draws: Draws, scouts: Draws | None = None, search: bool = False) -> None:
+        """Fit the hints, the carrying moves and the mixtures to a round's draws.
+
+        With `search`, start the mixtures afresh from the modes under the group as it now seems,
+        which may differ much from those under the prior.
+        """
+        if search:
+            typical = self._typical(draws)
+            group = self.group.location(typical)[0], typical.spread.T
+            self._mixtures, _ = find_modes(self._likelihood, self._rng, self._workers, group)
+        self.plan = self._plan_for_group(draws)
+        points = training_points(self._in_frame(draws), self._in_frame(scouts) if scouts else None)
+        count = points.shape[2]
+        parts = self._workers.map(
+            lambda own: self._mixtures.of(own).refit(points[..., own], 3),
+            np.array_split(np.arange(count), math.ceil(count / _SUBJECTS_PER_REFIT)),
+        )
+        self._mixtures = Mixtures.joined(parts)
+        self.plan = replace(
+            self.plan, everyone=replace(self.plan.everyone, proposal=Proposal(self._mixtures))
+        )
+
+    def help_slow_subjects(self, draws: Draws, ess: NDArray) -> None:
+        """From now on, give richer mixtures and further moves to those with too low an ESS."""
+        ess = np.nan_to_num(ess)
+        slowest = np.argsort(ess)[: max(int(_SLOW_SHARE * len(ess)), 6)]
+        slowest = slowest[ess[slowest] < ESS_AIM]
+        typical, points = self._typical(draws), evenly(self._in_frame(draws), 800)
+        known = np.isin(slowest, list(self._rich))
+        for some in (slowest[known], slowest[~known]):
+            if len(some):
+                start = [
+                    self._rich.get(subject) or self._mixtures.of([subject]) for subject in some
+                ]
+                centre = self.group.location(typical)[..., some]
+                mixtures = refine(
+                    Mixtures.joined(start),
+                    points[..., some],
+                    Likelihood(self._problem, some, 8),
+                    partial(_log_prior, centre, typical),
+                    self._rng,
+                )
+                self._rich |= {subject: mixtures.of([k]) for k, subject in enumerate(some)}
+        if self._rich:
+            slow = np.array(list(self._rich))
+            likelihood = Likelihood(self._problem, slow, JUMPS_WHEN_SLOW * self._team_size)
+            proposal = Proposal(Mixtures.joined(list(self._rich.values())))
+            self.plan = replace(self.plan, slow=Moves(slow, likelihood, proposal))
+
+    def repaired(self, draws: Draws, mixed: Mixing) -> Draws | None:
+        """The draws with the failing subjects drawn again, if then all pass and the group holds."""
+        failing = np.flatnonzero(~mixed.ok.all(axis=0))
+        if not set(failing) <= set(self._rich):
+            return None
+        assert self.plan.frame
+        mended, figures = replace(draws, z=draws.z.copy()), np.array(list(vars(mixed).values()))
+        pending = failing
+        for _ in range(_REPAIRS):
+            proposal = Proposal(
+                Mixtures.joined([self._rich[subject] for subject in pending.tolist()])
+            )
+            moves = Moves(pending, Likelihood(self._problem, pending, 64), proposal)
+            z = redraw(mended, moves, self.group, self.plan.frame, self._rng, self._workers)
+            mended.z[..., pending], figures[..., pending] = z, list(vars(mixing(z)).values())
+            pending = np.flatnonzero(~Mixing(*figures).ok.all(axis=0))
+            if not len(pending):
+                pull = pull_on_group(draws, mended.z[..., failing], failing, self.group)
+                return replace(mended, mixing=Mixing(*figures)) if pull <= LARGEST_PULL else None
+        return None
+
+    @staticmethod
+    def _typical(draws: Draws) -> GroupState:
+        assert draws.group
+        return draws.group.map(lambda array: array.mean(axis=(0, 1))[None])
+
+    def _in_frame(self, draws: Draws) -> NDArray:
+        """Some of the subjects' draws, as they would be in the reference group."""
+        draws = draws[:, :: max(1, draws.z.shape[1] // 250)]
+        assert draws.group and self.plan.frame
+        states = draws.group.map(partial(evenly, count=None))
+        shift, scale = self.plan.frame.shift_and_scale(self.group.location(states), states.spread)
+        return ((draws.evenly(None) - shift) / scale).reshape(draws.z.shape)
+
+    def _plan_for_group(self, draws: Draws) -> Plan:
+        assert draws.group
+        typical, states = self._typical(draws), draws.group.map(partial(evenly, count=None))
+        location, spread = self.group.location(typical), typical.spread
+        z = draws.evenly(max(_GRADIENTS_FOR_HINTS, 4 * spread.size))
+        parts = self._workers.map(
+            self._likelihood.gradient_of_coefficients, np.array_split(z, len(self._teams))
+        )
+        gradient = np.concatenate([part[1] for part in parts])
+        self.hints, conditional = estimate_hints(z, gradient, location[0], spread[0])
+
+        carries = []
+        borrowed = (self.hints.posterior(location, spread)[1] / spread[..., None]) ** 2
+        for d in np.flatnonzero(borrowed.mean(axis=(0, 2)) > _WEAKLY_IDENTIFIED):
+            own = np.column_stack(
+                [states.effect[:, self.group.effect_on == d], states.spread[:, d]]
+            )
+            floor = np.eye(own.shape[1]) * spread[0, d] ** 2 / (4 * z.shape[2])
+            root = np.linalg.cholesky(2.5 * np.cov(own.T) + floor)
+            carries.append(Carry(int(d), self.hints, own.mean(axis=0), root))
+        frame = Frame(conditional, *conditional.posterior(location, spread))
+        slide = self._ridge(draws, states)
+        joint = (
+            joint_carries(self.group, states, typical, self.hints) if self.group.correlated else []
+        )
+        return replace(
+            self.plan,
+            frame=frame,
+            carries=joint or carries,
+            slide=slide,
+            shares=self._carry_shares(draws),
+        )
+
+    def _carry_shares(self, draws: Draws) -> NDArray:
+        """Shift the carrying moves towards the coefficients whose group terms have mixed worst."""
+        assert draws.group
+        ess = rough_ess(draws.group.spread)
+        np.minimum.at(ess, self.group.effect_on, rough_ess(draws.group.effect))
+        # A short round's ESS is noisy, so go only part of the way.
+        shares = self.plan.shares * ess**-0.7
+        return np.maximum(shares / shares.max(), _LEAST_CARRY_SHARE)
+
+    def _ridge(self, draws: Draws, states: GroupState) -> Slide | None:
+        """A slide led by the less settled of the two most correlated intercepts, if any are."""
+        intercepts = states.effect[:, : states.spread.shape[1]]
+        centred = intercepts - intercepts.mean(axis=0)
+        sd = centred.std(axis=0) + 1e-300
+        correlation = np.abs(np.triu((centred / sd).T @ (centred / sd), 1)) / len(centred)
+        if correlation.max() < _RIDGE_CORRELATION:
+            return None
+        pair = np.unravel_index(correlation.argmax(), correlation.shape)
+        lead = int(max(pair, key=lambda d: sd[d] / states.spread[:, d].mean()))
+        # Products stay constant along such ridges, so a bounded rate acts through its logarithm.
+        bounded = self._problem.design.coefficients.parameters[lead].link == 3
+        height = (lambda z: -np.logaddexp(0, -z)) if bounded else np.positive
+        level = height(draws.z[:, :, lead]).mean(axis=2).ravel()
+        slopes = centred.T @ level / (len(level) * level.var() + 1e-300)
+        return Slide(lead, 4 * sd[lead], height, slopes)
