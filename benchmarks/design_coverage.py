@@ -20,7 +20,7 @@ LOG = RESULTS / "design_coverage.jsonl"
 
 
 def effects(seed):
-    """A bandit played twice by 40 people, half of them patients, at two sites that do not differ."""
+    """A bandit played twice by 40 people, half of them patients, at two like sites."""
     settings = {"formulas": {"beta": "~ group + age + site", "alpha": "~ group * C(block)"}}
     truth = {
         "group effect": ("beta:group=patient", -0.4),

@@ -49,6 +49,8 @@ class Outputs:
         for name in _TABLES:
             table = contrasts if name == "contrasts" else getattr(fit, name)
             if table is not None:
+                # A file is read apart from the warnings that came with it.
+                table = table if "converged" in table else table.assign(converged=fit.converged)
                 write_table(table, self.path(subfolder, f"{name}.csv"), force=self.force)
 
     def finish(self, result: Any) -> None:

@@ -15,6 +15,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference import diagnostics, summaries
 from qqw_bayes.inference.contrasts import Columns, contrast_table, median_table
+from qqw_bayes.inference.design_notes import design_notes
 from qqw_bayes.inference.mcmc.draws import Draws
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.model import Model
@@ -173,7 +174,7 @@ class Fit:
         DataFrame
             One row for each variable of the group or, without a group, each parameter of each
             subject. ``prior`` and ``likelihood`` are the sensitivities of ArviZ's ``psense``.
-            Where ``prior`` reaches 0.05, ``diagnosis`` says whether the data matter too.
+            Where ``prior`` reaches 0.05, ``sensitive_to`` names the prior that matters most.
         """
         from qqw_bayes.inference.sensitivity import sensitivity_table
 
@@ -216,7 +217,8 @@ class Fit:
         """What else a reader of the estimates should know."""
         bounds = diagnostics.bound_notes(self.diagnostics) if self.method != "mcmc" else []
         about_data = diagnostics.data_notes(self.problem)
-        return [*self.trials.notes, *self.problem.notes, *about_data, *bounds]
+        about_design = design_notes(self.problem)
+        return [*self.trials.notes, *self.problem.notes, *about_design, *about_data, *bounds]
 
     @property
     def verdict(self) -> str:

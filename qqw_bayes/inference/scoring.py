@@ -18,7 +18,7 @@ from qqw_bayes.inference.fit import CODINGS
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.models.coding import Coding
 from qqw_bayes.models.design import Codings
-from qqw_bayes.models.model import Model, as_model, owner_of, require_known
+from qqw_bayes.models.model import Model, as_model, owner_of, require_known, storable
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 
@@ -87,6 +87,7 @@ def values_by_subject(problem: Problem, values: Values) -> NDArray:
         # These trials may lack some of the levels for which a fit has values.
         columns = parameter_columns(values, model).items()
         values = {k: v for k, v in columns if k in known or owner_of(k) not in model.by}
+    values = {storable(name): own for name, own in values.items()}
     for name in values:
         require_known("parameter", name, known, f" in {model.name}")
     stack = []

@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
 from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.summaries import group_draws, long_table
+from qqw_bayes.inference.summaries import group_draws
 from qqw_bayes.inference.tree import log_priors
 
 if TYPE_CHECKING:
@@ -25,37 +25,39 @@ def sensitivity_table(fit: "Fit") -> pd.DataFrame:
     likelihood, z = Likelihood(problem, replicates=4), draws.evenly(None)
     parts = np.split(z, np.arange(_DRAWS_AT_ONCE, len(z), _DRAWS_AT_ONCE))
     log_lik = np.concatenate([likelihood.of_coefficients(part) for part in parts])
-    log_lik = log_lik.reshape(*draws.z.shape[:2], -1)
-    log_prior = np.sum(list(log_priors(problem, draws).values()), axis=0)
+    log_lik, priors = log_lik.reshape(*draws.z.shape[:2], -1), log_priors(problem, draws)
 
     if draws.group is not None:
         variables = group_draws(problem, draws)
-        values = np.dstack(list(variables.values()))
-        table = pd.DataFrame({"variable": list(variables)}).assign(
-            prior=_sensitivity(values, log_prior),
-            likelihood=_sensitivity(values, log_lik.sum(axis=2)),
-        )
-    else:
-        # Each subject has a posterior of its own, to which the others' terms would add only noise.
-        values, everyone = problem.design.coefficients.constrain(draws.z), range(z.shape[2])
-        prior, data = (
-            np.column_stack([_sensitivity(values[..., s], terms[..., s]) for s in everyone])
-            for terms in (log_prior, log_lik)
-        )
-        table = long_table(problem, prior=prior, likelihood=data)[problem.uses_coefficient.ravel()]
-    felt, informed = (table[name] >= _THRESHOLD for name in ("prior", "likelihood"))
-    diagnosis = np.select([felt & informed, felt], ["prior and data both", "mostly prior"], "")
-    return table.assign(diagnosis=diagnosis).reset_index(drop=True)
+        table = _judged(np.dstack(list(variables.values())), priors, log_lik.sum(axis=2))
+        table.insert(0, "variable", list(variables))
+        return table
+    # Each subject has a posterior of its own, to which the others' terms would add only noise.
+    links, tables = problem.design.coefficients, []
+    for s, subject in enumerate(problem.subjects):
+        own = {name: terms[..., s] for name, terms in priors.items()}
+        table = _judged(links.constrain(draws.z[..., [s]])[..., 0], own, log_lik[..., s])
+        labels = pd.DataFrame({"subject": subject, "variable": links.names})
+        tables.append(labels.join(table)[problem.uses_coefficient[:, s]])
+    return pd.concat(tables, ignore_index=True)
+
+
+def _judged(values: NDArray, priors: dict[str, NDArray], log_lik: NDArray) -> pd.DataFrame:
+    prior = _sensitivity(values, np.sum(list(priors.values()), axis=0))
+    felt, source = prior >= _THRESHOLD, np.full(len(prior), "", dtype=object)
+    if felt.any():
+        each = [_sensitivity(values[..., felt], terms) for terms in priors.values()]
+        source[felt] = np.array(list(priors))[np.argmax(each, axis=0)]
+    return pd.DataFrame(
+        {"prior": prior, "likelihood": _sensitivity(values, log_lik), "sensitive_to": source}
+    )
 
 
 def _sensitivity(values: NDArray, log_density: NDArray) -> NDArray:
     """Of values shaped (chain, draw, variable), to a power of one factor of the posterior."""
     if np.ptp(log_density) == 0:  # a flat prior, whose weights ArviZ cannot smooth
         return np.zeros(values.shape[2])
-    weights = [np.exp(array_stats.power_scale_lw(log_density, p, axis=(0, 1))) for p in _POWERS]
-    return np.array(
-        [
-            array_stats.power_scale_sense(own, *weights, *_POWERS)
-            for own in np.moveaxis(values, 2, 0)
-        ]
-    )
+    lower, upper = (np.exp(array_stats.power_scale_lw(log_density, p, (0, 1))) for p in _POWERS)
+    each = np.moveaxis(values, 2, 0)
+    powers = {"lower_alpha": _POWERS[0], "upper_alpha": _POWERS[1]}
+    return np.array([array_stats.power_scale_sense(own, lower, upper, **powers) for own in each])

@@ -42,7 +42,7 @@ def summarise_signed(draws: NDArray) -> dict[str, NDArray]:
     return summarise(draws) | {"p_direction": np.maximum(positive, 1 - positive)}
 
 
-def long_table(problem: Problem, **columns: NDArray) -> pd.DataFrame:
+def _long(problem: Problem, **columns: NDArray) -> pd.DataFrame:
     """A row for each coefficient of each subject, from arrays shaped (coefficient, subject)."""
     names, subjects = problem.design.coefficients.names, problem.subjects
     shape = (len(names), len(subjects))
@@ -54,7 +54,7 @@ def long_table(problem: Problem, **columns: NDArray) -> pd.DataFrame:
 
 
 def optima_checks(problem: Problem, optima: Optima) -> pd.DataFrame:
-    return long_table(problem, on_bound=optima.on_bound, ok=optima.settled)
+    return _long(problem, on_bound=optima.on_bound, ok=optima.settled)
 
 
 def bic(problem: Problem, log_lik: NDArray) -> NDArray:
@@ -97,7 +97,7 @@ def _figures(mixed: Mixing) -> dict[str, NDArray]:
 
 
 def sampling_checks(problem: Problem, draws: Draws) -> pd.DataFrame:
-    table = long_table(problem, **_figures(draws.subject_mixing))
+    table = _long(problem, **_figures(draws.subject_mixing))
     if draws.group is None:
         return table
     group = pd.DataFrame(

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known
+from qqw_bayes.models.model import require_known, storable
 
 _MAX_LEVELS = 20
 _NAMED_SUBJECTS = 5
@@ -69,11 +69,6 @@ class Coding:
 
 def level_text(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
-def storable(name: str) -> str:
-    """NetCDF, which stores fits, reserves the slash."""
-    return name.replace("/", "\N{DIVISION SLASH}")
 
 
 def filled_column(table: pd.DataFrame, column: str, parameter: str) -> pd.Series:

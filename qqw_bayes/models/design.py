@@ -107,14 +107,21 @@ class Design:
         self.sloped = [name for name in model.formulas if self.owners.count(name) > 1]
 
         self.weights = np.zeros((len(self.inputs.names), len(self.owners), subject.max() + 1))
-        row = 0
+        # Each input starts from one coefficient, and slopes add to their parameter's own rows.
+        sources: list[int] = []
+        self._slopes: list[tuple[slice, int, NDArray]] = []
         for name, part in self.expansions.items():
-            column = self.owners.index(name)
             n_levels, n_coefficients, _ = part.weights.shape
-            self.weights[row : row + n_levels, column : column + n_coefficients] = part.weights
-            row += n_levels
-        identity = np.eye(len(self.owners))[:, :, None]
-        self._one_to_one = len(self.weights) == len(identity) and (self.weights == identity).all()
+            rows, first = slice(len(sources), len(sources) + n_levels), self.owners.index(name)
+            self.weights[rows, first : first + n_coefficients] = part.weights
+            if name in self.sloped:
+                sources += [first] * n_levels
+                self._slopes += [
+                    (rows, first + j, part.weights[:, j]) for j in range(1, n_coefficients)
+                ]
+            else:
+                sources += range(first, first + n_levels)
+        self._sources = np.array(sources, dtype=int)
 
         by_coefficient = [effects for part in parts for effects in part.effects]
         self.effects = [(d, effects[0]) for d, effects in enumerate(by_coefficient)]
@@ -130,9 +137,12 @@ class Design:
 
     def linked_inputs(self, z: NDArray, subjects: NDArray) -> NDArray:
         """The likelihood's inputs, still on the link scale."""
-        if self._one_to_one:
+        if not self.sloped:
             return z
-        return np.einsum("kds,...ds->...ks", self.weights[:, :, subjects], z)
+        linked = z.take(self._sources, axis=-2)
+        for rows, slope, values in self._slopes:
+            linked[..., rows, :] += values.take(subjects, axis=1) * z[..., slope, None, :]
+        return linked
 
     def inputs_from_values(self, values: NDArray) -> NDArray:
         """The inputs, from coefficients on their natural scales as in ``fit.subjects``."""
@@ -151,7 +161,7 @@ class Design:
         """Carry a gradient for the inputs back to the coefficients."""
         slope = np.exp(self.inputs.each("log_slope", self.linked_inputs(z, subjects)))
         gradient = self.inputs.gradient_for_excesses(gradient) * slope
-        if self._one_to_one:
+        if not self.sloped:
             return gradient
         return np.einsum("kds,...ks->...ds", self.weights[:, :, subjects], gradient)
 

@@ -96,6 +96,7 @@ def expand_formula(
     place = np.arange(len(owner)) - np.searchsorted(owner, owner)
     weights = np.zeros((place.max() + 1, len(slopes), len(first_rows)))
     weights[place, :, owner] = distinct[:, 1:]
+    weights[:, 0] = 1  # also in the places left over by subjects with fewer conditions
     return Expansion(coefficients, weights, place[level], list(effects.values()), codings)
 
 

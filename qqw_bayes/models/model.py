@@ -29,6 +29,11 @@ def require_known(kind: str, name: object, known: Iterable[str], place: str = ""
         )
 
 
+def storable(name: str) -> str:
+    """NetCDF, which stores fits, reserves the slash."""
+    return str(name).replace("/", "\N{DIVISION SLASH}")
+
+
 def owner_of(name: object) -> str:
     """The parameter behind a coefficient or an effect, such as ``w[stake=5]`` or ``w:stake``."""
     return re.split(r"[\[:]", str(name))[0]
@@ -128,7 +133,7 @@ class Model:
         self.transition = transition
         self.burn_in = start.burn_in if burn_in is None else burn_in
         self.effect_priors = {
-            name: effect_prior(name, text)
+            storable(name): effect_prior(name, text)
             for name, text in self.settings["priors"].items()
             if ":" in str(name)
         }
@@ -177,7 +182,7 @@ class Model:
             require_known("parameter", name, declared, f" in {self.name}")
         spreads = [f"{name}_spread" for name in declared]
         for name in priors:
-            if name not in self.effect_priors:
+            if storable(name) not in self.effect_priors:
                 require_known("parameter", name, [*declared, *spreads], f" in {self.name}")
             elif owner_of(name) not in self.formulas:
                 raise QqwError(f"{name} has a prior, but {owner_of(name)} has no formula. Add it.")
@@ -248,7 +253,7 @@ class Model:
         kept["priors"] = {
             name: text
             for name, text in kept["priors"].items()
-            if name not in self.effect_priors or owner_of(name) in formulas
+            if storable(name) not in self.effect_priors or owner_of(name) in formulas
         }
         return Model(learner, self.task, **kept | settings)
 

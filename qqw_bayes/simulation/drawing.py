@@ -16,7 +16,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.scoring import values_by_subject
 from qqw_bayes.inference.summaries import group_draws
-from qqw_bayes.models.model import Model, owner_of, require_known
+from qqw_bayes.models.model import Model, owner_of, require_known, storable
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.problem import Problem
 
@@ -44,6 +44,7 @@ def population_of(
         }
     if not isinstance(population, Mapping):
         raise QqwError(f"population takes a dict or a hierarchical fit, not {population!r}.")
+    population = {storable(name): value for name, value in population.items()}
     for name, value in population.items():
         require_known("figure", name, about, " in this population")
         least = 0 if name.endswith("_spread") else -math.inf
@@ -54,7 +55,7 @@ def population_of(
                 f"{name} describes how to draw a parameter that parameters= gives. Remove it "
                 "there, or give its median in population= instead."
             )
-    return dict(population)
+    return population
 
 
 def _any_given(coefficients: tuple[str, ...], given: dict[str, Any]) -> bool:
@@ -100,6 +101,7 @@ def complete_values(
     """All coefficients, shaped (coefficient, subject). Those drawn keep to `model`'s bounds."""
     design, everyone = problem.design, problem.trials.subjects
     names, drawn, stated = design.coefficients.names, {}, dict(population or {})
+    priors = set(map(storable, model.settings["priors"]))
     # Drawing for every parameter keeps the others the same when one is given.
     noise = rng.standard_normal((len(names), len(everyone)))
     deviations = _correlation_root(problem, stated) @ noise[:, everyone.isin(problem.subjects)]
@@ -118,7 +120,7 @@ def complete_values(
                 design.coefficients.parameters[d],
                 given_spread_prior=model.effect_priors.get(f"{name}_spread"),
             )
-            median = _effect(name, stated, model, own_rng)
+            median: float | None = _effect(name, stated, model, own_rng)
             spread = stated.get(f"{name}_spread")
         else:
             parameter = model.parameters[owner].rescaled(problem.trials.outcome_scale)
@@ -126,7 +128,7 @@ def complete_values(
             spread = stated.get(f"{name}_spread", stated.get(f"{owner}_spread"))
             if median is not None and parameter.above:
                 median -= _median_of_floor(parameter, stated)
-        linked = _draw(parameter, median, spread, model.settings["priors"], deviations[d], own_rng)
+        linked = _draw(parameter, median, spread, priors, deviations[d], own_rng)
         for effect in (effect for on, effect in design.effects[len(names) :] if on == d):
             size = _effect(f"{owner}:{effect.term}", stated, model, own_rng)
             linked = linked + size / effect.per_unit * effect.regressor
@@ -142,7 +144,8 @@ def complete_values(
 def _effect(name: str, stated: dict[str, float], model: Model, rng: np.random.Generator) -> float:
     """As stated, or drawn from a prior that the user gave, or else nothing."""
     if name not in stated and name in model.effect_priors:
-        return rng.normal(*model.effect_priors[name].arguments)
+        mean, sd = model.effect_priors[name].arguments
+        return rng.normal(mean, sd)
     return stated.get(name, 0.0)
 
 
@@ -159,7 +162,7 @@ def _draw(
     parameter: Parameter,
     median: float | None,
     spread: float | None,
-    priors: Mapping[str, str],
+    priors: set[str],
     deviation: NDArray,
     rng: np.random.Generator,
 ) -> NDArray:

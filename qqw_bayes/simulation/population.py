@@ -14,7 +14,7 @@ from qqw_bayes.data.sheet import Column
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.scoring import Values, is_by_position, parameter_columns
-from qqw_bayes.models.model import Model, owner_of
+from qqw_bayes.models.model import Model, owner_of, storable
 from qqw_bayes.simulation.play import require_count
 
 TRUE = "true_"
@@ -32,7 +32,7 @@ def given_values(parameters: Values | None, model: Model) -> dict[str, Any]:
             )
     if not isinstance(parameters, Mapping | None):
         raise QqwError(f"parameters takes a dict or a DataFrame, not {parameters!r}.")
-    return {name: _as_numbers(name, values) for name, values in (parameters or {}).items()}
+    return {storable(k): _as_numbers(k, values) for k, values in (parameters or {}).items()}
 
 
 def _as_numbers(name: str, values: Any) -> NDArray | pd.Series | float:

@@ -46,6 +46,7 @@ def tabulate(problem: Problem, played: dict[str, NDArray], values: NDArray) -> p
         column[problem.rows["row"]] = played[name][:, 0]
     codes, ids = table["subject"].factorize()
     subject = problem.subjects.get_indexer(ids)[codes]
+    values = np.where(problem.uses_coefficient, values, np.nan)
     for name, by_subject in zip(problem.design.coefficients.names, values, strict=True):
         added[TRUE + name] = np.append(by_subject, np.nan)[subject]
 

@@ -53,6 +53,7 @@ class JointCarry:
     root: NDArray
     curvature: NDArray
     shift: NDArray
+    share: float = 1.0
 
     @property
     def coefficient(self) -> int:
