@@ -1,0 +1,116 @@
+"""A study's folder: what it keeps, what it refuses, and what it gives after an interruption."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import qqw_bayes as qb
+from qqw_bayes.cli import main
+from qqw_bayes.recovery import running
+
+STUDY = {"models": ["random", "wsls"], "task": "bandit", "subjects": 6, "trials": 20, "cores": 1}
+
+
+def contents(folder):
+    return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+
+
+@pytest.fixture
+def pieces_run(monkeypatch):
+    numbers, run = [], running.run_piece
+
+    def counting(study, piece):
+        numbers.append(piece.number)
+        return run(study, piece)
+
+    monkeypatch.setattr(running, "run_piece", counting)
+    return numbers
+
+
+def test_a_killed_study_resumes_to_the_same_files(tmp_path, pieces_run):
+    line = "recover --task bandit --model rw --model wsls --subjects 12 --trials 20,30,40,50,60"
+    line += " --seed 1 --out"
+    killed, whole = tmp_path / "killed", tmp_path / "whole"
+    command = [sys.executable, "-m", "qqw_bayes", *line.split(), killed, "--cores", "2"]
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as process:
+        while len(list(killed.glob("pieces/*.json"))) < 3 and process.poll() is None:
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGKILL)
+    kept = len(list(killed.glob("pieces/*.json")))
+    assert 3 <= kept < 10
+
+    for folder in (killed, whole):
+        with pytest.raises(SystemExit, match="0"):
+            main([*line.split(), str(folder), "--cores", "1"])
+    assert len(pieces_run) == 10 - kept + 10
+    assert {"parameters.csv", "confusion.csv", "report.html"} <= set(contents(whole))
+    assert contents(killed) == contents(whole)
+
+
+def test_the_same_call_resumes_without_a_seed_and_redoes_what_is_damaged(tmp_path, pieces_run):
+    first = qb.recover(**STUDY, folder=tmp_path)
+    before, (one, two) = contents(tmp_path), sorted(tmp_path.glob("pieces/*"))
+    assert qb.recover(**STUDY, folder=tmp_path).estimates.equals(first.estimates)
+    assert pieces_run == [1, 2]
+    for damage in (
+        b"",
+        b"[]",
+        b"\x80\x04K\x01.",
+        one.read_bytes(),
+        two.read_bytes().replace(b'"ok"', b'"no"'),
+    ):
+        two.write_bytes(damage)
+        (tmp_path / "confusion.csv").unlink()
+        (tmp_path / ".qqw-draft").mkdir()
+        qb.recover(**STUDY, folder=tmp_path)
+        assert contents(tmp_path) == before
+    assert pieces_run == [1, 2] + [2] * 5
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"seed": 2}, "seed"),
+        ({"trials": 21}, "subjects and trials"),
+        ({"starts": 5}, "fitting"),
+        ({"environment": "fixed"}, "environment"),
+        ({"parameters": {"epsilon": 0.1}}, "true values"),
+        ({"covariates": {"arm": ["a", "b"]}}, "covariates"),
+        (
+            {"models": ["random", qb.Model("wsls", "bandit", bounds={"epsilon": (0, 0.5)})]},
+            "models",
+        ),
+    ],
+)
+def test_another_studys_folder_is_refused_unless_forced(change, named, tmp_path):
+    ours, fresh, study = tmp_path / "ours", tmp_path / "fresh", STUDY | {"seed": 1}
+    qb.recover(**study, folder=ours)
+    before = contents(ours)
+    with pytest.raises(qb.QqwError, match=f"different study: it differs in .*{named}"):
+        qb.recover(**study | change, folder=ours)
+    assert contents(ours) == before
+    qb.recover(**study | change, folder=ours, force=True)
+    qb.recover(**study | change, folder=fresh)
+    assert contents(ours) == contents(fresh)
+
+
+def test_results_are_replaced_only_by_force_which_leaves_none_stale(tmp_path):
+    (tmp_path / "parameters.csv").write_text("mine")
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(qb.QqwError, match="already exists"):
+        qb.recover(**STUDY, folder=tmp_path)
+    result = qb.recover(**STUDY, folder=tmp_path, force=True)
+    with pytest.raises(qb.QqwError, match="already exists"):
+        result.save(tmp_path)
+
+    (tmp_path / "parameters.csv").write_text("edited")
+    qb.recover(**STUDY, folder=tmp_path)
+    assert (tmp_path / "parameters.csv").read_text() == "edited"
+    qb.recover(**STUDY | {"models": "wsls"}, folder=tmp_path, force=True)
+    assert not (tmp_path / "confusion.csv").exists()
+    assert len(list(tmp_path.glob("pieces/*"))) == 1
+    assert (tmp_path / "notes.txt").read_text() == "mine"
