@@ -15,6 +15,7 @@ from qqw_bayes.reproduction.result import Reproduction
 
 # Longer tables are left to the CSV files.
 _MOST_ROWS = 100
+_UNFOLDED = ("figures", "equations", "leads")
 _HOW_TO_READ = (
     "The published method follows the authors' code as closely as this package can. The fair "
     "method gives rival rules equal freedom and one formula, and allows for the error of a "
@@ -65,16 +66,14 @@ def _section(result: Reproduction, name: str) -> list[Block]:
     part, tables = PARTS[name], result.tables[name]
     blocks = [Block("text", part.method)]
     shown = {key: text for key, text in part.captions.items() if 0 < len(tables[key]) <= _MOST_ROWS}
-    opened = next(iter(shown), None)
-    if opened:
-        blocks.append(table(_titled(tables[opened]), shown.pop(opened)))
+    blocks += [table(_titled(tables[key]), shown.pop(key)) for key in _UNFOLDED if key in shown]
     for key, plot in FIGURES.items():
         if plot.part == name:
             blocks.append(figure(partial(reproduced, result, key), plot.caption))
     verdicts = result.verdicts[result.verdicts["part"] == name]
     for claim, rows in verdicts.groupby("claim", sort=False):
         items = [
-            f"{x.dataset}, {TITLES[str(x.method)]}: {x.answer} ({x.evidence})".removeprefix("all, ")
+            f"{x.dataset}, {TITLES[str(x.method)]}: {x.answer}; {x.evidence}.".removeprefix("all, ")
             for x in rows.itertuples()
         ]
         blocks += [Block("heading", f"Claim: {claim}"), Block("list", content=items)]
@@ -84,9 +83,16 @@ def _section(result: Reproduction, name: str) -> list[Block]:
 
 def _titled(frame: pd.DataFrame) -> pd.DataFrame:
     """A table with its methods in words."""
+    for name in frame.columns.intersection(list(TITLES)):
+        frame = frame.assign(**{name: frame[name].map(_in_full)})
     if "method" in frame:
         frame = frame.assign(method=frame["method"].replace(TITLES))
     return frame.rename(columns=lambda name: TITLES.get(name, name.replace("_", " ")))
+
+
+def _in_full(value: float) -> float | str:
+    """Table 1 prints two decimals, and its models can differ by less than one unit."""
+    return f"{value:,.2f}" if abs(value) >= 100 else value
 
 
 def _methods(result: Reproduction) -> list[Block]:

@@ -49,8 +49,8 @@ def _intervals(table: pd.DataFrame, xlabel: str, ax: Any) -> list[Axes]:
         for method, marks in _groups(own, "method"):
             shade, marker = _LOOKS[method]
             height = marks["row"].map(rows.index) + offsets[shown.index(method)]
-            look = {"fmt": marker, "color": colour(shade), "ms": 5, "label": TITLES[method]}
-            panel.errorbar(marks["value"], height, xerr=marks["margin"], **look)
+            look: dict[str, Any] = {"color": colour(shade), "ms": 5, "label": TITLES[method]}
+            panel.errorbar(marks["value"], height, xerr=marks["margin"], fmt=marker, **look)
         panel.set_yticks(range(len(rows)), rows if panel is axes[0] else [])
         panel.set(title=title, xlabel=xlabel, ylim=(len(rows) - 0.5, -0.5))
     return axes

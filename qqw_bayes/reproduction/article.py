@@ -39,7 +39,9 @@ PRINTED = {
 
 def printed_pair(figure: str) -> str:
     """A figure of the two report studies, for a sentence."""
-    return " and ".join(f"{value:g}" for value in _REPORT_FIGURES[figure])
+    pair = _REPORT_FIGURES[figure]
+    decimals = max(len(str(value).partition(".")[2]) for value in pair)
+    return " and ".join(f"{value:.{decimals}f}" for value in pair)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from qqw_bayes.inference.fit import Fit
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import (
     Figures,
@@ -26,6 +25,7 @@ from qqw_bayes.reproduction.methods import (
     PROBABILITY_SCALE,
     PUBLISHED,
     TITLES,
+    report_bic,
     report_fit,
 )
 from qqw_bayes.reproduction.workspace import Tables, Workspace
@@ -43,7 +43,7 @@ def _measure(work: Workspace) -> Tables:
         for method in (PUBLISHED, PROBABILITY_SCALE, *NOISES):
             names = article.FIVE_RULES + (_CONTROLS if method in NOISES else ())
             fits = {name: report_fit(work, study, name, method) for name in names}
-            bic = pd.DataFrame({name: _bic(fit, method) for name, fit in fits.items()})
+            bic = pd.DataFrame({name: report_bic(fit, method) for name, fit in fits.items()})
             log_lik = pd.DataFrame({name: fit.subjects["log_lik"] for name, fit in fits.items()})
             best = bic[list(article.FIVE_RULES)].idxmin(axis=1)
             for name in names:
@@ -65,12 +65,6 @@ def _measure(work: Workspace) -> Tables:
     return {"figures": side_by_side(figures), "models": pd.DataFrame(rows)}
 
 
-def _bic(fit: Fit, method: str) -> pd.Series:
-    if method != PUBLISHED:
-        return fit.subjects["bic"]
-    return len(fit.model.free) * math.log(article.REPORTS_IN_BIC) - 2 * fit.subjects["log_lik"]
-
-
 def _judge(tables: Tables) -> Iterator[Verdict | str]:
     for study, figures in by_dataset(tables["figures"]):
         models = tables["models"].query("dataset == @study and model != 'qqw'")
@@ -78,8 +72,8 @@ def _judge(tables: Tables) -> Iterator[Verdict | str]:
         for method in (PUBLISHED, *NOISES):
             rivals = models[models["method"] == method]
             for claim, names in (
+                ("qqw has the lowest summed BIC of five rules for reports", article.FIVE_RULES),
                 ("qqw has a lower summed BIC than rw", ["rw"]),
-                ("qqw has the lowest summed BIC of the five rules", article.FIVE_RULES),
             ):
                 these = rivals[rivals["model"].isin(names)]
                 answer, evidence = leads_all(these, "BIC", by_sign=method == PUBLISHED)

@@ -113,7 +113,7 @@ def _contest(work: Workspace, study: str, noise: str, found: Regression) -> Cont
 
 def _judge(tables: Tables) -> Iterator[Verdict | str]:
     equations = tables["equations"].set_index(["dataset", "recipe"])
-    quadratic = f"The change in a belief is {QUADRATIC}"
+    quadratic = f"The reports support the rule {QUADRATIC} over linear ones"
     for study, figures in by_dataset(tables["figures"]):
         terms, equation = equations.loc[study, _AS_PUBLISHED]
         yield Verdict(quadratic, study, PUBLISHED, yes_if(terms == QUADRATIC), equation)
@@ -124,7 +124,7 @@ def _judge(tables: Tables) -> Iterator[Verdict | str]:
                 ["z", "critical_z", "rival", "supported_model"]
             ]
             answer = YES if z > critical else NO if z < -critical else UNCLEAR
-            evidence = f"z = {z:.1f} against {rival}; the supported model is {supported}"
+            evidence = f"z = {z:.1f} against {rival}, and the supported model is {supported}"
             yield Verdict(quadratic, study, str(noise), answer, evidence)
         yield from _printed_figures(study, figures)
         terms, equation = equations.loc[study, _AS_DESCRIBED]
@@ -139,8 +139,8 @@ def _judge(tables: Tables) -> Iterator[Verdict | str]:
     for noise, rows in plain.groupby("method", sort=False):
         shares = " and ".join(f"{x.same_equation:.0%} for {x.dataset}" for x in rows.itertuples())
         yield (
-            f"Of studies simulated from fitted rw learners ({TITLES[str(noise)]}), who have no "
-            f"quadratic term, the share that give the same terms as the real data is {shares}."
+            f"Fitted rw learners ({TITLES[str(noise)]}) have no quadratic term. Of studies "
+            f"simulated from them, the share with the real data's terms is {shares}."
         )
 
 
@@ -148,7 +148,7 @@ def _printed_figures(study: str, figures: pd.DataFrame) -> Iterator[Verdict]:
     ours, printed = figures[PUBLISHED], figures[ARTICLE]
     pairs = [article.printed_pair(figure) for figure in _WEIGHTS]
     yield Verdict(
-        f"The weights are {pairs[0]} for r, and {pairs[1]} for Q^2",
+        f"Its weights in the two studies are {pairs[0]} for r, and {pairs[1]} for Q^2",
         study,
         PUBLISHED,
         yes_if(within(ours[_WEIGHTS], printed[_WEIGHTS], 0.01)),
@@ -176,7 +176,7 @@ PART = Part(
     {
         "figures": "The equation's weights and fit. Fair weights are the medians of subjects' a "
         "and -b. Instruments free the regression of report noise, and need no model of it.",
-        "equations": "The regression under four recipes. Mirroring asks about the other outcome, "
+        "equations": "The equation under four recipes. Mirroring asks about the other outcome, "
         "which would change the form of a true quadratic.",
         "refits": "The lead of qqw over each linear rival, in charged log-likelihood",
         "simulated": "How often simulated studies give the real data's terms, and their weight "

@@ -1,6 +1,9 @@
 """The methods that stand side by side, and the fits that each of them makes."""
 
+import math
 from dataclasses import replace
+
+import pandas as pd
 
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import Model
@@ -49,6 +52,13 @@ def report_fit(work: Workspace, study: str, name: str, method: str) -> Fit:
         model = Model(name, preset="published", bounds={"exponent": (0.01, 2)})
         return work.fit(study, model, "map", "exponent up to 2", shortened)
     return work.fit(study, Model(name, preset="published"), "map", trials=shortened)
+
+
+def report_bic(fit: Fit, method: str) -> pd.Series:
+    """Each subject's BIC in a `report_fit`."""
+    if method != PUBLISHED:
+        return fit.subjects["bic"]
+    return len(fit.model.free) * math.log(article.REPORTS_IN_BIC) - 2 * fit.subjects["log_lik"]
 
 
 def choice_fits(work: Workspace, dataset: str, method: str) -> dict[str, Fit]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import Part
-from qqw_bayes.reproduction.methods import NOISES, PUBLISHED, TITLES, report_fit
+from qqw_bayes.reproduction.methods import NOISES, PUBLISHED, TITLES, report_bic, report_fit
 from qqw_bayes.reproduction.workspace import Tables, Workspace
 from qqw_bayes.simulation.regressors import replayed
 
@@ -19,12 +19,14 @@ def _measure(work: Workspace) -> Tables:
         for method in (PUBLISHED, *NOISES)
         for rule in article.FIVE_RULES
     }
-    lead = fits[PUBLISHED, "rw"].subjects["bic"] - fits[PUBLISHED, "qqw"].subjects["bic"]
+    bic = {(method, rule): report_bic(fit, method) for (method, rule), fit in fits.items()}
+    spread = work.trials(_STUDY).table.groupby("subject")["report"].std()
+    lead = (bic[PUBLISHED, "rw"] - bic[PUBLISHED, "qqw"])[spread >= spread.median()]
     subject = lead.sort_values().index[len(lead) // 2]
     scores, curves = [], []
     for (method, rule), fit in fits.items():
         who = {"dataset": _STUDY, "subject": subject, "method": method, "model": rule}
-        scores.append(who | fit.subjects.loc[subject, ["log_lik", "bic"]].to_dict())
+        scores.append(who | {"bic": bic[method, rule][subject]})
         seen = fit.trials.select(subject).table[["trial", "outcome", "report"]]
         curves.append(seen.assign(expected=replayed(fit, subject)["expected_report"], **who))
     table = pd.concat(curves, ignore_index=True)
@@ -43,11 +45,11 @@ def _judge(tables: Tables) -> Iterator[str]:
 
 PART = Part(
     "One subject under five rules",
-    "We do not know which subject the article shows. This one has the median lead of qqw over rw "
-    "by the published method, so that it flatters neither.",
+    "We do not know which subject the article shows. Among the half whose reports vary most, this "
+    "one has the median lead of qqw over rw by the published method.",
     [_STUDY],
     {
-        "scores": "This subject's fit under each rule",
+        "scores": "This subject's BIC under each rule",
         "trials": "This subject's trials, and each rule's noise-free report",
     },
     _measure,

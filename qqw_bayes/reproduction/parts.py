@@ -24,6 +24,8 @@ PARTS = {
     "loo_reports": hierarchical.REPORTS,
     "loo_bandits": hierarchical.CHOICES,
 }
+# The first claim of each of these is a main one of the article.
+HEADLINES = ("equations", "bic", "table1")
 
 NOT_REBUILT = (
     "In the four bandit rows of Table 1, the article's quadratic model has six parameters: the "

@@ -10,7 +10,7 @@ import pandas as pd
 from qqw_bayes.data.write import expand_home, write_table
 from qqw_bayes.reproduction.findings import NO, YES, Verdict
 from qqw_bayes.reproduction.methods import PUBLISHED, TITLES
-from qqw_bayes.reproduction.parts import PARTS
+from qqw_bayes.reproduction.parts import HEADLINES, PARTS
 from qqw_bayes.reproduction.workspace import FITS, Tables
 
 # Every file that `to_csv` can write.
@@ -69,15 +69,22 @@ class Reproduction:
             fair = own[~published].groupby("method", sort=False)
             answers = {TITLES[str(k)].removeprefix("fair, "): _merged(x) for k, x in fair}
             if len(set(answers.values())) > 1:
-                answers = {k: f"{k.capitalize()}: {x}." for k, x in answers.items()}
-            rows[claim] = (_merged(own[published]), " ".join(dict.fromkeys(answers.values())))
+                answers = {variant: f"{x} ({variant})" for variant, x in answers.items()}
+            rows[claim] = (_merged(own[published]), "; ".join(dict.fromkeys(answers.values())))
         columns = ["by the published method", "by the fair method"]
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("claim")
 
     @property
     def conclusion(self) -> str:
-        """How many claims each method bears out."""
-        published, sentences = self.verdicts["method"] == PUBLISHED, []
+        """The answers to the article's main claims, and how many claims each method bears out."""
+        published, answered = self.verdicts["method"] == PUBLISHED, self.overview()
+        main = self.verdicts[self.verdicts["part"].isin(HEADLINES)].drop_duplicates("part")
+        sentences = [
+            "That {}: {} by the published method, and {} by the fair method.".format(
+                claim[0].lower() + claim[1:], *answered.loc[claim]
+            )
+            for claim in main["claim"]
+        ]
         for rows, opening, scope in (
             (self.verdicts[published], "Of {} claims checked by the published method", ""),
             (self.verdicts[~published], "Of {} put to the fair method", " and by every variant"),

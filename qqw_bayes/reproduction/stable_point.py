@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from qqw_bayes.data.read import read_trials
 from qqw_bayes.discovery.stable_point import stable_point_test
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import (
@@ -32,11 +33,10 @@ def _measure(work: Workspace) -> Tables:
         point, reports = math.sqrt(-a / minus_b), {PUBLISHED: trials}
         for noise in NOISES:
             fit = report_fit(work, study, "rw", noise)
-            reports[noise] = simulate(
-                fit.model, environment=trials, parameters=fit.subjects, seed=work.seed
-            )
-        for method, table in reports.items():
-            tests[study, method] = stable_point_test(table, point).assign(stable_point=point)
+            table = simulate(fit.model, environment=trials, parameters=fit.subjects, seed=work.seed)
+            reports[noise] = read_trials(table, quiet=True)
+        for method, these in reports.items():
+            tests[study, method] = stable_point_test(these, point).assign(stable_point=point)
     figures: Figures = {
         key: {f"{_EFFECTS[effect]}, outcome {r}": x for (r, effect), x in test["estimate"].items()}
         for key, test in tests.items()
@@ -57,7 +57,7 @@ def _judge(tables: Tables) -> Iterator[Verdict]:
             yes_if(within(ours, printed, 0.001)),
             f"the largest of four differences is {(ours - printed).abs().max():.4f}",
         )
-    claim = "Above the stable point reports fall even after a reward, which rw would not give"
+    claim = "Above the stable point, reports fall after a reward, unlike those of rw learners"
     for study, rows in (
         tables["tests"].query("outcome == 1 and effect == 'above'").groupby("dataset")
     ):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 from scipy import stats
 
-from qqw_bayes.reproduction.article import PRINTED, STAKES_STUDY
-from qqw_bayes.reproduction.findings import Figures, Part, Verdict, side_by_side, yes_if
+from qqw_bayes.reproduction.article import STAKES_STUDY
+from qqw_bayes.reproduction.findings import UNCLEAR, Figures, Part, Verdict, side_by_side, yes_if
 from qqw_bayes.reproduction.methods import CHOICE_METHODS, choice_fits
 from qqw_bayes.reproduction.workspace import Tables, Workspace
 
@@ -37,18 +37,15 @@ def _measure(work: Workspace) -> Tables:
 def _judge(tables: Tables) -> Iterator[Verdict | str]:
     tests = tables["tests"]
     for _, test in tests.iterrows():
-        printed, differs = PRINTED[STAKES_STUDY, f"t, {test['model']}"], test["p"] < _LEVEL
+        differs = test["p"] < _LEVEL
         if test["model"] == "qqw":
-            claim, holds = "Under qqw, w is higher at low stakes", differs and test["t"] > 0
+            claim = "Under qqw, the model-based weight w is higher at low stakes"
+            answer = yes_if(test["t"] > 0) if differs else UNCLEAR
         else:
-            claim, holds = "Under the original model, w shows no effect of stakes", not differs
-        yield Verdict(
-            f"{claim} (t = {printed:.2f})",
-            STAKES_STUDY,
-            test["method"],
-            yes_if(holds),
-            f"t({test['df']}) = {test['t']:.2f}, p = {test['p']:.2g}",
-        )
+            claim = "Under the original model, w shows no effect of stakes"
+            answer = yes_if(not differs)
+        evidence = f"t({test['df']}) = {test['t']:.2f}, p = {test['p']:.2g}"
+        yield Verdict(claim, STAKES_STUDY, test["method"], answer, evidence)
     least, most = tests["share_on_bound"].agg(["min", "max"])
     yield f"In these fits, {least:.0%} to {most:.0%} of the estimates of w lie on a bound."
 
@@ -56,7 +53,9 @@ def _judge(tables: Tables) -> Iterator[Verdict | str]:
 PART = Part(
     "The stakes test",
     "In Kool's second experiment, each subject has a weight w of model-based values at low and at "
-    "high stakes. A paired, two-sided t-test at 5% compares them, in the fits of Table 1.",
+    "high stakes. A paired, two-sided t-test at 5% compares them, in the fits of Table 1. Where "
+    "a subject's choices say little about w, its estimate is at the mercy of the optimiser, and t "
+    "with it.",
     [STAKES_STUDY],
     {"figures": "The t of low less high stakes", "tests": "Each test in full"},
     _measure,

@@ -30,7 +30,8 @@ _ROLES = ["original", "qqw"]
 
 def _measure(work: Workspace) -> Tables:
     figures: Figures = {}
-    printed, leads, guessing = {}, [], []
+    printed: dict[tuple[str, str], float] = {}
+    leads, guessing = [], []
     for dataset, (family, *values) in article.TABLE_1.items():
         printed |= {(dataset, role): x for role, x in zip(_ROLES, values, strict=True)}
         for method in CHOICE_METHODS:
