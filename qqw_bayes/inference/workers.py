@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from importlib.util import find_spec
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")

@@ -9,7 +9,6 @@ from scipy import stats
 from scipy.special import expit
 
 import qqw_bayes as qb
-from qqw_bayes.inference.mcmc import hierarchical
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
 from qqw_bayes.inference.mcmc.sampler import Sampler
@@ -40,7 +39,7 @@ def moments(fit):
 )
 def test_means_and_sds_agree_with_a_long_nuts_run(task, model, settings, monkeypatch):
     # Make every kind of move, whether or not this posterior calls for it.
-    monkeypatch.setattr(hierarchical, "_RIDGE_CORRELATION", 0)
+    monkeypatch.setattr("qqw_bayes.inference.mcmc.sampler._RIDGE_CORRELATION", 0)
     table = qb.simulate(model, task, subjects=6, trials=50, seed=4)
     table = table.assign(age=table["subject"].astype(int) ** 2, block=1 + (table["trial"] > 25))
     ours, our_errors = moments(qb.fit(table, model, seed=1, draws=2000, budget=2, **settings))

@@ -14,16 +14,31 @@ from qqw_bayes.models.problem import Problem
 _WORTH_KEEPING = 1.05
 # The least and the most by which a round lengthens the run.
 _GROWTH = (1.4, 3)
+# A run that must be thinned by more than this repays a further round of tuning.
+_WORTH_TUNING = 1.5
+
+
+def _first_thinning(draws: Draws, sampling: Sampling) -> float:
+    """How many times further apart than these the kept draws should be."""
+    expected = rough_ess(draws.group_columns()).min() * sampling.draws / draws.z.shape[1]
+    return float(np.clip(ESS_AIM / expected, 1, 4))
 
 
 def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
     workers.stage("finding modes", None)
     sampler = Sampler(problem, sampling, workers)
     draws = sampler.warm_up(sampling.warmup)
-    growth = sampling.draws / draws.z.shape[1]
-    thin = float(np.clip(ESS_AIM / growth / rough_ess(draws.group_columns()).min(), 1, 4))
+    thin = _first_thinning(draws, sampling)
+    if _WORTH_TUNING < thin < sampling.budget / 2:
+        workers.stage("tuning", sampling.warmup / 3 * thin * sampling.chains)
+        draws = sampler.run(sampling.warmup // 3, thin, tuning=True)
+        sampler.adapt(draws)
+        growth = sampling.draws / draws.z.shape[1]
+        thin = min(thin * _first_thinning(draws, sampling), 4)
+    else:
+        growth = thin * sampling.draws / draws.z.shape[1]
     if sampler.plan.jumps == 1:
-        sampler.help_slow_subjects(draws, 1.5 * thin * growth * rough_ess(draws.z).min(axis=0))
+        sampler.help_slow_subjects(draws, 1.5 * growth * rough_ess(draws.z).min(axis=0))
 
     left, earlier = sampling.budget, None
     thin = min(thin, left)
@@ -48,7 +63,9 @@ def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
         if spent:
             return replace(draws, mixing=subjects)
 
-        shortfall = ESS_AIM / np.nan_to_num(np.minimum(group.ess_bulk, group.ess_tail), nan=1).min()
+        group_ess = np.nan_to_num(np.minimum(group.ess_bulk, group.ess_tail), nan=1).min()
+        sampler.plan = replace(sampler.plan, slow_hold_group=ess.min() < group_ess)
+        shortfall = ESS_AIM / group_ess
         settled = np.max([subjects.r_hat.max(), group.r_hat.max()]) < _WORTH_KEEPING
         if settled or left < thin:
             growth = min(np.clip(shortfall, *_GROWTH), 1 + left / thin)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.engines import NutsRun, get_engine
-from qqw_bayes.inference.mcmc import hierarchical, independent
+from qqw_bayes.inference.mcmc import independent
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling
 from qqw_bayes.inference.mcmc.group import GroupState, block_diagonal, diagonal_blocks
+from qqw_bayes.inference.mcmc.sampler import Sampler
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
@@ -36,7 +37,7 @@ def _run(pilot: dict[str, NDArray], sampling: Sampling, workers: Workers) -> Nut
 def _pilot_hierarchy(
     problem: Problem, sampling: Sampling, workers: Workers
 ) -> tuple[str, dict[str, Any], NutsRun]:
-    sampler = hierarchical.Sampler(problem, sampling, workers)
+    sampler = Sampler(problem, sampling, workers)
     draws = sampler.warm_up(_PILOT_SWEEPS)
     hints, group = sampler.hints, draws.group
     assert group

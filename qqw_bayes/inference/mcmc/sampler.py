@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from qqw_bayes.inference.convergence import MIN_ESS, Mixing, mixing, rough_ess
 from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.inference.mcmc.carry import fit_carries
 from qqw_bayes.inference.mcmc.chains import Chains, Moves, warmup_rounds
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling, evenly
 from qqw_bayes.inference.mcmc.group import Group, GroupState, log_group_density
 from qqw_bayes.inference.mcmc.hints import estimate_hints
-from qqw_bayes.inference.mcmc.joint_carry import joint_carries
 from qqw_bayes.inference.mcmc.pilot import find_modes
 from qqw_bayes.inference.mcmc.proposal import Mixtures, Proposal, training_points
 from qqw_bayes.inference.mcmc.refinement import refine
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
-from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Carry, Frame, Plan, Slide, Team
+from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Frame, Plan, Slide, Team
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
@@ -31,8 +31,6 @@ _CELLS_PER_TEAM = 30_000
 _CELLS_PER_SWEEP = 10_000
 _SUBJECTS_PER_REFIT = 64
 _GRADIENTS_FOR_HINTS = 48
-# Carry a coefficient when the group supplies more than this share of a typical subject's precision.
-_WEAKLY_IDENTIFIED = 0.25
 _LEAST_CARRY_SHARE = 0.15
 _RIDGE_CORRELATION = 0.55
 # Aim well above the limit, since R-hat is noisy there and a further round costs more.
@@ -195,26 +193,11 @@ class Sampler:
         )
         gradient = np.concatenate([part[1] for part in parts])
         self.hints, conditional = estimate_hints(z, gradient, location[0], spread[0])
-
-        carries = []
-        borrowed = (self.hints.posterior(location, spread)[1] / spread[..., None]) ** 2
-        for d in np.flatnonzero(borrowed.mean(axis=(0, 2)) > _WEAKLY_IDENTIFIED):
-            own = np.column_stack(
-                [states.effect[:, self.group.effect_on == d], states.spread[:, d]]
-            )
-            floor = np.eye(own.shape[1]) * spread[0, d] ** 2 / (4 * z.shape[2])
-            root = np.linalg.cholesky(2.5 * np.cov(own.T) + floor)
-            carries.append(Carry(int(d), self.hints, own.mean(axis=0), root))
-        frame = Frame(conditional, *conditional.posterior(location, spread))
-        slide = self._ridge(draws, states)
-        joint = (
-            joint_carries(self.group, states, typical, self.hints) if self.group.correlated else []
-        )
         return replace(
             self.plan,
-            frame=frame,
-            carries=joint or carries,
-            slide=slide,
+            frame=Frame(conditional, *conditional.posterior(location, spread)),
+            carries=fit_carries(self.group, states, typical, self.hints),
+            slide=self._ridge(draws, states),
             shares=self._carry_shares(draws),
         )
 

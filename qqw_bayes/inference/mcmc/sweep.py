@@ -8,31 +8,17 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from qqw_bayes.inference.mcmc.carry import Carry
 from qqw_bayes.inference.mcmc.chains import Chains, Moves, Setting
 from qqw_bayes.inference.mcmc.draws import Draws
 from qqw_bayes.inference.mcmc.group import Group, GroupState, accepts, log_group_density
 from qqw_bayes.inference.mcmc.hints import Hints
-from qqw_bayes.inference.mcmc.joint_carry import JointCarry
 from qqw_bayes.inference.workers import Workers
 
 _CARRY_ACCEPTANCE = 0.35
 _SWEEPS_PER_WALK = 3
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 JUMPS_WHEN_SLOW = 8
-
-
-@dataclass(frozen=True)
-class Carry:
-    """A move of one coefficient's effects and SD that carries the subjects along.
-
-    When the data say little about a coefficient, the group given the subjects can hardly move, nor
-    the subjects given the group. Proposals step within a normal with this mean and Cholesky root.
-    """
-
-    coefficient: int
-    hints: Hints
-    mean: NDArray
-    root: NDArray
 
 
 @dataclass(frozen=True)
@@ -67,19 +53,21 @@ class Frame:
 class Plan:
     """What a sweep does.
 
-    Subjects that mix slowly get further moves once for each draw. The carrying moves take turns,
-    each in proportion to its coefficient's entry in `shares`.
+    Subjects that mix slowly get further moves once for each draw or, if they hold the group back,
+    in every second sweep. The carrying moves take turns, each in proportion to its coefficient's
+    entry in `shares`.
     """
 
     everyone: Moves
     jumps: int
     shares: NDArray
     slow: Moves | None = None
+    slow_hold_group: bool = False
     frame: Frame | None = None
-    carries: Sequence[Carry | JointCarry] = field(default_factory=list)
+    carries: Sequence[Carry] = field(default_factory=list)
     slide: Slide | None = None
 
-    def carry_in(self, sweep: int) -> Carry | JointCarry:
+    def carry_in(self, sweep: int) -> Carry:
         """Whose turn it is. Multiples of the golden ratio spread each one's turns evenly."""
         ends = list(accumulate(self.shares[carry.coefficient] for carry in self.carries))
         return self.carries[bisect(ends, sweep * _GOLDEN_RATIO % 1 * ends[-1])]
@@ -91,9 +79,8 @@ class Team:
     def __init__(self, chains: Chains, group: Group) -> None:
         self._chains, self._group = chains, group
         self._state = group.start(chains.z)
-        self._stride = np.full(
-            (len(chains.z), chains.z.shape[1] + 1), 0.5
-        )  # the last is the slide's
+        # One for each coefficient's carrying move, and a last for the slide.
+        self._stride = np.full((len(chains.z), chains.z.shape[1] + 1), 0.5)
         self._sweeps = 0
 
     def dismiss_scouts(self) -> None:
@@ -108,7 +95,8 @@ class Team:
         z, states = np.empty((len(self._chains.z), count, *self._chains.z.shape[1:])), []
         for draw in range(count):
             for sweep in range(int((draw + 1) * thin) - int(draw * thin)):
-                self._move_subjects(plan, plan.slow if sweep == 0 else None, tuning)
+                helping = sweep % 2 == 0 if plan.slow_hold_group else sweep == 0
+                self._move_subjects(plan, plan.slow if helping else None, tuning)
                 self._move_group(plan, tuning)
                 workers.advance(self._chains.count)
             z[:, draw] = self._chains.z
@@ -135,12 +123,15 @@ class Team:
                 self._chains.walk(moves, own)
 
     def _move_group(self, plan: Plan, tuning: bool) -> None:
-        self._state = self._group.update(self._state, self._chains.z, self._chains.rng)
+        chains = self._chains
+        self._state = self._group.update(self._state, chains.z, chains.rng)
         # One carrying move in each sweep: they are of use only once subjects have moved.
         taken = {}
         if plan.carries:
             carry = plan.carry_in(self._sweeps)
-            taken[carry.coefficient] = self._carry(carry, plan.everyone)
+            stride = self._stride[:, carry.coefficient, None]
+            offer = carry.propose(self._group, self._state, chains.z, stride, chains.rng)
+            taken[carry.coefficient] = self._settle(*offer, plan.everyone)
         if plan.slide:
             taken[-1] = self._slide(plan.slide, plan.everyone)
         for k, accepted in taken.items() if tuning else ():
@@ -179,36 +170,3 @@ class Team:
         pairs = zip(proposed.arrays, state.arrays, strict=True)
         self._state = GroupState(*(np.where(take, new.T, old.T).T for new, old in pairs))
         return take
-
-    def _carry(self, move: Carry | JointCarry, everyone: Moves) -> NDArray:
-        chains, group, state, d = self._chains, self._group, self._state, move.coefficient
-        effects, only = group.effect_on == d, slice(d, d + 1)
-        if isinstance(move, JointCarry):
-            offer = move.propose(group, state, chains.z, self._stride[:, only], chains.rng)
-            return self._settle(*offer, everyone)
-
-        # An autoregressive step, which is reversible with respect to the move's normal.
-        here = np.column_stack([state.effect[:, effects], state.spread[:, d]])
-        old = np.linalg.solve(move.root, (here - move.mean).T).T
-        stride = self._stride[:, only]
-        new = np.sqrt(1 - stride**2) * old + stride * chains.rng.standard_normal(old.shape)
-        there = move.mean + new @ move.root.T
-        effect, spread = state.effect.copy(), state.spread.copy()
-        effect[:, effects], spread[:, d] = there[:, :-1], np.abs(there[:, -1])
-        proposed = replace(state, effect=effect, spread=spread)
-
-        # Each subject keeps its place within the posterior that the hints predict for it.
-        location, new_location = group.location(state), group.location(proposed)
-        mean, sd = move.hints.posterior(location, state.spread, only)
-        new_mean, new_sd = move.hints.posterior(new_location, spread, only)
-        growth, own = new_sd / sd, chains.z[:, only]
-        z = chains.z + move.hints.drag[d] * (new_mean + growth * (own - mean) - own)
-        # The SD enters each subject's normalising constant, and once more because the step is in
-        # the SD while its prior is a density over the logarithm.
-        log_ratio = (
-            np.log(growth[:, 0]).sum(axis=1)
-            - (z.shape[2] + 1) * np.log(spread[:, d] / state.spread[:, d])
-            + group.log_prior_change(state, proposed, d)
-            + 0.5 * (new**2 - old**2).sum(axis=1)
-        )
-        return self._settle(proposed, z, np.where(there[:, -1] > 0, log_ratio, -np.inf), everyone)
