@@ -41,10 +41,10 @@ def test_ranks_are_the_true_values_places_in_the_exact_posterior(monkeypatch):
 
 
 def test_a_hierarchical_fit_is_calibrated_with_one_rank_for_each_study():
-    result = qb.calibrate("wsls", "bandit", subjects=4, trials=15, replications=20, **QUICK)
+    result = qb.calibrate("wsls", "bandit", subjects=4, trials=15, replications=80, **QUICK)
     assert result.passed
     quantities = ["epsilon_median", "epsilon_spread", "epsilon", "log-likelihood"]
-    assert result.table["n"].to_dict() == dict.fromkeys(quantities, 20)
+    assert result.table["n"].to_dict() == dict.fromkeys(quantities, 80)
 
 
 def test_a_wrong_likelihood_fails():
