@@ -16,9 +16,9 @@ from qqw_bayes.inference.mcmc.draws import evenly
 from qqw_bayes.inference.workers import Workers
 
 _MOST_ERROR = 0.25
-_WORTH_REPAIR = 0.1
+_WORTH_REPAIR = 0.04
 # The batches of points that all subjects together keep for repairs.
-_KEPT_BATCHES = 300
+_KEPT_BATCHES = 100
 _SUBJECTS_PER_TASK = 24
 _GROUP_DRAWS = 1000
 _EVIDENCE: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
@@ -85,15 +85,17 @@ def _repaired(
     estimates: list[Estimate], matcher: Matcher, limit: float, workers: Workers
 ) -> list[Estimate]:
     """Try again for the subjects who sway the group most, and keep the sounder estimate."""
-    suspects = [
-        k for k, e in enumerate(estimates) if e.pareto_k > limit or e.outer_error > _WORTH_REPAIR
-    ]
-    suspects.sort(key=lambda k: -_doubt(estimates[k], limit))
+    worst = sorted(range(len(estimates)), key=lambda k: -_doubt(estimates[k], limit))
     # Each repair goes through every subject's points, so a large study can afford only a few.
-    suspects = suspects[: max(3, 2000 // len(estimates))]
+    failed = [k for k in worst if _doubt(estimates[k], limit) > _MOST_ERROR]
+    uneven = [k for k in worst if estimates[k].outer_error > _WORTH_REPAIR]
+    suspects = {*failed[: max(3, 2000 // len(worst))], *uneven[: 200 // len(worst)]}
     workers.stage("leaving out influential subjects", len(suspects))
     repaired = list(estimates)
     for k in suspects:
-        repaired[k] = min(estimates[k], matcher.estimate(k), key=partial(_doubt, limit=limit))
+        matched = matcher.estimate(k)
+        # Uneven weights understate their own error, so the first estimate must be much the better.
+        if _doubt(matched, limit) < max(2 * _doubt(estimates[k], limit), _MOST_ERROR):
+            repaired[k] = matched
         workers.advance()
     return repaired

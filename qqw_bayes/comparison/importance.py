@@ -75,7 +75,7 @@ class _Integral:
         self.likelihood.require_finite(log_ratio.max(axis=0))
         found = [
             self._population.integrate(subject, z[..., k], log_ratio[:, k])
-            for k, subject in enumerate(self.likelihood.subjects)
+            for k, subject in enumerate(self.likelihood.subjects.tolist())
         ]
         return [estimate for estimate, _ in found], np.column_stack([s for _, s in found])
 
@@ -103,9 +103,9 @@ def integrate(
     likelihood = Likelihood(fit.problem, subjects, _LANES)
     if isinstance(fit.result, Optima):
         mixtures = _around_modes(likelihood, fit.result, rng, workers)
-        practice = (1, 1, 2)
+        practice = [1, 1, 2]
     else:
-        mixtures, practice = _around_draws(fit, subjects), ()
+        mixtures, practice = _around_draws(fit, subjects), []
     integral = _Integral(likelihood, population, mixtures, rng, workers)
     for batches in practice:
         z, log_ratio = integral.sample(batches)

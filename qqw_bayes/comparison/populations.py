@@ -119,7 +119,7 @@ class GroupDraws:
         within = (self.state.spread**2).mean(axis=0)
         locations = map(self._location, range(self._regressors.shape[1]))
         moments = [(own.mean(axis=0), np.sqrt(own.var(axis=0) + within)) for own in locations]
-        centre, scale = np.moveaxis(moments, 0, -1)
+        centre, scale = np.moveaxis(np.array(moments), 0, -1)
         return centre, scale
 
     def draw_cover(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:

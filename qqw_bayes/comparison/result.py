@@ -69,7 +69,9 @@ class Comparison(Verdict):
             if name in table:
                 pairs = zip(table[f"{name}_diff"], table[f"{name}_diff_se"], strict=True)
                 columns.append((title, table[name].map("{:,.1f}".format).tolist()))
-                columns.append(("diff (SE)", [_difference(*pair) for pair in pairs]))
+                # Four differences would not fit on a line, and WAIC's all but repeats trial LOO's.
+                if name != "elpd_waic" or self.criterion != "elpd_loo_subject":
+                    columns.append(("diff (SE)", [_difference(*pair) for pair in pairs]))
         columns.insert(
             2, ("best for", table[f"{self.criterion}_n_best"].map("{:,}".format).tolist())
         )

@@ -103,7 +103,8 @@ def _exceedance(counts: NDArray) -> NDArray:
     """A Dirichlet is normalised gamma variables, so integrate over the log of the largest."""
     top = counts.max()
     ends = special.gammaincinv(top, _TAIL), special.gammainccinv(top, _TAIL / len(counts))
-    log_x = np.linspace(*np.log(np.maximum(ends, 1e-300)), 4001)
+    low, high = np.log(np.maximum(ends, 1e-300))
+    log_x = np.linspace(low, high, 4001)
     shape, x = counts[:, None], np.exp(log_x)
     below = np.log(np.maximum(special.gammainc(shape, x), 1e-300))
     log_density = shape * log_x - x - special.gammaln(shape)

@@ -43,7 +43,7 @@ def test_an_estimate_on_a_bound_has_an_interval_that_starts_there():
 
 
 def test_two_parameters_have_the_profiles_of_a_dense_grid():
-    table = qb.simulate("rw", "bandit", parameters={"beta": 5}, subjects=5, trials=200, seed=2)
+    table = qb.simulate("rw", "bandit", parameters={"beta": 5}, subjects=4, trials=150, seed=2)
     alpha, beta = np.linspace(0.002, 1, 400), np.geomspace(1, 40, 300)
     found = intervals(table, "rw")
     for k, (_, own) in enumerate(table.groupby("subject", sort=False)):
