@@ -1,4 +1,5 @@
 import os
+import shlex
 import signal
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,7 +58,7 @@ def qqw(tmp_path, monkeypatch, capsys):
     def run(line, *further):
         capsys.readouterr()
         with pytest.raises(SystemExit) as ended:
-            main([*line.split(), *further])
+            main([*shlex.split(line), *further])
         out, err = capsys.readouterr()
         return SimpleNamespace(code=ended.value.code, out=out, err=err)
 

@@ -14,6 +14,7 @@ from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
+from qqw_bayes.pages.designs import design_sections
 from qqw_bayes.pages.methods import data_sentence, fit_methods
 from qqw_bayes.simulation.predictive import predictive
 
@@ -34,6 +35,7 @@ def fit_page(fit: Fit) -> Page:
             "Conclusion": [alarm] * (not fit.converged) + [Block("lead", _headline(fit))],
             "Diagnostics": _diagnostics(fits),
             "Posteriors" if fit.method == "mcmc" else "Estimates": estimates,
+            **design_sections(fit),
             "Predictive checks": _checks(fits),
             "Methods": fit_methods(fits),
         },

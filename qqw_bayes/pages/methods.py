@@ -143,6 +143,10 @@ def _estimation_sentence(fit: Fit) -> str:
         population = (
             f"subjects' parameters had {shape} normal group distributions on the link scale"
         )
+        if fit.model.correlated:
+            which = "between sessions" if fit.model.retest else "between parameters"
+            shape = f"{fit.problem.design.lkj_shape:g}"
+            population += f", with an LKJ({shape}) prior on the correlations {which}"
     chains, draws = fit.draws.z.shape[:2]
     sampler = "NUTS" if fit.settings["sampler"] == "nuts" else "a subject-blocked MCMC sampler"
     return (

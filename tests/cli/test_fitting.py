@@ -80,13 +80,27 @@ def test_compare_writes_each_fit_and_compares_them_again_when_saved(qqw):
     assert qqw(f"{TWO} --out all", "--model", "a*r - b*Q/2").code == 0
     folders = ("a_r_-_b_Q_2", "random", "rw")
     each = [f"{folder}/{name}" for folder in folders for name in ("fit.nc", "subjects.csv")]
-    assert set(files("all")) == {*each, "comparison.csv"}
+    assert set(files("all")) == {*each, "comparison.csv", "selection.csv", "evidence.csv"}
     table = pd.read_csv("all/comparison.csv", index_col="model")
     assert table.loc["rw", "bic"] == pytest.approx(pd.read_csv("all/rw/subjects.csv")["bic"].sum())
     assert qqw("compare all/rw all/random/fit.nc --out again --no-report").code == 0
     again = pd.read_csv("again/comparison.csv", index_col="model")["bic"]
     assert again.tolist() == pytest.approx(table["bic"][again.index].tolist())
     assert "as they are" in qqw("compare all/rw all/random --fix beta=2").err
+
+
+def test_per_subject_fits_are_also_selected_among_and_hierarchical_ones_are_not(qqw):
+    assert "protected exceedance" in qqw(f"{TWO} --out all").out.replace("\n", " ")
+    expected = qb.select(qb.load("all/rw"), qb.load("all/random"))
+    table = pd.read_csv("all/selection.csv", index_col="model")
+    assert table["frequency"].to_dict() == pytest.approx(expected.table["frequency"].to_dict())
+    written = pd.read_csv("all/evidence.csv").pivot(index="subject", columns="model")
+    assert written["mcse"]["rw"].tolist() == pytest.approx(expected.subjects["mcse"]["rw"].tolist())
+
+    short = "--draws 20 --warmup 50 --budget 1 --seed 1 --no-report --out all --force"
+    ran = qqw(f"compare choices.csv --model rw --model random {short}")
+    assert "subject LOO" in ran.out and not {"selection.csv", "evidence.csv"} & set(files("all"))
+    assert list(pd.read_csv("all/comparison.csv"))[:2] == ["model", "elpd_loo_subject"]
 
 
 def test_a_setting_applies_to_the_models_that_estimate_its_parameter(qqw):

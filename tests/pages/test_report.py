@@ -55,6 +55,18 @@ def test_a_comparison_page_leads_with_its_conclusion_and_its_failures(tmp_path):
     assert page.html.count("<li>") == 4
 
 
+def test_a_page_of_per_subject_fits_gives_the_models_frequencies(tmp_path):
+    trials = simulated("bandit")
+    fits = {
+        MARKUP: qb.fit(trials, "rw", "mle", seed=1),
+        "b": qb.fit(trials, "random", "mle", seed=1),
+    }
+    page = Page(qb.report(qb.compare(fits), tmp_path))
+    assert re.findall("<h2>(.*?)</h2>", page.html)[:2] == ["Conclusion", "Model frequencies"]
+    assert qb.select(fits).conclusion in page.text and "script" not in page.tags
+    assert "NeuroImage, 84" in page.text
+
+
 def test_only_results_are_reported(tmp_path):
     with pytest.raises(qb.QqwError, match="not a str"):
         qb.report("rw", tmp_path / "page.html")

@@ -1,0 +1,62 @@
+"""The sections of a page that answer a study's questions: effects, contrasts and reliability."""
+
+from functools import partial
+
+from qqw_bayes import plots
+from qqw_bayes.inference.fit import Fit
+from qqw_bayes.pages.blocks import Block, figure, table
+
+_DIRECTION = "p_direction (pd) is the posterior probability of the more likely sign."
+
+
+def design_sections(fit: Fit) -> dict[str, list[Block]]:
+    """By title, the sections that this fit has something to put in."""
+    sections, state = {}, "" if fit.converged else "[NOT CONVERGED] "
+    if fit.reliability is not None:
+        caption = (
+            "The correlation between subjects' true values in two sessions, on the link scale, "
+            "with its 90% interval. Estimates from one session are noisier, and correlate less."
+        )
+        sections["Reliability"] = [
+            table(fit.reliability, state + caption),
+            figure(partial(plots.reliability, fit), "Test-retest correlations."),
+        ]
+    if fit.effects is not None:
+        caption = (
+            "Effects on the link scale, per unit of a covariate or against a factor's reference, "
+            f"with 90% intervals. {_DIRECTION}"
+        )
+        sections["Effects"] = [
+            table(fit.effects, state + caption),
+            figure(partial(plots.effects, fit), "The effects, with each covariate's per SD."),
+        ]
+    if fit.has_contrasts:
+        contrasts = fit.contrasts()
+        caption = (
+            "Differences in the population's median on the natural scale, with 90% intervals. "
+            f"Other columns are at their centres. {_DIRECTION}"
+        )
+        sections["Contrasts"] = [
+            table(contrasts, state + caption),
+            figure(partial(plots.contrasts, fit), "The same differences."),
+            *_median_figures(fit),
+        ]
+    if fit.correlations is not None:
+        caption = "Correlations between subjects' parameters on the link scale, with 90% intervals."
+        sections["Correlations"] = [table(fit.correlations, state + caption)]
+    return sections
+
+
+def _median_figures(fit: Fit) -> list[Block]:
+    """One for each pair of columns that interact, and each column that is in no such pair."""
+    blocks = []
+    for name in fit.model.formulas:
+        codings = fit.problem.design.codings[name]
+        pairs = [term for term in fit.model.terms(name) if len(term) == 2]
+        alone = [(column,) for column in codings if not any(column in pair for pair in pairs)]
+        for term in (*alone, *pairs):
+            # A covariate goes along the axis or, failing that, a condition within subjects.
+            columns = sorted(term, key=lambda k: (bool(codings[k].levels), not codings[k].within))
+            caption = f"The population's median {name} by {' and '.join(columns)}."
+            blocks.append(figure(partial(plots.medians, fit, *columns, parameter=name), caption))
+    return blocks
