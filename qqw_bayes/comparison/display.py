@@ -1,12 +1,12 @@
 """How a verdict on models is shown in a terminal and in a notebook."""
 
 from abc import ABC, abstractmethod
-from html import escape
 from textwrap import fill
 
 import pandas as pd
 
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.notebook import notebook_view
 
 
 class Verdict(ABC):
@@ -45,10 +45,6 @@ class Verdict(ABC):
         return "\n\n".join([fill(self.conclusion, 100), self.overview().to_string(), *after])
 
     def _repr_html_(self) -> str:
-        colour = "" if self.converged else ' style="color: #c0392b"'
-        cautions = "".join(f"<p><b>Caution:</b> {escape(text)}</p>" for text in self.cautions)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p{colour}><b>{escape(self.conclusion)}'
-            f"</b></p>{self.overview().to_html()}{cautions}"
-            f"<p><small>{escape(' '.join(self.notes))}</small></p></div>"
-        )
+        body = [self.overview(), *(f"Caution: {text}" for text in self.cautions)]
+        alarms = [] if self.converged else ["NOT CONVERGED: do not rely on this ranking."]
+        return notebook_view(self.conclusion, body, alarms, [" ".join(self.notes)])

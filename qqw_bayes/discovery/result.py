@@ -12,6 +12,7 @@ from qqw_bayes import __version__
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import atomic_path
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.rule_records import rule_to_record
 from qqw_bayes.models.rules import Rule
@@ -124,15 +125,18 @@ class Discovery:
         with atomic_path(path, force=force) as draft:
             draft.write_text(self.to_json() + "\n", encoding="utf-8")
 
-    def __repr__(self) -> str:
+    def _tables(self) -> list[pd.DataFrame]:
         refits = self.refits[["parameters", "score", "z_behind_supported"]]
-        parts = [
-            *(textwrap.fill(sentence, 100) for sentence in self.conclusion),
-            self.terms[_SHOWN_FOR_TERMS].reset_index().to_string(index=False, float_format="%.3f"),
-            refits.reset_index().to_string(index=False, float_format="%.1f"),
-            *self.notes,
-        ]
-        return "\n\n".join(parts)
+        return [self.terms[_SHOWN_FOR_TERMS].round(3), refits.round(1)]
+
+    def __repr__(self) -> str:
+        parts = [textwrap.fill(sentence, 100) for sentence in self.conclusion]
+        parts += [table.reset_index().to_string(index=False) for table in self._tables()]
+        return "\n\n".join([*parts, *self.notes])
+
+    def _repr_html_(self) -> str:
+        lead, *findings = self.conclusion
+        return notebook_view(lead, [*findings, *self._tables()], notes=self.notes)
 
 
 def _plain(value: Any) -> Any:

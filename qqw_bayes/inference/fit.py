@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from qqw_bayes.inference import diagnostics, summaries
 from qqw_bayes.inference.contrasts import Columns, contrast_table, median_table
 from qqw_bayes.inference.design_notes import design_notes
 from qqw_bayes.inference.mcmc.draws import Draws
+from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.problem import Problem
@@ -290,7 +290,5 @@ class Fit:
         ).rstrip()
 
     def _repr_html_(self) -> str:
-        colour = "" if self.converged else ' style="color: #c0392b"'
-        parts = [f"<p><b>{escape(self.title)}</b></p><p{colour}>{escape(self.verdict)}</p>"]
-        parts += [table.to_html(float_format=summaries.short_number) for table in self._tables()]
-        return "".join(parts + [f"<p><small>{escape(note)}</small></p>" for note in self.notes])
+        passed, failed = ([self.verdict], []) if self.converged else ([], [self.verdict])
+        return notebook_view(self.title, [*passed, *self._tables()], failed, self.notes)

@@ -74,7 +74,9 @@ def predictive(
             label += f": {first['interval']:.0%} interval"
             shift = 0.5 * (number + 1) / (len(series) + 1) - 0.25
             _draw_predicted(panel, rows[rows["check"] == name], colour(number), label, shift)
-        _draw_observed(panel, series[0][series[0]["check"] == name])
+        # The first panel's marks are named in the figure's legend.
+        observed = series[0][series[0]["check"] == name]
+        _draw_observed(panel, observed, own_legend=panel is not axes[0])
         title, across, up = _WORDING[name]
         panel.set(title=f"{title} ({' and '.join(kinds)})", xlabel=across, ylabel=up)
     legend(axes[:1], ax is None)
@@ -97,7 +99,7 @@ def _draw_predicted(ax: Axes, rows: pd.DataFrame, shade: str, label: str, shift:
         ax.plot(x, curve["predicted"], color=shade, lw=1.2)
 
 
-def _draw_observed(ax: Axes, rows: pd.DataFrame) -> None:
+def _draw_observed(ax: Axes, rows: pd.DataFrame, *, own_legend: bool) -> None:
     if rows["position"].isna().all():
         x = np.arange(len(rows))
         ax.hlines(rows["observed"], x - 0.3, x + 0.3, color=INK, lw=1.5, label="observed")
@@ -109,7 +111,7 @@ def _draw_observed(ax: Axes, rows: pd.DataFrame) -> None:
         label = "observed" if len(curves) == 1 else plain(condition)
         size = 4.5 if len(curve) < 50 else 2.5
         ax.plot(curve["position"], curve["observed"], marker, color=INK, ms=size, label=label)
-    if len(curves) > 1:
+    if own_legend and len(curves) > 1:
         handles, labels = ax.get_legend_handles_labels()
         named = [k for k, label in enumerate(labels) if label in set(rows["condition"])]
         ax.legend([handles[k] for k in named], [labels[k] for k in named], frameon=False)

@@ -5,12 +5,12 @@ import textwrap
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 
 import pandas as pd
 
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import expand_home, refuse_existing, write_table
+from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.recovery.journal import Journal
 from qqw_bayes.recovery.study import FAILED, NOT_CONVERGED, OK, Study
@@ -133,9 +133,5 @@ class Outcome(ABC):
         return "\n\n".join([f"{self.title}\n{self.subtitle}", words, *tables])
 
     def _repr_html_(self) -> str:
-        parts = [f"<p><b>{escape(self.title)}</b><br>{escape(self.subtitle)}</p>"]
-        parts += [f"<p>{escape(text)}</p>" for text in self.conclusion]
-        parts += [f'<p style="color: #c0392b">{escape(text)}</p>' for text in self.cautions]
-        for caption, table in self._shown().items():
-            parts += [f"<p>{escape(caption)}</p>", table.to_html(float_format=short_number)]
-        return "".join(parts)
+        tables = [item for pair in self._shown().items() for item in pair]
+        return notebook_view(self.title, [self.subtitle, *self.conclusion, *tables], self.cautions)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.inference.fitting import check_request
+from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.prior_draws import prior_draws
 from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.inference.tree import labelled, parameter_draws
@@ -48,7 +49,7 @@ class PriorCheck:
         return self.summary.to_string(float_format=short_number, na_rep="")
 
     def _repr_html_(self) -> str:
-        return self.summary.to_html(float_format=short_number, na_rep="")
+        return notebook_view("What the priors allow", [self.summary])
 
 
 def prior_predictive(
