@@ -1,30 +1,24 @@
 """Seeded tables of arbitrary responses, with all the irregularities that real ones have."""
 
+from itertools import zip_longest
+
 import numpy as np
 import pandas as pd
 
 import qqw_bayes as qb
 from qqw_bayes.models.rules import RULES
 
+OPTIONS = {
+    "report": ["+gain+bias", "+iid", "+logit", "", "+iid+logit", "+gain"],
+    "bandit": ["", "+lapse", "+kernel", "+kernel+bias+lapse", "", "+bias"],
+    "two_step": ["", "+side", "+weighted", "+weighted+side"],
+}
 # Every rule in every task, and every option at least once.
 MODELS = [
     *(
-        ("report", rule + options)
-        for rule, options in zip(
-            RULES, ["+gain+bias", "+iid", "+logit", "", "+iid+logit", "+gain", ""], strict=True
-        )
-    ),
-    *(
-        ("bandit", rule + options)
-        for rule, options in zip(
-            RULES, ["", "+lapse", "+kernel", "+kernel+bias+lapse", "", "+bias", ""], strict=True
-        )
-    ),
-    *(
-        ("two_step", rule + options)
-        for rule, options in zip(
-            RULES, ["", "+side", "+weighted", "+weighted+side", "", "", ""], strict=True
-        )
+        (task, rule + option)
+        for task, options in OPTIONS.items()
+        for rule, option in zip_longest(RULES, options, fillvalue="")
     ),
     ("report", "kalman+probability"),
     ("bandit", "random"),

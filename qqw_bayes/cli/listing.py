@@ -1,6 +1,7 @@
 """The catalogue of rules, tasks and parameters, as text."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from qqw_bayes.models.model import Model, require_known
 from qqw_bayes.models.parameters import Parameter
@@ -11,6 +12,12 @@ from qqw_bayes.simulation.environments import SHORTHANDS
 
 # A heading, or the cells of a row.
 Line = str | Sequence[str]
+
+
+class Entry(NamedTuple):
+    name: str
+    meaning: str
+    parameters: Sequence[Parameter]
 
 
 def one_model(model: Model) -> str:
@@ -28,27 +35,37 @@ def everything(only_task: str | None) -> str:
         "",
         "RULES (the change in the value Q after outcome r on trial t)",
         PARAMETER_COLUMNS,
+        *_entry_lines(rule_entries()),
     ]
-    for rule in RULES.values():
-        lines += [f"  {rule.name}: {rule.summary}", *_rows(rule.parameters)]
     for task in [only_task] if only_task else TASKS:
-        lines += _task_lines(task)
+        lines += ["", f"TASK {task} (environments: {', '.join(SHORTHANDS[task])})"]
+        lines += _entry_lines(task_entries(task))
     return _laid_out(lines)
 
 
-def _task_lines(name: str) -> list[Line]:
+def rule_entries() -> list[Entry]:
+    return [Entry(rule.name, rule.summary, rule.parameters) for rule in RULES.values()]
+
+
+def task_entries(name: str) -> list[Entry]:
+    """What the task adds to any rule, then its options, then its models without a rule."""
     task, plain = TASKS[name], Model("rw", name)
-    lines: list[Line] = ["", f"TASK {name} (environments: {', '.join(SHORTHANDS[name])})"]
-    lines += _rows(task.parameters(plain))
+    entries = [Entry("", "with any rule", task.parameters(plain))]
     for option, meaning in task.OPTIONS.items():
         own = task.parameters(Model("rw", name, options=[option]))
-        lines += [
-            f"  +{option}: {meaning}",
-            *_rows(p for p in own if p.name not in plain.parameters),
-        ]
+        added = [p for p in own if p.name not in plain.parameters]
+        entries.append(Entry(f"+{option}", meaning, added))
     for learner, meaning in task.WITHOUT_RULE.items():
-        lines += [f"  {learner}, in place of a rule: {meaning}"]
-        lines += _rows(Model(learner, name).parameters.values())
+        parameters = list(Model(learner, name).parameters.values())
+        entries.append(Entry(learner, f"in place of a rule, {meaning}", parameters))
+    return entries
+
+
+def _entry_lines(entries: Iterable[Entry]) -> list[Line]:
+    lines: list[Line] = []
+    for name, meaning, parameters in entries:
+        lines += [f"  {name}: {meaning}"] * bool(name)
+        lines += _rows(parameters)
     return lines
 
 
