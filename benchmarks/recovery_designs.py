@@ -1,4 +1,4 @@
-"""Which experiments can tell the quadratic rule from its rivals? The study in docs/recovery.md.
+"""Which experiments can tell the quadratic rule from its rivals? See docs/telling-rules-apart.md.
 
 python benchmarks/recovery_designs.py FOLDER [CORES]
 

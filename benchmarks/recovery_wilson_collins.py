@@ -71,9 +71,8 @@ def main() -> None:
         weights = dict.fromkeys(["beta", "kernel_weight"], stats.expon(loc=least))
         result = timed(*MODELS, parameters=SHARES | weights, subjects=100, cores=cores)
         print(f"Inverse temperatures from {least} + Exponential(1)\n{result.confusion.round(2)}")
-        print(
-            f"Largest gap to the published matrix: {np.abs(result.confusion - published).max(axis=None):.2f}"
-        )
+        gap = np.abs(result.confusion.to_numpy() - published).max()
+        print(f"Largest gap to the published matrix: {gap:.2f}")
 
 
 if __name__ == "__main__":

@@ -20,8 +20,10 @@ def _measure(work: Workspace) -> Tables:
         for rule in article.FIVE_RULES
     }
     bic = {(method, rule): report_bic(fit, method) for (method, rule), fit in fits.items()}
-    spread = work.trials(_STUDY).table.groupby("subject")["report"].std()
-    lead = (bic[PUBLISHED, "rw"] - bic[PUBLISHED, "qqw"])[spread >= spread.median()]
+    rows = work.trials(_STUDY).table
+    recent = rows.groupby("subject")["outcome"].transform(lambda r: r.rolling(10, 1).mean())
+    distance = (rows["report"] - recent).abs().groupby(rows["subject"]).mean()
+    lead = (bic[PUBLISHED, "rw"] - bic[PUBLISHED, "qqw"])[distance <= distance.median()]
     subject = lead.sort_values().index[len(lead) // 2]
     scores, curves = [], []
     for (method, rule), fit in fits.items():
@@ -45,8 +47,9 @@ def _judge(tables: Tables) -> Iterator[str]:
 
 PART = Part(
     "One subject under five rules",
-    "We do not know which subject the article shows. Among the half whose reports vary most, this "
-    "one has the median lead of qqw over rw by the published method.",
+    "We do not know which subject the article shows. Among the half whose reports keep closest to "
+    "the mean of the last ten outcomes, this one has the median lead of qqw over rw by the "
+    "published method.",
     [_STUDY],
     {
         "scores": "This subject's BIC under each rule",
