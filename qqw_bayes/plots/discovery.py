@@ -147,6 +147,7 @@ def term_evidence(result: Discovery, term: str = "Q^2", *, ax: Any = None) -> Fi
         panel.axvline(0, color=FAINT, linewidth=0.8)
         panel.axvline(result.terms.loc[term, column], color=colour(1), label="Data")
         panel.set(title=title, xlabel=f"Weight of {plain(term)}", ylim=(len(names) - 0.5, -0.5))
+        panel.locator_params(axis="x", nbins=5)
     axes[0].set_yticks(range(len(names)), map(plain, names))
     axes[1].set_yticks(range(len(names)), [""] * len(names))
     legend(axes, ax is None)
