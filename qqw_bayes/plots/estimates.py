@@ -103,7 +103,8 @@ def subjects(*fits: Fit, parameters: str | Sequence[str] | None = None, ax: Any 
 def _tame_outliers(ax: Axes, estimates: NDArray) -> None:
     """A few optima near a limit, such as a beta of 1000, would flatten everyone else."""
     if estimates.min() >= 0 and estimates.max() > max(1, 20 * np.median(estimates)) > 1:
-        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(estimates))))
+        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.median(estimates))))
+        ax.yaxis.set_major_formatter("{x:g}")
         ax.set_ylim(0, 1.3 * estimates.max())
 
 
