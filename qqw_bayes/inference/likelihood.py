@@ -43,6 +43,7 @@ class _Pack:
         parameters = problem.model.parameters
         values = [p.value for name, p in parameters.items() for _ in range(problem.n_levels(name))]
         self._free = np.flatnonzero([value is None for value in values])
+        self._held = np.flatnonzero([*(value is not None for value in values), True])
         self._fixed = np.array([*(value or 0.0 for value in values), 1.0])[:, None, None]
 
     @cached_property
@@ -58,8 +59,9 @@ class _Pack:
         """Lay replicates out as the program's parameters, with a last row of lane weights."""
         own = inputs[:, :, self.span]
         x = np.empty((len(self._fixed), self.copies, own.shape[2]))
-        x[:] = self._fixed
-        x[self._free] = own[0][:, None]
+        x[self._held] = self._fixed[self._held]
+        # Lanes that no replicate fills must still hold valid values.
+        x[self._free, len(own) :] = own[0][:, None]
         for first in range(0, len(own), self.copies):
             batch = own[first : first + self.copies]
             x[self._free, : len(batch)] = batch.swapaxes(0, 1)

@@ -112,7 +112,9 @@ class Parameter:
         growth = np.exp(np.minimum(z if self.link == 1 else -z, 700))
         if self.link == 3:
             return self.lower + (self.upper - self.lower) / (1 + growth)
-        return self.lower + growth if self.link == 1 else self.upper - growth
+        if self.link == 1:
+            return self.lower + growth if self.lower else growth
+        return self.upper - growth
 
     def unconstrain(self, x: NDArray) -> NDArray:
         """Map to the link scale. A value that has rounded onto a bound stays finite."""
