@@ -46,5 +46,5 @@ class Verdict(ABC):
 
     def _repr_html_(self) -> str:
         body = [self.overview(), *(f"Caution: {text}" for text in self.cautions)]
-        alarms = [] if self.converged else ["NOT CONVERGED: do not rely on this ranking."]
+        alarms = [] if self.converged else ["Do not rely on this ranking."]
         return notebook_view(self.conclusion, body, alarms, [" ".join(self.notes)])

@@ -64,7 +64,8 @@ def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
             return replace(draws, mixing=subjects)
 
         group_ess = np.nan_to_num(np.minimum(group.ess_bulk, group.ess_tail), nan=1).min()
-        sampler.plan = replace(sampler.plan, slow_hold_group=ess.min() < group_ess)
+        holding = np.nan_to_num(ess).min() < group_ess
+        sampler.plan = replace(sampler.plan, slow_hold_group=holding)
         shortfall = ESS_AIM / group_ess
         settled = np.max([subjects.r_hat.max(), group.r_hat.max()]) < _WORTH_KEEPING
         if settled or left < thin:
