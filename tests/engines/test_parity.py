@@ -26,10 +26,9 @@ def lanes_case(model, table, **settings):
     return *problem.lanes_program(np.arange(3), pointwise=False), np.concatenate([*x, np.ones(3)])
 
 
-def sampled_case(model, task, pooling, **settings):
-    problem = Problem(
-        qb.read_trials(random_table(task), quiet=True), qb.Model(model, task, **settings)
-    )
+def sampled_case(model, task, pooling, lengths=(90, 47, 3), **settings):
+    trials = qb.read_trials(random_table(task, lengths=lengths), quiet=True)
+    problem = Problem(trials, qb.Model(model, task, **settings))
     code, data = problem.sampled_program(pooling)
     rng = np.random.default_rng(0)
     for hint in {"hint_precision", "hint_shift"} & set(data):
@@ -56,7 +55,7 @@ def all_cases():
         "group": sampled_case(
             "rw", "bandit", "hierarchical", formulas={"beta": "~ stake"}, correlated=True
         ),
-        "retest": sampled_case("rw", "bandit", "hierarchical", retest="block"),
+        "retest": sampled_case("rw", "bandit", "hierarchical", (90, 70, 65), retest="block"),
     }
 
 
