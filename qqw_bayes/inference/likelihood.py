@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ class _Pack:
         parameters = problem.model.parameters
         values = [p.value for name, p in parameters.items() for _ in range(problem.n_levels(name))]
         self._free = np.flatnonzero([value is None for value in values])
-        self._held = np.flatnonzero([*(value is not None for value in values), True])
+        self._held = np.setdiff1d(np.arange(len(values) + 1), self._free)
         self._fixed = np.array([*(value or 0.0 for value in values), 1.0])[:, None, None]
 
     @cached_property
@@ -105,6 +106,14 @@ class Likelihood:
         self._packs = [
             _Pack(self, group) for group in subject_groups(problem.n_rows[self.subjects])
         ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Likelihood, (self.problem, self.subjects, self.replicates, self.engine)
+
+    def load(self) -> None:
+        """Load the programs now, and not at the first call."""
+        for pack in self._packs:
+            _ = pack.totals
 
     def __call__(self, inputs: NDArray) -> NDArray:
         """Log-likelihoods, shaped (replicate, subject)."""

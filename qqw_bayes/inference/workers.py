@@ -4,10 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
+
+from qqw_bayes.inference.helpers import Helpers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,7 +26,7 @@ def _calls(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Any]:
 
 
 class Workers:
-    """Threads for one piece of work. Stan and NumPy release the interpreter while they compute.
+    """The threads and processes of one piece of work.
 
     Work is always split by the size of the data, never by `cores`, so that results depend on the
     seed alone.
@@ -34,6 +36,7 @@ class Workers:
         self.cores = cores
         self._show = show
         self._stopped = threading.Event()
+        self._started = ExitStack()
 
     @property
     def showing(self) -> bool:
@@ -66,7 +69,10 @@ class Workers:
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], *, portable: bool = False
     ) -> list[Result]:
-        """Run a task on each item. Portable tasks follow ``joblib.parallel_config``."""
+        """Run a task on each item, in threads: Stan and NumPy release the interpreter.
+
+        Portable tasks follow ``joblib.parallel_config``.
+        """
         if len(items) == 1 or self.cores == 1:
             return [task(item) for item in items]
         import joblib
@@ -91,6 +97,13 @@ class Workers:
         parallel = joblib.Parallel(count, return_as="generator_unordered", **_DISPATCH)
         return parallel(_calls(task, items))
 
+    def helpers(self, count: int, tool: Item, prepare: Callable[[Item], Any]) -> Helpers[Item]:
+        """Start helper processes, which last until `close`."""
+        return self._started.enter_context(Helpers(count, tool, prepare))
+
+    def close(self) -> None:
+        self._started.close()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, ()
 
@@ -98,19 +111,22 @@ class Workers:
 @contextmanager
 def working(title: str, cores: int | None, progress: bool) -> Iterator[Workers]:
     """Workers with a progress bar, which shows in terminals and notebooks but not in logs."""
-    if not progress or os.environ.get("QQW_PROGRESS") == "0":
-        yield Workers(cores)
-        return
+    shown = progress and os.environ.get("QQW_PROGRESS") != "0"
+    with _bar(title) if shown else nullcontext() as show, closing(Workers(cores, show)) as workers:
+        yield workers
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Callable[..., None] | None]:
     from rich import progress as bars
     from rich.console import Console
 
     console = Console(stderr=True)
     # In a notebook without ipywidgets, rich draws no bar and warns instead.
     if not (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal):
-        yield Workers(cores)
+        yield None
         return
     label = bars.TextColumn("{task.fields[title]}: {task.description}", markup=False)
     columns = (label, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn())
     with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task("starting", total=None, title=title)
-        yield Workers(cores, lambda **change: bar.update(task, **change))
+        yield partial(bar.update, bar.add_task("starting", total=None, title=title))

@@ -113,7 +113,7 @@ class Parameter:
         if self.link == 3:
             return self.lower + (self.upper - self.lower) / (1 + growth)
         if self.link == 1:
-            return self.lower + growth if self.lower else growth
+            return self.lower + growth
         return self.upper - growth
 
     def unconstrain(self, x: NDArray) -> NDArray:

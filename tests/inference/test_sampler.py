@@ -130,10 +130,14 @@ def test_a_conjugate_posterior_is_exact():
     assert found[columns].tolist() == pytest.approx(expected, abs=0.007)
 
 
-@pytest.mark.parametrize("pooling", ["none", "hierarchical"])
-def test_a_seed_gives_the_same_draws_on_any_number_of_cores(pooling):
+@pytest.mark.parametrize(
+    "settings", [{"pooling": "none"}, {"formulas": {"beta": "~ age"}, "correlated": True}]
+)
+def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings, monkeypatch):
+    monkeypatch.setattr("qqw_bayes.inference.mcmc.sampler._RIDGE_CORRELATION", 0)
     table = qb.simulate("rw", "bandit", subjects=100, trials=160, seed=1)
-    quick = {"pooling": pooling, "draws": 20, "warmup": 50, "budget": 1}
+    table["age"] = table["subject"].astype(int)
+    quick = settings | {"draws": 20, "warmup": 50, "budget": 3}
     one, two = (qb.fit(table, "rw", seed=5, cores=cores, **quick).draws.z for cores in (1, 2))
     np.testing.assert_array_equal(one, two)
 

@@ -30,7 +30,7 @@ def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
     draws = sampler.warm_up(sampling.warmup)
     thin = _first_thinning(draws, sampling)
     if _WORTH_TUNING < thin < sampling.budget / 2:
-        workers.stage("tuning", sampling.warmup / 3 * thin * sampling.chains)
+        workers.stage("tuning", sampling.warmup / 3 * thin)
         draws = sampler.run(sampling.warmup // 3, thin, tuning=True)
         sampler.adapt(draws)
         growth = sampling.draws / draws.z.shape[1]
@@ -45,7 +45,7 @@ def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:
     while True:
         count = sampling.draws - (earlier.z.shape[1] if earlier else 0)
         stage = "sampling further" if left < sampling.budget else "sampling"
-        workers.stage(stage, count * thin * sampling.chains)
+        workers.stage(stage, count * thin)
         draws = sampler.run(count, thin)
         draws = Draws.joined([earlier, draws], 1) if earlier else draws
         left -= count * thin / sampling.draws

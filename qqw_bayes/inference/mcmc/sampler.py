@@ -22,7 +22,7 @@ from qqw_bayes.inference.mcmc.pilot import find_modes
 from qqw_bayes.inference.mcmc.proposal import Mixtures, Proposal, training_points
 from qqw_bayes.inference.mcmc.refinement import refine
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
-from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Frame, Plan, Slide, Team
+from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Frame, Plan, Slide, Team, run_teams
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
@@ -44,6 +44,10 @@ def _log_prior(centre: NDArray, state: GroupState, z: NDArray) -> NDArray:
     return log_group_density(z - centre, state)
 
 
+def _log_share(z: NDArray) -> NDArray:
+    return -np.logaddexp(0, -z)
+
+
 class Sampler:
     """All chains of a hierarchical model, with the proposals that have been fitted to them."""
 
@@ -57,6 +61,8 @@ class Sampler:
         self._team_size = chains // teams
         jumps = int(np.clip(_CELLS_PER_SWEEP // problem.n_rows.sum(), 1, 4))
         self._likelihood = Likelihood(problem, replicates=self._team_size)
+        processes = math.ceil(teams / math.ceil(teams / workers.n_cores))
+        self._helpers = workers.helpers(processes - 1, self._likelihood, Likelihood.load)
         self._mixtures, modes = find_modes(self._likelihood, self._rng, workers, effort=0.5)
         z = modes[np.arange(chains) % len(modes)]
         self._teams = [
@@ -69,28 +75,19 @@ class Sampler:
             np.ones(z.shape[1]),
         )
         self._rich: dict[int, Mixtures] = {}
-        # Threads that share a loaded program slow each other, so each core has its own.
-        self._likelihoods = [self._likelihood] + [
-            Likelihood(problem, replicates=self._team_size)
-            for _ in range(min(workers.n_cores, teams) - 1)
-        ]
 
     def run(self, count: int, thin: float = 1, tuning: bool = False) -> Draws:
         """Keep `count` draws for each chain, `thin` sweeps apart on average."""
-
-        def run_teams(task: tuple[Likelihood, NDArray]) -> list[Draws]:
-            likelihood, teams = task
-            plan = replace(self.plan, everyone=replace(self.plan.everyone, likelihood=likelihood))
-            return [self._teams[k].run(plan, count, thin, tuning, self._workers) for k in teams]
-
-        shares = np.array_split(np.arange(len(self._teams)), len(self._likelihoods))
-        parts = self._workers.map(run_teams, list(zip(self._likelihoods, shares, strict=True)))
-        return Draws.joined([draws for part in parts for draws in part], 0)
+        shares = np.array_split(np.arange(len(self._teams)), 1 + self._helpers.count)
+        run = partial(run_teams, self.plan, count, thin, tuning, self._workers)
+        parts = self._helpers.run([partial(run, [self._teams[k] for k in own]) for own in shares])
+        self._teams = [team for part in parts for team, _ in part]
+        return Draws.joined([draws for part in parts for _, draws in part], 0)
 
     def warm_up(self, sweeps: int) -> Draws:
         """Tune in rounds of growing length, and return the last round's draws."""
         rounds = warmup_rounds(sweeps)
-        self._workers.stage("warming up", sum(rounds) * self._team_size * len(self._teams))
+        self._workers.stage("warming up", sum(rounds))
         for k, length in enumerate(rounds):
             both = self.run(length, tuning=True)
             scouting = np.arange(len(both.z)) // self._team_size % 2 == 1
@@ -222,7 +219,7 @@ class Sampler:
         lead = int(max(pair, key=lambda d: sd[d] / states.spread[:, d].mean()))
         # Products stay constant along such ridges, so a bounded rate acts through its logarithm.
         bounded = self._problem.design.coefficients.parameters[lead].link == 3
-        height = (lambda z: -np.logaddexp(0, -z)) if bounded else np.positive
+        height = _log_share if bounded else np.positive
         level = height(draws.z[:, :, lead]).mean(axis=2).ravel()
         slopes = centred.T @ level / (len(level) * level.var() + 1e-300)
         return Slide(lead, 4 * sd[lead], height, slopes)

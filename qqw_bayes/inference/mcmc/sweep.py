@@ -3,11 +3,13 @@
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.mcmc.carry import Carry
 from qqw_bayes.inference.mcmc.chains import Chains, Moves, Setting
 from qqw_bayes.inference.mcmc.draws import Draws
@@ -91,14 +93,16 @@ class Team:
             self._stride[:count],
         )
 
-    def run(self, plan: Plan, count: int, thin: float, tuning: bool, workers: Workers) -> Draws:
+    def run(
+        self, plan: Plan, count: int, thin: float, tuning: bool, swept: Callable[[], None]
+    ) -> Draws:
         z, states = np.empty((len(self._chains.z), count, *self._chains.z.shape[1:])), []
         for draw in range(count):
             for sweep in range(int((draw + 1) * thin) - int(draw * thin)):
                 helping = sweep % 2 == 0 if plan.slow_hold_group else sweep == 0
                 self._move_subjects(plan, plan.slow if helping else None, tuning)
                 self._move_group(plan, tuning)
-                workers.advance(self._chains.count)
+                swept()
             z[:, draw] = self._chains.z
             states.append(self._state.arrays)
         return Draws(z, GroupState(*(np.stack(each, axis=1) for each in zip(*states, strict=True))))
@@ -170,3 +174,18 @@ class Team:
         pairs = zip(proposed.arrays, state.arrays, strict=True)
         self._state = GroupState(*(np.where(take, new.T, old.T).T for new, old in pairs))
         return take
+
+
+def run_teams(
+    plan: Plan,
+    count: int,
+    thin: float,
+    tuning: bool,
+    workers: Workers,
+    teams: list[Team],
+    likelihood: Likelihood,
+) -> list[tuple[Team, Draws]]:
+    """One process's share of a round, on the likelihood that it has loaded."""
+    plan = replace(plan, everyone=replace(plan.everyone, likelihood=likelihood))
+    swept = partial(workers.advance, 1 / len(teams))
+    return [(team, team.run(plan, count, thin, tuning, swept)) for team in teams]

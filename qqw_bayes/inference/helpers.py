@@ -1,0 +1,68 @@
+"""Share tasks with helper processes, where threads would wait for each other's Python."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Generic, Self, TypeVar
+
+Tool = TypeVar("Tool")
+Result = TypeVar("Result")
+
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
+
+
+class Helpers(Generic[Tool]):
+    """This process and up to `count` others, each with its own copy of a tool that is slow to load.
+
+    The others start at once and try the tool with `prepare`, so that they are ready when the first
+    tasks come. They end with the ``with`` block, or with this process if it is killed.
+    """
+
+    def __init__(self, count: int, tool: Tool, prepare: Callable[[Tool], Any]) -> None:
+        self._tool = tool
+        # The workers of a `multiprocessing.Pool` may not start processes.
+        self.count = 0 if multiprocessing.current_process().daemon else count
+        if self.count:
+            from joblib.externals.loky import ProcessPoolExecutor
+
+            self._packed = pickle.dumps(tool)
+            self._pool = ProcessPoolExecutor(self.count, initializer=_attach, env=_ONE_THREAD)
+            for _ in range(self.count):
+                self._pool.submit(_perform, self._packed, pickle.dumps(prepare))
+
+    def run(self, tasks: Sequence[Callable[[Tool], Result]]) -> list[Result]:
+        """Do the first task here and the others elsewhere, on copies of what they refer to."""
+        # The pool would pickle in a thread of its own, while the first task changes the objects.
+        futures = [self._pool.submit(_perform, self._packed, pickle.dumps(t)) for t in tasks[1:]]
+        return [tasks[0](self._tool), *(future.result() for future in futures)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.count:
+            self._pool.shutdown(kill_workers=True)
+
+
+def _attach() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
+
+
+_unpacked = lru_cache(maxsize=1)(pickle.loads)
+
+
+def _perform(tool: bytes, task: bytes) -> Any:
+    return pickle.loads(task)(_unpacked(tool))
