@@ -149,8 +149,7 @@ def _around_modes(
     likelihood: Likelihood, optima: Optima, rng: np.random.Generator, workers: Workers
 ) -> Mixtures:
     """Search for the posterior's modes, and add the fit's optimum in case that finds another."""
-    climbing = Likelihood(likelihood.problem, likelihood.subjects, 4)
-    mixtures, _ = find_modes(climbing, rng, workers.inner())
+    mixtures, _ = find_modes(likelihood, rng, workers.inner())
     links = likelihood.problem.design.coefficients
     low, high = links.each(
         "prior_quantile", np.full((2, len(links.names), 1), [[[1e-3]], [[0.999]]])

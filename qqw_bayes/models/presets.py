@@ -38,6 +38,7 @@ def published(task: str, learner: str, options: frozenset[str]) -> Preset:
                 "b": (0, math.inf),
                 "exponent": (0.01, 10),
                 "volatility0": (0, 10),
+                "q0": (0, 1),
                 "sigma": (0.001, math.inf),
             },
             above={"b": "a"} if learner.startswith("qqw") else {},

@@ -12,7 +12,7 @@ from scipy.stats import gaussian_kde
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import require_known
-from qqw_bayes.plots.style import FAINT, colour, fit_labels, legend, panels, plain
+from qqw_bayes.plots.style import FAINT, colour, compress, fit_labels, legend, panels, plain
 
 _NAMED_SUBJECTS = 25
 _DRAWS = 1000
@@ -103,8 +103,7 @@ def subjects(*fits: Fit, parameters: str | Sequence[str] | None = None, ax: Any 
 def _tame_outliers(ax: Axes, estimates: NDArray) -> None:
     """A few optima near a limit, such as a beta of 1000, would flatten everyone else."""
     if estimates.min() >= 0 and estimates.max() > max(1, 20 * np.median(estimates)) > 1:
-        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.median(estimates))))
-        ax.yaxis.set_major_formatter("{x:g}")
+        compress(ax, "y", np.median(estimates))
         ax.set_ylim(0, 1.3 * estimates.max())
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.model import require_known
-from qqw_bayes.plots.style import FAINT, INK, colour, legend, panels, plain
+from qqw_bayes.plots.style import FAINT, INK, colour, compress, legend, panels, plain
 from qqw_bayes.recovery.result import Recovery
 from qqw_bayes.recovery.study import NOT_CONVERGED
 from qqw_bayes.recovery.wording import ENOUGH, criterion_title, own_shares
@@ -81,10 +81,8 @@ def _scatter(panel: Axes, own: pd.DataFrame) -> None:
         panel.scatter(*points, size, colour(1), marker="x", linewidths=0.8, label="not converged")
     low, high = min(true.min(), estimate.min()), max(true.max(), estimate.max())
     if max(-low, high) > _STRAYING * max(true.abs().quantile(0.9), 1):
-        knee = 10 ** np.floor(np.log10(max(true.abs().median(), 1e-3)))
-        for set_scale, axis in ((panel.set_xscale, panel.xaxis), (panel.set_yscale, panel.yaxis)):
-            set_scale("symlog", linthresh=knee)
-            axis.set_major_formatter("{x:g}")
+        for which in "xy":
+            compress(panel, which, true.abs().median())
     panel.plot([low, high], [low, high], color=INK, linewidth=0.8, zorder=0)
     if len(own) <= _MOST_INTERVALS:
         panel.autoscale_view()

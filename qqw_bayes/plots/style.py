@@ -58,6 +58,13 @@ def panels(
     return cast(Figure, axes[0].figure), axes
 
 
+def compress(panel: Axes, which: str, typical: float) -> None:
+    """Make the "x" or "y" axis logarithmic beyond the size of a typical value."""
+    knee = 10 ** math.floor(math.log10(max(typical, 1e-3)))
+    getattr(panel, f"set_{which}scale")("symlog", linthresh=knee)
+    getattr(panel, f"{which}axis").set_major_formatter("{x:g}")
+
+
 def legend(axes: Sequence[Axes], own_figure: bool) -> None:
     """Name everything labelled once: below a figure of ours, or inside the user's first axes."""
     entries: dict[str, Any] = {}

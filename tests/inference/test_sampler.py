@@ -6,16 +6,31 @@ import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import qqw_bayes as qb
+from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.inference.mcmc.chains import Chains, Moves, Setting
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling
+from qqw_bayes.inference.mcmc.mixture import LaneMixture, Mixture
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
 from qqw_bayes.inference.mcmc.sampler import Sampler
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")
+
+
+def be_thorough(monkeypatch):
+    """Make the sampler take the measures that it reserves for rounds that went badly."""
+    warm_up = Sampler.warm_up
+
+    def thoroughly(sampler, sweeps):
+        draws = warm_up(sampler, sweeps)
+        sampler.become_thorough(draws)
+        return draws
+
+    monkeypatch.setattr(Sampler, "warm_up", thoroughly)
 
 
 def moments(fit):
@@ -40,6 +55,8 @@ def moments(fit):
 def test_means_and_sds_agree_with_a_long_nuts_run(task, model, settings, monkeypatch):
     # Make every kind of move, whether or not this posterior calls for it.
     monkeypatch.setattr("qqw_bayes.inference.mcmc.sampler._RIDGE_CORRELATION", 0)
+    if task == "report" or "correlated" in settings:
+        be_thorough(monkeypatch)
     table = qb.simulate(model, task, subjects=6, trials=50, seed=4)
     table = table.assign(age=table["subject"].astype(int) ** 2, block=1 + (table["trial"] > 25))
     ours, our_errors = moments(qb.fit(table, model, seed=1, draws=2000, budget=2, **settings))
@@ -51,8 +68,12 @@ def test_means_and_sds_agree_with_a_long_nuts_run(task, model, settings, monkeyp
     assert np.sqrt((distance**2).mean()) < 1.5
 
 
-@pytest.mark.parametrize("pooling", ["none", "hierarchical"])
-def test_two_separate_modes_get_the_weights_that_quadrature_gives(pooling):
+@pytest.mark.parametrize(
+    ("pooling", "thorough"), [("none", False), ("hierarchical", False), ("hierarchical", True)]
+)
+def test_two_separate_modes_get_the_weights_that_quadrature_gives(pooling, thorough, monkeypatch):
+    if thorough:
+        be_thorough(monkeypatch)
     # The learning rate is the same for one positive and one negative root.
     rule = qb.Rule.from_equation("(k^2 + 0.6*k^3)*(r - Q)", bounds={"k": (-1, 1)})
     values = {"alpha": 0.2, "q0": 0.5, "sigma": 0.1}
@@ -142,6 +163,43 @@ def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings, monkeypatc
     np.testing.assert_array_equal(one, two)
 
 
+def test_lunges_alone_reach_the_posterior_that_quadrature_gives():
+    table = qb.read_trials(qb.simulate("rw", "bandit", subjects=1, trials=30, seed=3))
+    likelihood = Likelihood(Problem(table, qb.Model("rw", "bandit")), replicates=64)
+    prior = Setting(lambda z: -0.5 * (z**2).sum(axis=-2))
+    chains = Chains(likelihood, np.full((2000, 2, 1), 2.0), False, np.random.default_rng(0))
+    for _ in range(200):
+        chains.lunge(Moves(slice(None), likelihood, None), prior, np.ones((2000, 2)))
+
+    grid = np.stack(np.meshgrid(*[np.linspace(-4.5, 4.5, 19)] * 2), axis=-1).reshape(-1, 2)
+    values = [{"alpha": expit(a), "beta": np.exp(b)} for a, b in grid]
+    log_lik = np.array([oracles.bandit(table.table, "rw", own) for own in values])
+    weight = softmax(log_lik - 0.5 * (grid**2).sum(axis=1))
+    mean = weight @ grid
+    assert chains.z.mean(axis=0)[:, 0] == pytest.approx(mean, abs=0.07)
+    assert chains.z.var(axis=0)[:, 0] == pytest.approx(weight @ (grid - mean) ** 2, rel=0.12)
+
+
+def test_rounds_that_subjects_spoil_bring_one_thorough_search(monkeypatch):
+    monkeypatch.setattr("qqw_bayes.inference.mcmc.hierarchical._WORTH_KEEPING", 0)
+    searches, search = [], Sampler.become_thorough
+    monkeypatch.setattr(Sampler, "become_thorough", lambda *own: searches.append(search(*own)))
+    table = qb.simulate("rw+iid", subjects=12, trials=60, seed=1)
+    fit = qb.fit(table, "rw+iid", seed=1, draws=20, warmup=50, budget=40)
+    assert len(searches) == 1
+    assert fit.draws.z.shape == (4, 20, 3, 12)
+
+
+def test_a_mixture_survives_a_mode_that_is_narrower_than_rounding():
+    rng = np.random.default_rng(0)
+    broad, narrow = rng.normal(0, 0.3, (300, 2, 1)), rng.normal(1, 1e-10, (300, 2, 1))
+    scales = np.array([[0.1 * np.eye(2), 1e-18 * np.eye(2)]])
+    mixture = Mixture(np.array([[0.5, 0.5]]), np.array([[[0.0, 0.0], [1.0, 1.0]]]), scales)
+    fitted = mixture.refit(np.concatenate([broad, narrow]), 5)
+    assert fitted.weight[0] == pytest.approx([0.5, 0.5], abs=0.01)
+    assert (LaneMixture(fitted).density(narrow) > 1e6).all()
+
+
 def test_redrawing_a_stuck_subject_restores_its_posterior_and_measures_its_pull():
     trials = qb.read_trials(qb.simulate("rw", "bandit", subjects=40, trials=100, seed=2))
     problem = Problem(trials, qb.Model("rw", "bandit"))
@@ -153,11 +211,11 @@ def test_redrawing_a_stuck_subject_restores_its_posterior_and_measures_its_pull(
 
     sampler.help_slow_subjects(draws, np.where(np.arange(40) == 0, 1, 9999))
     group, rng = sampler.group, np.random.default_rng(0)
-    z = redraw(stuck, sampler.plan.slow, group, sampler.plan.frame, rng, Workers())
+    z = redraw(stuck, sampler.plan.slow, 4, group, sampler.plan.frame, rng, Workers())
     expected = draws.z[..., first]
     sd = expected.std(axis=(0, 1))
     assert (np.abs(z.mean(axis=(0, 1)) - expected.mean(axis=(0, 1))) < 0.12 * sd).all()
     assert z.std(axis=(0, 1)) == pytest.approx(sd, rel=0.1)
     assert pull_on_group(stuck, z, first, group) > LARGEST_PULL
-    needless = redraw(draws, sampler.plan.slow, group, sampler.plan.frame, rng, Workers())
+    needless = redraw(draws, sampler.plan.slow, 4, group, sampler.plan.frame, rng, Workers())
     assert pull_on_group(draws, needless, first, group) < LARGEST_PULL

@@ -141,3 +141,18 @@ def test_losses_alone_have_wins_too_and_the_starting_value_is_stated():
     scores = [qb.log_likelihood(t, "wsls", {"epsilon": 0.3}) for t in (table, losses)]
     assert scores[0].equals(scores[1])
     assert "Values start at 5: q0 = 0.5" in repr(qb.fit(losses, "rw", "mle", seed=1))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "highest"),
+    [
+        ("rw+logit", {}, 0.995),
+        ("rw+logit", {"bounds": {"q0": (0, 1)}}, 1),
+        ("rw+probability", {}, 1),
+    ],
+)
+def test_log_odds_start_no_further_out_than_a_slider_can_show(name, settings, highest):
+    table = pd.DataFrame({"subject": "A", "outcome": [0, 1] * 10, "report": 1.0})
+    fixed = {"alpha": 0.2, "sigma": 0.1}
+    fit = qb.fit(table, name + "+iid", "mle", fixed=fixed, seed=1, **settings)
+    assert fit.subjects.loc["A", "q0"] == pytest.approx(highest, abs=5e-4)

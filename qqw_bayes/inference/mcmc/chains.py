@@ -90,13 +90,29 @@ class Chains:
         self.log_lik[own] = np.take_along_axis(scores, current[-1:], axis=0)[0]
         return visited
 
-    @np.errstate(invalid="ignore", over="ignore")
     def walk(self, moves: Moves, setting: Setting) -> None:
         """Make a local step, which leaves places that the mixtures cover poorly."""
+        here = (self.z[..., moves.subjects] - setting.shift) / setting.scale
+        step = moves.proposal.step_from(here, self.rng)
+        self._consider(setting.shift + setting.scale * step, moves, setting)
+
+    def lunge(self, moves: Moves, setting: Setting, spread: NDArray) -> None:
+        """Move one coefficient about as far as the group is wide.
+
+        This crosses a plateau on which that coefficient has ceased to matter, such as a variance
+        near 0, whether or not the mixtures know of it.
+        """
+        z = self.z[..., moves.subjects]
+        shape = (len(z), 1, z.shape[2])
+        chosen = self.rng.integers(z.shape[1], size=shape) == np.arange(z.shape[1])[:, None]
+        step = chosen * spread[..., None] * self.rng.standard_normal(shape)
+        self._consider(z + step, moves, setting)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _consider(self, point: NDArray, moves: Moves, setting: Setting) -> None:
+        """Accept or reject a symmetric step."""
         own = (..., moves.subjects)
         z, log_lik = self.z[own], self.log_lik[own]
-        step = moves.proposal.step_from((z - setting.shift) / setting.scale, self.rng)
-        point = setting.shift + setting.scale * step
         score = self.power * moves.likelihood.of_coefficients(point)
         new, old = setting.log_prior(np.array([point, z]))
         take = accepts(self.rng, score + new - log_lik - old)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 DEGREES_OF_FREEDOM = 12
 # Every component keeps some weight, so that a mode which seems minor can still be reached.
 _LEAST_WEIGHT = 0.02
+_MOST_RESERVED = 0.15
 
 
 @cache
@@ -119,7 +120,7 @@ class Mixture:
         old_mean, imagined = self.mean - origin[:, None], 2 * dimensions + 6.0
         fitted = self
         for _ in range(steps):
-            stretch = fitted.stretch(origin) @ products
+            stretch = np.maximum(fitted.stretch(origin) @ products, 1)
             share = _kernel(stretch, dimensions) * fitted.height[:, :, None] + 1e-300
             share /= share.sum(axis=1, keepdims=True)
             if weight is not None:
@@ -131,6 +132,8 @@ class Mixture:
             total = moments[..., -1, -1:] + imagined
             mean = (moments[..., -1, :-1] + imagined * old_mean) / total
             squares = moments[..., :-1, :-1] + imagined * (self.scale + _outer(old_mean))
+            # Far from the origin, a very narrow component would be lost to rounding.
+            squares *= 1 + 1e-10 * np.eye(dimensions)
             scale = (squares - total[..., None] * _outer(mean)) / (counts + imagined)[
                 ..., None, None
             ]
@@ -139,7 +142,8 @@ class Mixture:
 
 
 def floored(weight: NDArray) -> NDArray:
-    weight = np.maximum(weight / weight.sum(axis=1, keepdims=True), _LEAST_WEIGHT)
+    least = min(_LEAST_WEIGHT, _MOST_RESERVED / weight.shape[1])
+    weight = np.maximum(weight / weight.sum(axis=1, keepdims=True), least)
     return weight / weight.sum(axis=1, keepdims=True)
 
 

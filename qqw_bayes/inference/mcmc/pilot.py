@@ -25,6 +25,7 @@ def find_modes(
     workers: Workers,
     group: tuple[NDArray, NDArray] | None = None,
     effort: float = 1,
+    components: int = COMPONENTS,
 ) -> tuple[Mixtures, NDArray]:
     """Climb from starts all over the prior, and put a component on each distinct mode.
 
@@ -46,7 +47,7 @@ def find_modes(
     def climb_from(starts: NDArray) -> Climb:
         climb = Climb(log_posterior, starts, longest_step=1.5)
         climb.run(6 + 3 * dimensions, 0.01, partial(workers.advance, 0))
-        climb.keep_best(4)
+        climb.keep_best(components + 1)
         climb.run(3 * dimensions, 0.01, partial(workers.advance, 0))
         return climb
 
@@ -66,7 +67,7 @@ def find_modes(
     scale = (axes * sizes[:, :, None]) @ axes.mT * prior_scale
     height = value.T - value.max(axis=0)[:, None]
     mass = height + 0.5 * np.log(sizes).sum(axis=2)
-    modes = _distinct(x.transpose(2, 0, 1), scale, height, mass, COMPONENTS, rng)
+    modes = _distinct(x.transpose(2, 0, 1), scale, height, mass, components, rng)
     return Mixtures.around(Chart(likelihood.problem), modes), modes.mean.transpose(1, 2, 0)
 
 

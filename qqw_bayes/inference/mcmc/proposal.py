@@ -88,6 +88,10 @@ class Mixtures:
     def of(self, some: NDArray | list[int]) -> "Mixtures":
         return Mixtures(self.chart, self.linked.of(some), self.natural.of(some), self.share[some])
 
+    def widened_by(self, other: "Mixtures") -> "Mixtures":
+        linked = self.linked.blended(other.linked, 0.3)
+        return replace(self, linked=linked, natural=self.natural.blended(other.natural, 0.3))
+
     def refit(self, z: NDArray, steps: int, weight: NDArray | None = None) -> "Mixtures":
         straight = self.chart.straighten(z)
         natural = self.natural.refit(self.chart.natural(straight), steps, weight)

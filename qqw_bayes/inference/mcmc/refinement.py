@@ -1,4 +1,4 @@
-"""Richer mixtures for the few subjects whose posteriors are curved, split or funnel-shaped.
+"""Richer mixtures for subjects whose posteriors are curved, split or funnel-shaped.
 
 A slow chain is a poor teacher of its own proposal. So the mixture also learns from importance
 samples, which cost little in lanes, and grows new components where it is thinnest.
@@ -15,7 +15,6 @@ from qqw_bayes.inference.mcmc.proposal import Mixtures, Proposal
 
 _ROUNDS = 4
 _SAMPLES = 600
-_MOST = COMPONENTS + _ROUNDS
 # Fitting to the posterior times this power of (posterior / proposal) favours thin spots, which is
 # where an independence sampler gets stuck.
 _TILT = 0.5
@@ -34,6 +33,7 @@ def refine(
         return np.fmax(likelihood.of_coefficients(z) + log_prior(z), -np.inf)
 
     points, log_target = chain_draws, log_posterior(chain_draws)
+    most = max(COMPONENTS + _ROUNDS, mixture.linked.weight.shape[1])
     proposals: list[Proposal] = []
     supply = np.full(log_target.shape, -np.inf)
     for _ in range(_ROUNDS):
@@ -50,7 +50,7 @@ def refine(
         weight = _pooled_weights(log_target - supply, len(chain_draws), _SAMPLES)
         thinness = _relative(log_target - np.concatenate([log_proposal, at_drawn[-1]]))
         place = (weight * thinness / rng.standard_exponential(weight.shape)).argmax(axis=0)
-        mixture = mixture.with_component_at(points[place, :, np.arange(len(place))].T, _MOST)
+        mixture = mixture.with_component_at(points[place, :, np.arange(len(place))].T, most)
         typical = np.exp((weight * np.log(thinness + 1e-300)).sum(axis=0))
         weight *= np.clip(thinness / typical, 0.2, 30) ** _TILT
         weight *= weight.sum(axis=0) / (weight**2).sum(axis=0)

@@ -17,7 +17,6 @@ from qqw_bayes.inference.mcmc.group import Group, log_group_density
 from qqw_bayes.inference.mcmc.sweep import Frame
 from qqw_bayes.inference.workers import Workers
 
-_PASSES = 4
 _JUMPS = 4
 # The group was drawn given the subjects as they were, so they may change it by no more than twice
 # the Monte Carlo error of a converged fit. This is in posterior SDs.
@@ -27,6 +26,7 @@ LARGEST_PULL = 0.1
 def redraw(
     draws: Draws,
     moves: Moves,
+    passes: int,
     group: Group,
     frame: Frame,
     rng: np.random.Generator,
@@ -47,9 +47,10 @@ def redraw(
         setting = Setting(lambda z: log_group_density(z - centre, states), shift, scale)
         lanes = Chains(moves.likelihood, draws.z[chain][..., moves.subjects], False, own_rng)
         own = Moves(slice(None), moves.likelihood, moves.proposal)
-        for _ in range(_PASSES):
+        for _ in range(passes):
             lanes.jump(own, setting, _JUMPS)
             lanes.walk(own, setting)
+            lanes.lunge(own, setting, states.spread)
             workers.advance(0)
         return lanes.z
 

@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 from qqw_bayes.inference.convergence import MIN_ESS, Mixing, mixing, rough_ess
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.mcmc.carry import fit_carries
-from qqw_bayes.inference.mcmc.chains import Chains, Moves, warmup_rounds
+from qqw_bayes.inference.mcmc.chains import Chains, warmup_rounds
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling, evenly
-from qqw_bayes.inference.mcmc.group import Group, GroupState, log_group_density
+from qqw_bayes.inference.mcmc.group import Group, GroupState
 from qqw_bayes.inference.mcmc.hints import estimate_hints
-from qqw_bayes.inference.mcmc.pilot import find_modes
-from qqw_bayes.inference.mcmc.proposal import Mixtures, Proposal, training_points
-from qqw_bayes.inference.mcmc.refinement import refine
+from qqw_bayes.inference.mcmc.proposal import training_points
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
+from qqw_bayes.inference.mcmc.repertoire import Repertoire
 from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Frame, Plan, Slide, Team, run_teams
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
@@ -29,7 +28,6 @@ from qqw_bayes.models.problem import Problem
 _CELLS_PER_TEAM = 30_000
 # In a small study a sweep's cost is mostly Python's, and a few more jumps add little to it.
 _CELLS_PER_SWEEP = 10_000
-_SUBJECTS_PER_REFIT = 64
 _GRADIENTS_FOR_HINTS = 48
 _LEAST_CARRY_SHARE = 0.15
 _RIDGE_CORRELATION = 0.55
@@ -37,11 +35,9 @@ _RIDGE_CORRELATION = 0.55
 ESS_AIM = 2 * MIN_ESS
 # At most this share of subjects joins, in any one round, those that get further moves.
 _SLOW_SHARE = 0.1
-_REPAIRS = 3
-
-
-def _log_prior(centre: NDArray, state: GroupState, z: NDArray) -> NDArray:
-    return log_group_density(z - centre, state)
+# With a larger share of subjects failing, running everyone again is the cheaper cure.
+_MOST_REPAIRED = 0.25
+_REPAIR_PASSES = (4, 4, 8, 16)
 
 
 def _log_share(z: NDArray) -> NDArray:
@@ -63,18 +59,13 @@ class Sampler:
         self._likelihood = Likelihood(problem, replicates=self._team_size)
         processes = math.ceil(teams / math.ceil(teams / workers.n_cores))
         self._helpers = workers.helpers(processes - 1, self._likelihood, Likelihood.load)
-        self._mixtures, modes = find_modes(self._likelihood, self._rng, workers, effort=0.5)
-        z = modes[np.arange(chains) % len(modes)]
+        self.repertoire = Repertoire(self._likelihood, self.group, self._rng, workers)
+        z = self.repertoire.modes.take(np.arange(chains), axis=0, mode="wrap")
         self._teams = [
             Team(Chains(self._likelihood, own, True, rng), self.group)
             for own, rng in zip(np.split(z, teams), self._rng.spawn(teams), strict=True)
         ]
-        self.plan = Plan(
-            Moves(slice(None), self._likelihood, Proposal(self._mixtures)),
-            jumps,
-            np.ones(z.shape[1]),
-        )
-        self._rich: dict[int, Mixtures] = {}
+        self.plan = Plan(self.repertoire.moves(), jumps, np.ones(z.shape[1]))
 
     def run(self, count: int, thin: float = 1, tuning: bool = False) -> Draws:
         """Keep `count` draws for each chain, `thin` sweeps apart on average."""
@@ -92,80 +83,57 @@ class Sampler:
             both = self.run(length, tuning=True)
             scouting = np.arange(len(both.z)) // self._team_size % 2 == 1
             draws = both[~scouting]
-            self.adapt(draws, both[scouting], search=k == 1)
+            if k == 1:
+                self.repertoire.start_afresh(self._typical(draws))
+            self.adapt(draws, both[scouting])
         for team in self._teams:
             team.dismiss_scouts()
         return draws
 
-    def adapt(self, draws: Draws, scouts: Draws | None = None, search: bool = False) -> None:
-        """Fit the hints, the carrying moves and the mixtures to a round's draws.
-
-        With `search`, start the mixtures afresh from the modes under the group as it now seems,
-        which may differ much from those under the prior.
-        """
-        if search:
-            typical = self._typical(draws)
-            group = self.group.location(typical)[0], typical.spread.T
-            self._mixtures, _ = find_modes(self._likelihood, self._rng, self._workers, group)
+    def adapt(self, draws: Draws, scouts: Draws | None = None) -> None:
+        """Fit the hints, the carrying moves and the mixtures to a round's draws."""
         self.plan = self._plan_for_group(draws)
-        points = training_points(self._in_frame(draws), self._in_frame(scouts) if scouts else None)
-        count = points.shape[2]
-        parts = self._workers.map(
-            lambda own: self._mixtures.of(own).refit(points[..., own], 3),
-            np.array_split(np.arange(count), math.ceil(count / _SUBJECTS_PER_REFIT)),
-        )
-        self._mixtures = Mixtures.joined(parts)
-        self.plan = replace(
-            self.plan, everyone=replace(self.plan.everyone, proposal=Proposal(self._mixtures))
-        )
+        if self.plan.thorough:
+            self.repertoire.refine(self._in_frame(draws), self._typical(draws))
+        else:
+            scouted = self._in_frame(scouts) if scouts else None
+            self.repertoire.refit(training_points(self._in_frame(draws), scouted))
+        self.plan = replace(self.plan, everyone=self.repertoire.moves())
+
+    def become_thorough(self, draws: Draws) -> None:
+        """Search hard for everyone's minor modes, and from now on take care to keep them."""
+        self.repertoire.add_minor_modes(self._typical(draws))
+        self.plan = replace(self.plan, thorough=True, slow=None)
+        self.adapt(draws)
 
     def help_slow_subjects(self, draws: Draws, ess: NDArray) -> None:
         """From now on, give richer mixtures and further moves to those with too low an ESS."""
         ess = np.nan_to_num(ess)
         slowest = np.argsort(ess)[: max(int(_SLOW_SHARE * len(ess)), 6)]
         slowest = slowest[ess[slowest] < ESS_AIM]
-        typical, points = self._typical(draws), evenly(self._in_frame(draws), 800)
-        known = np.isin(slowest, list(self._rich))
-        for some in (slowest[known], slowest[~known]):
-            if len(some):
-                start = [
-                    self._rich.get(subject) or self._mixtures.of([subject]) for subject in some
-                ]
-                centre = self.group.location(typical)[..., some]
-                mixtures = refine(
-                    Mixtures.joined(start),
-                    points[..., some],
-                    Likelihood(self._problem, some, 8),
-                    partial(_log_prior, centre, typical),
-                    self._rng,
-                )
-                self._rich |= {subject: mixtures.of([k]) for k, subject in enumerate(some)}
-        if self._rich:
-            slow = np.array(list(self._rich))
-            likelihood = Likelihood(self._problem, slow, JUMPS_WHEN_SLOW * self._team_size)
-            proposal = Proposal(Mixtures.joined(list(self._rich.values())))
-            self.plan = replace(self.plan, slow=Moves(slow, likelihood, proposal))
+        self.repertoire.enrich(slowest, self._in_frame(draws), self._typical(draws))
+        if len(slow := self.repertoire.enriched):
+            moves = self.repertoire.rich_moves(slow, JUMPS_WHEN_SLOW * self._team_size)
+            self.plan = replace(self.plan, slow=moves)
 
     def repaired(self, draws: Draws, mixed: Mixing) -> Draws | None:
-        """The draws with the failing subjects drawn again, if then all pass and the group holds."""
-        failing = np.flatnonzero(~mixed.ok.all(axis=0))
-        if not set(failing) <= set(self._rich):
+        """The draws with the failing subjects drawn again, unless that would shift the group."""
+        failing = pending = np.flatnonzero(~mixed.ok.all(axis=0))
+        if len(failing) > max(_MOST_REPAIRED * draws.z.shape[3], 6):
             return None
         assert self.plan.frame
         mended, figures = replace(draws, z=draws.z.copy()), np.array(list(vars(mixed).values()))
-        pending = failing
-        for _ in range(_REPAIRS):
-            proposal = Proposal(
-                Mixtures.joined([self._rich[subject] for subject in pending.tolist()])
-            )
-            moves = Moves(pending, Likelihood(self._problem, pending, 64), proposal)
-            z = redraw(mended, moves, self.group, self.plan.frame, self._rng, self._workers)
+        for passes in _REPAIR_PASSES:
+            self.repertoire.enrich(pending, self._in_frame(mended), self._typical(draws))
+            moves = self.repertoire.rich_moves(pending, 64)
+            z = redraw(mended, moves, passes, self.group, self.plan.frame, self._rng, self._workers)
             mended.z[..., pending], figures[..., pending] = z, list(vars(mixing(z)).values())
+            if pull_on_group(draws, mended.z[..., failing], failing, self.group) > LARGEST_PULL:
+                return None
             pending = np.flatnonzero(~Mixing(*figures).ok.all(axis=0))
             if not len(pending):
-                pull = pull_on_group(draws, mended.z[..., failing], failing, self.group)
-                return replace(mended, mixing=Mixing(*figures)) if pull <= LARGEST_PULL else None
-        return None
+                break
+        return replace(mended, mixing=Mixing(*figures))
 
     @staticmethod
     def _typical(draws: Draws) -> GroupState:

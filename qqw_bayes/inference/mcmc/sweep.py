@@ -57,7 +57,7 @@ class Plan:
 
     Subjects that mix slowly get further moves once for each draw or, if they hold the group back,
     in every second sweep. The carrying moves take turns, each in proportion to its coefficient's
-    entry in `shares`.
+    entry in `shares`. A thorough plan also lunges.
     """
 
     everyone: Moves
@@ -65,6 +65,7 @@ class Plan:
     shares: NDArray
     slow: Moves | None = None
     slow_hold_group: bool = False
+    thorough: bool = False
     frame: Frame | None = None
     carries: Sequence[Carry] = field(default_factory=list)
     slide: Slide | None = None
@@ -125,6 +126,8 @@ class Team:
             self._chains.jump(moves, own, jumps)
             if walks:
                 self._chains.walk(moves, own)
+            elif plan.thorough and self._sweeps % _SWEEPS_PER_WALK == 1:
+                self._chains.lunge(moves, own, state.spread)
 
     def _move_group(self, plan: Plan, tuning: bool) -> None:
         chains = self._chains

@@ -40,7 +40,11 @@ RIDGES: Ridges = {"sigma": ("autocorrelation", _log_fresh_share)}
 
 
 def parameters(model: "Model") -> list[Parameter]:
-    listed = [replace(START, meaning="belief before the first outcome", value=None, domain=(0, 1))]
+    start = replace(START, meaning="belief before the first outcome", value=None, domain=(0, 1))
+    if "logit" in model.options:
+        # Unbounded log odds serve only to delay learning, and run on until they round to certainty.
+        start = replace(start, lower=END_OF_SLIDER, upper=1 - END_OF_SLIDER)
+    listed = [start]
     if "gain" in model.options:
         listed.append(Parameter("gain", "stretch of reports around 0.5", 0, 5, 1, 1, knee=1))
     if "bias" in model.options:
