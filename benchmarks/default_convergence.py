@@ -1,6 +1,6 @@
 """Fit the published tables hierarchically with default settings, and report convergence.
 
-    python benchmarks/default_convergence.py [TABLE ...]
+    python benchmarks/default_convergence.py [TABLE[:RULE] ...]
 
 Each finished fit is kept in results/, so an interrupted run resumes. Delete its file to restart.
 """
@@ -41,9 +41,10 @@ def finished():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", qb.ConvergenceWarning)
     RESULTS.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or sorted(path.stem for path in TIDY.glob("*.csv")):
+    for wanted in sys.argv[1:] or sorted(path.stem for path in TIDY.glob("*.csv")):
+        name, *rules = wanted.split(":")
         trials = qb.read_trials(TIDY / f"{name}.csv", quiet=True)
-        for rule in RULES if trials.task == "report" else ("rw", "rw_asym", "qqw"):
+        for rule in rules or (RULES if trials.task == "report" else ("rw", "rw_asym", "qqw")):
             if not any((row["table"], row["rule"]) == (name, rule) for row in finished()):
                 row = {"table": name, "rule": rule} | measure(trials, rule)
                 with LOG.open("a") as log:

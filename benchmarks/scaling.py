@@ -7,8 +7,12 @@ Run it on an otherwise idle machine.
 
 import resource
 import sys
+import threading
+import time
 import warnings
+from contextlib import suppress
 
+import psutil
 from conventional import stopwatch
 
 import qqw_bayes as qb
@@ -48,12 +52,22 @@ def cores():
     print(f"500 x 200: {one:.1f} s on one core, {two:.1f} s on two: {one / two:.2f} times")
 
 
+def watch_memory(readings):
+    """Keep adding up the resident bytes of this process and its helpers."""
+    me = psutil.Process()
+    while True:
+        with suppress(psutil.NoSuchProcess):
+            readings.append(sum(each.memory_info().rss for each in [me, *me.children()]))
+        time.sleep(0.05)
+
+
 def memory():
-    trials = study(2000, 200)
+    trials, readings = study(2000, 200), []
+    threading.Thread(target=watch_memory, args=[readings], daemon=True).start()
     with stopwatch() as taken:
         fits = [qb.fit(trials, rule, seed=1, progress=False) for rule in ("rw", "rw_asym")]
         qb.compare(fits)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = max(*readings, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1e9
     print(f"2,000 subjects x 200 trials, two fits and their comparison: {peak:.2f} GB, {taken}")
     print("Converged:", [fit.converged for fit in fits])
 

@@ -53,7 +53,7 @@ def task_entries(name: str) -> list[Entry]:
     entries = [Entry("", "with any rule", task.parameters(plain))]
     for option, meaning in task.OPTIONS.items():
         own = task.parameters(Model("rw", name, options=[option]))
-        added = [p for p in own if p.name not in plain.parameters]
+        added = [p for p in own if p not in entries[0].parameters]
         entries.append(Entry(f"+{option}", meaning, added))
     for learner, meaning in task.WITHOUT_RULE.items():
         parameters = list(Model(learner, name).parameters.values())

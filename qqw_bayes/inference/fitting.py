@@ -40,7 +40,7 @@ def fit(
     chains: int = 4,
     draws: int = 1000,
     warmup: int = 300,
-    budget: float = 20,
+    budget: float = 40,
     target_accept: float = 0.9,
     starts: int | None = None,
     cores: int | None = None,
@@ -68,7 +68,7 @@ def fit(
         The number of chains, and each one's kept and tuning draws.
     budget : float
         The blocked sampler goes on until its diagnostics pass, for at most this many times `draws`
-        sweeps.
+        sweeps, besides tuning and the redrawing of single subjects.
     target_accept : float
         The acceptance rate at which NUTS aims.
     starts : int, optional

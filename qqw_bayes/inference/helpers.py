@@ -7,8 +7,12 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Generic, Self, TypeVar
+
+from qqw_bayes.errors import QqwError
 
 Tool = TypeVar("Tool")
 Result = TypeVar("Result")
@@ -31,15 +35,24 @@ class Helpers(Generic[Tool]):
             from joblib.externals.loky import ProcessPoolExecutor
 
             self._packed = pickle.dumps(tool)
-            self._pool = ProcessPoolExecutor(self.count, initializer=_attach, env=_ONE_THREAD)
+            self._pool = ProcessPoolExecutor(
+                self.count, initializer=_attach, initargs=[os.getpid()], env=_ONE_THREAD
+            )
             for _ in range(self.count):
                 self._pool.submit(_perform, self._packed, pickle.dumps(prepare))
 
     def run(self, tasks: Sequence[Callable[[Tool], Result]]) -> list[Result]:
         """Do the first task here and the others elsewhere, on copies of what they refer to."""
         # The pool would pickle in a thread of its own, while the first task changes the objects.
-        futures = [self._pool.submit(_perform, self._packed, pickle.dumps(t)) for t in tasks[1:]]
-        return [tasks[0](self._tool), *(future.result() for future in futures)]
+        packed = [pickle.dumps(task) for task in tasks[1:]]
+        try:
+            futures = [self._pool.submit(_perform, self._packed, task) for task in packed]
+            return [tasks[0](self._tool), *(future.result() for future in futures)]
+        except BrokenExecutor as error:
+            raise QqwError(
+                "A helper process was stopped, most likely for lack of memory. "
+                "Use fewer cores: cores=1, or --cores 1."
+            ) from error
 
     def __enter__(self) -> Self:
         return self
@@ -49,16 +62,20 @@ class Helpers(Generic[Tool]):
             self._pool.shutdown(kill_workers=True)
 
 
-def _attach() -> None:
+def _attach(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
-
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
+    threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
+
+
+def _exit_with(parent: int) -> None:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+    os._exit(1)
 
 
 _unpacked = lru_cache(maxsize=1)(pickle.loads)

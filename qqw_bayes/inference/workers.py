@@ -9,6 +9,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from qqw_bayes.inference.helpers import Helpers
 
 Item = TypeVar("Item")
@@ -112,7 +114,12 @@ class Workers:
 def working(title: str, cores: int | None, progress: bool) -> Iterator[Workers]:
     """Workers with a progress bar, which shows in terminals and notebooks but not in logs."""
     shown = progress and os.environ.get("QQW_PROGRESS") != "0"
-    with _bar(title) if shown else nullcontext() as show, closing(Workers(cores, show)) as workers:
+    with (
+        # The matrices are small, and on a busy machine BLAS's own threads slow them fiftyfold.
+        threadpool_limits(1, user_api="blas"),
+        _bar(title) if shown else nullcontext() as show,
+        closing(Workers(cores, show)) as workers,
+    ):
         yield workers
 
 

@@ -10,6 +10,7 @@ from contextlib import closing
 import psutil
 import pytest
 
+from qqw_bayes import QqwError
 from qqw_bayes.inference.workers import Workers
 
 
@@ -39,22 +40,29 @@ def test_ctrl_c_stops_a_busy_helper():
     assert [each.is_running() for each in busy] == [False]
 
 
-def test_a_busy_helper_ends_when_its_parent_is_killed(tmp_path):
+@pytest.mark.parametrize("started", ["helpers.run([abs, abs])", "pass"])
+def test_a_helper_ends_when_its_parent_is_killed(tmp_path, started):
     # No main guard, as in most users' scripts.
     script = tmp_path / "script.py"
     script.write_text(
         "import time\n"
         "from qqw_bayes.inference.workers import Workers\n"
         "helpers = Workers(2).helpers(1, 600, abs)\n"
-        "print(helpers.run([abs, abs]), flush=True)\n"
+        f"{started}\n"
+        "print('ready', flush=True)\n"
         "helpers.run([time.sleep, time.sleep])\n"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, script], **pipes) as parent:
-        assert parent.stdout.readline() == "[600, 600]\n"
+        assert parent.stdout.readline() == "ready\n"
         parent.kill()
         # The helper shares these pipes, which close only once it has gone too.
         assert parent.communicate(timeout=60)[0] == ""
+
+
+def test_a_helper_that_dies_is_explained():
+    with closing(Workers(2)) as workers, pytest.raises(QqwError, match="lack of memory"):
+        workers.helpers(1, 1, abs).run([abs, os._exit])
 
 
 def test_the_daemon_of_a_process_pool_does_without_helpers(monkeypatch):

@@ -12,6 +12,7 @@ import qqw_bayes as qb
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.mcmc.chains import Chains, Moves, Setting
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling
+from qqw_bayes.inference.mcmc.group import Group, GroupState
 from qqw_bayes.inference.mcmc.mixture import LaneMixture, Mixture
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
 from qqw_bayes.inference.mcmc.sampler import Sampler
@@ -219,3 +220,16 @@ def test_redrawing_a_stuck_subject_restores_its_posterior_and_measures_its_pull(
     assert pull_on_group(stuck, z, first, group) > LARGEST_PULL
     needless = redraw(draws, sampler.plan.slow, 4, group, sampler.plan.frame, rng, Workers())
     assert pull_on_group(draws, needless, first, group) < LARGEST_PULL
+
+
+def test_a_redraw_that_changes_nothing_but_a_correlation_counts_as_a_pull():
+    table = qb.read_trials(qb.simulate("rw", "bandit", subjects=8, trials=10, seed=1))
+    group = Group(Problem(table, qb.Model("rw", "bandit", correlated=True)).design, True)
+    rng, shape = np.random.default_rng(0), (4, 500)
+    rho = rng.choice([-0.1, 0.1], shape)[..., None, None]
+    correlation = np.where(np.eye(2), 1, rho)
+    states = GroupState(np.zeros((*shape, 2)), np.ones((*shape, 2)), correlation)
+    z = np.ones((*shape, 2, 8))
+    # Each subject's score for the correlation is the product of its coefficients: now -1, not 1.
+    pull = pull_on_group(Draws(z, states), z[..., :3] * [[1], [-1]], np.arange(3), group)
+    assert pull == pytest.approx(3 * 2 * 0.1, rel=0.05)

@@ -151,7 +151,7 @@ def test_losses_alone_have_wins_too_and_the_starting_value_is_stated():
         ("rw+probability", {}, 1),
     ],
 )
-def test_log_odds_start_no_further_out_than_a_slider_can_show(name, settings, highest):
+def test_log_odds_start_short_of_certainty_unless_the_bounds_allow_it(name, settings, highest):
     table = pd.DataFrame({"subject": "A", "outcome": [0, 1] * 10, "report": 1.0})
     fixed = {"alpha": 0.2, "sigma": 0.1}
     fit = qb.fit(table, name + "+iid", "mle", fixed=fixed, seed=1, **settings)

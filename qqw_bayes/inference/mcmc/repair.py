@@ -58,14 +58,21 @@ def redraw(
 
 
 def pull_on_group(draws: Draws, z: NDArray, subjects: NDArray, group: Group) -> float:
-    """How far new draws of some subjects would move any effect or SD, to first order."""
+    """How far new draws of some subjects would move any group-level parameter, to first order."""
     assert draws.group
     states = draws.group.map(partial(evenly, count=None))
     centre, spread = group.location(states)[..., subjects], states.spread[..., None]
-    new, old = ((evenly(own, None) - centre) / spread for own in (z, draws.z[..., subjects]))
-    on_location = ((new - old) / spread).mean(axis=0)[group.effect_on]
-    on_effects = (on_location * group.regressors[:, subjects]).sum(axis=1) * states.effect.std(
-        axis=0
-    )
-    on_spreads = (new**2 - old**2).mean(axis=0).sum(axis=1) * np.log(states.spread).std(axis=0)
-    return float(np.abs([*on_effects, *on_spreads]).max())
+    both = np.array([(evenly(own, None) - centre) / spread for own in (z, draws.z[..., subjects])])
+    weighted = states.inverse_correlation @ both
+
+    def change(score: NDArray) -> NDArray:
+        return (score[0] - score[1]).mean(axis=0)
+
+    on_effects = change(weighted / spread)[group.effect_on] * group.regressors[:, subjects]
+    pulls = [
+        on_effects.sum(axis=1) * states.effect.std(axis=0),
+        change(weighted * both).sum(axis=1) * np.log(states.spread).std(axis=0),
+    ]
+    if states.correlation is not None:
+        pulls.append(change(weighted @ weighted.mT) * states.correlation.std(axis=0))
+    return float(max(np.abs(pull).max() for pull in pulls))

@@ -33,7 +33,8 @@ _LEAST_CARRY_SHARE = 0.15
 _RIDGE_CORRELATION = 0.55
 # Aim well above the limit, since R-hat is noisy there and a further round costs more.
 ESS_AIM = 2 * MIN_ESS
-# At most this share of subjects joins, in any one round, those that get further moves.
+# At most this share of subjects joins, in any one round, those that get further moves. Subjects
+# whose repair was tried join as well.
 _SLOW_SHARE = 0.1
 # With a larger share of subjects failing, running everyone again is the cheaper cure.
 _MOST_REPAIRED = 0.25
