@@ -77,7 +77,9 @@ def _laid_out(lines: list[Line]) -> str:
     rows = [line for line in lines if not isinstance(line, str)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     texts = [
-        line if isinstance(line, str) else "    " + "  ".join(map(str.ljust, line, widths)).rstrip()
+        line
+        if isinstance(line, str)
+        else "    " + "  ".join(map(str.ljust, line, widths, strict=False)).rstrip()
         for line in lines
     ]
     return "\n".join([*texts, "", PRIORS_EXPLAINED.replace(". ", ".\n")])

@@ -128,7 +128,7 @@ def given(options: Keywords, **further: Any) -> Keywords:
     return {k: v for k, v in merged.items() if v is not None and v is not False and v != {}}
 
 
-def assignments(
+def assignments[Value](
     flag: str, texts: Texts, example: str, convert: Callable[[str], Value]
 ) -> dict[str, Value]:
     """Read the values of an option of the form NAME=VALUE."""

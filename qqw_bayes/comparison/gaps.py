@@ -42,7 +42,7 @@ class Gap:
     def clear(self) -> bool:
         return self.total > self.margin and self.total > TIE
 
-    def without(self, subjects: pd.Index) -> "Gap":
+    def without(self, subjects: pd.Index) -> Gap:
         return Gap(self.leads.drop(subjects))
 
     def __str__(self) -> str:

@@ -27,7 +27,7 @@ def select(
     prior: float = 1.0,
     cores: int | None = None,
     progress: bool = True,
-) -> "Selection":
+) -> Selection:
     """Estimate how common each model is, if different subjects may follow different ones.
 
     Parameters

@@ -104,7 +104,7 @@ class Column:
             if "_" in "".join([cell for cell in cells if type(cell) is str]):
                 return None  # float("1_2") is 12
             return np.where(cells == "", np.nan, cells).astype(float)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             return None
 
     @property
@@ -184,7 +184,7 @@ class Sheet:
     def __contains__(self, name: str) -> bool:
         return name in self.names
 
-    def keep(self, rows: np.ndarray) -> "Sheet":
+    def keep(self, rows: np.ndarray) -> Sheet:
         return replace(self, cells=self.cells[rows])
 
     def place(self, at: int) -> str:

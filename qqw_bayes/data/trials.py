@@ -43,7 +43,7 @@ class Trials:
         """The subjects' ids, in order."""
         return pd.Index(self.table["subject"].unique(), name="subject")
 
-    def select(self, subjects: object) -> "Trials":
+    def select(self, subjects: object) -> Trials:
         """Keep only this subject, or these."""
         known = set(self.subjects)
         ids = subjects if np.iterable(subjects) and not isinstance(subjects, str) else [subjects]

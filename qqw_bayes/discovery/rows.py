@@ -54,7 +54,7 @@ class Rows:
     def _report(self, positions: NDArray) -> NDArray:
         return np.append(self.reports, _ASSUMED_START)[positions]
 
-    def mirrored(self) -> "Rows":
+    def mirrored(self) -> Rows:
         """The same trials, had people been asked about the other outcome."""
         return replace(self, reports=1 - self.reports, r=np.where(self.t > 0, 1 - self.r, self.r))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,8 @@ from qqw_bayes.models.model import require_known
 from qqw_bayes.models.problem import Problem
 
 # One column, several, or several with the values to use.
-Columns: TypeAlias = str | Sequence[str] | Mapping[str, Any]
-Cell: TypeAlias = dict[str, Any]
+type Columns = str | Sequence[str] | Mapping[str, Any]
+type Cell = dict[str, Any]
 
 
 def median_draws(problem: Problem, draws: Draws, parameter: str, cell: Cell) -> NDArray:

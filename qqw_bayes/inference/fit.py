@@ -234,7 +234,7 @@ class Fit:
         )
 
     @cached_property
-    def idata(self) -> "DataTree":
+    def idata(self) -> DataTree:
         """The fit for ArviZ. An optimum appears as a single draw."""
         from qqw_bayes.inference.tree import as_tree
 
@@ -247,7 +247,7 @@ class Fit:
         design, everyone = self.problem.design, np.arange(len(self.problem.subjects))
         return design.inputs.constrain(design.linked_inputs(self.result.evenly(n_draws), everyone))
 
-    def add_log_likelihood(self) -> "DataTree":
+    def add_log_likelihood(self) -> DataTree:
         """Put each scored trial's log-likelihood into `idata`, at 8 bytes for each draw of each.
 
         ArviZ's own `loo` and `psense` need it there. `compare` does not: it works in pieces.

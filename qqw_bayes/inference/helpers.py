@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from qqw_bayes.errors import QqwError
 
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
 
-class Helpers(Generic[Tool]):
+class Helpers[Tool]:
     """This process and up to `count` others, each with its own copy of a tool that is slow to load.
 
     The others start at once and try the tool with `prepare`, so that they are ready when the first

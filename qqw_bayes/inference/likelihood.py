@@ -28,7 +28,7 @@ def subject_groups(n_rows: NDArray, cells: int = _CELLS_PER_PROGRAM) -> list[NDA
 class _Pack:
     """One loaded program: some subjects, each in `copies` lanes."""
 
-    def __init__(self, owner: "Likelihood", members: NDArray) -> None:
+    def __init__(self, owner: Likelihood, members: NDArray) -> None:
         problem, subjects = owner.problem, owner.subjects[members]
         self.span = slice(members[0], members[-1] + 1)
         self._problem, self._engine = problem, owner.engine

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from qqw_bayes.models.model import Model, as_model, owner_of, require_known, sto
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 
-Values: TypeAlias = Mapping[str, Any] | pd.DataFrame
+type Values = Mapping[str, Any] | pd.DataFrame
 
 
 def without_bounds(model: Model, values: Values, sloped: Collection[str] = ()) -> Model:

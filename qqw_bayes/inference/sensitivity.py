@@ -20,7 +20,7 @@ _THRESHOLD = 0.05
 _DRAWS_AT_ONCE = 200
 
 
-def sensitivity_table(fit: "Fit") -> pd.DataFrame:
+def sensitivity_table(fit: Fit) -> pd.DataFrame:
     problem, draws = fit.problem, fit.draws
     likelihood, z = Likelihood(problem, replicates=4), draws.evenly(None)
     parts = np.split(z, np.arange(_DRAWS_AT_ONCE, len(z), _DRAWS_AT_ONCE))

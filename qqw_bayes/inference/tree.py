@@ -59,7 +59,7 @@ def parameter_draws(problem: Problem, draws: Draws) -> dict[str, NDArray]:
     return own | (group_draws(problem, draws) if draws.group else {})
 
 
-def as_tree(fit: "Fit") -> xr.DataTree:
+def as_tree(fit: Fit) -> xr.DataTree:
     problem, result = fit.problem, fit.result
     if isinstance(result, Draws):
         groups = {"posterior": parameter_draws(problem, result)}
@@ -72,7 +72,7 @@ def as_tree(fit: "Fit") -> xr.DataTree:
     return xr.DataTree.from_dict({name: labelled(problem, group) for name, group in groups.items()})
 
 
-def log_likelihood_group(fit: "Fit") -> xr.Dataset:
+def log_likelihood_group(fit: Fit) -> xr.Dataset:
     """Each scored trial's log-likelihood, labelled by its row in the input."""
     problem = fit.problem
     terms = Likelihood(problem, replicates=4).pointwise(fit.inputs())

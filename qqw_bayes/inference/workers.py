@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 _DISPATCH = {"pre_dispatch": "all", "batch_size": 1}
 
 
-def _calls(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Any]:
+def _calls[Item, Result](task: Callable[[Item], Result], items: Sequence[Item]) -> list[Any]:
     """Bind each item to the task. Dask would keep a large argument on one worker, which may die."""
     import joblib
 
@@ -62,7 +62,7 @@ class Workers:
         if self._show and amount:
             self._show(advance=amount)
 
-    def inner(self) -> "Workers":
+    def inner(self) -> Workers:
         """Workers for use inside one task: serial and silent, but stopped along with these."""
         inner = Workers()
         inner._stopped = self._stopped

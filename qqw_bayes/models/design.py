@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from qqw_bayes.models.parameters import Links, Parameter
 from qqw_bayes.models.priors import Prior
 
 # By parameter, and then by column.
-Codings: TypeAlias = Mapping[str, Mapping[str, Coding]]
+type Codings = Mapping[str, Mapping[str, Coding]]
 
 _LKJ_SHAPE = 2.0
 # Uniform for two sessions. Reliabilities are expected to be high, and LKJ(2) gives those above 0.8

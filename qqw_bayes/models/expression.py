@@ -38,9 +38,9 @@ class Expression:
     """A number, a name, or an operator or function with its operands."""
 
     head: str | float
-    operands: tuple["Expression", ...] = ()
+    operands: tuple[Expression, ...] = ()
 
-    def walk(self) -> Iterator["Expression"]:
+    def walk(self) -> Iterator[Expression]:
         """This expression and all its parts, from left to right."""
         yield self
         for operand in self.operands:
@@ -57,7 +57,7 @@ class Expression:
         return [name for name in self.names if name not in VARIABLES]
 
     @property
-    def summands(self) -> list["Expression"]:
+    def summands(self) -> list[Expression]:
         """The terms of the outermost sum, without their signs."""
         if self.operands and self.head in ("+", "-", "negative"):
             return [term for operand in self.operands for term in operand.summands]

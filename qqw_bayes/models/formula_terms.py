@@ -52,7 +52,7 @@ def terms_of(parameter: str, text: str) -> tuple[tuple[Mention, ...], ...]:
 
     try:
         formula = Formula(re.sub(rf"^\s*{re.escape(parameter)}\s*~", "~", text))
-    except (FormulaicError, SyntaxError, ValueError, RecursionError):
+    except FormulaicError, SyntaxError, ValueError, RecursionError:
         raise refusal("it cannot be parsed") from None
     if not isinstance(formula, SimpleFormula):
         raise refusal("it has a left side, or parts")

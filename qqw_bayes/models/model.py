@@ -245,7 +245,7 @@ class Model:
 
         return [tuple(m.column for m in term) for term in terms_of(name, self.formulas[name])]
 
-    def replace(self, **settings: Any) -> "Model":
+    def replace(self, **settings: Any) -> Model:
         """The same model with some settings changed. A formula's priors go when it does."""
         learner = self.rule or self.learner
         kept: dict[str, Any] = {"options": self.named_options} | self.settings

@@ -130,7 +130,7 @@ def _with_settings(
         lower = -math.inf if low is None else float(low)
         upper = math.inf if high is None else float(high)
         centre = _usual(default, lower, upper) if typical is None else float(typical)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise QqwError(
             f"{default.name} needs a pair of numbers as its bounds and one number as its typical "
             f"value; got {bounds!r} and {typical!r}."

@@ -86,12 +86,12 @@ class Parameter:
         return low, high
 
     @property
-    def spread(self) -> "Parameter":
+    def spread(self) -> Parameter:
         """The standard deviation between subjects, as a parameter of the group."""
         prior = self.given_spread_prior or Prior("normal", (0.0, self.link_unit))
         return Parameter(f"{self.name}_spread", lower=0, given_prior=prior)
 
-    def rescaled(self, outcome_scale: float) -> "Parameter":
+    def rescaled(self, outcome_scale: float) -> Parameter:
         """Make the defaults mean the same whatever unit the outcomes have."""
         factor = outcome_scale**self.unit
         stretch = factor if self.link == 0 else 1.0

@@ -31,7 +31,7 @@ class Prior:
     arguments: tuple[float, ...]
 
     @classmethod
-    def parse(cls, text: str) -> "Prior":
+    def parse(cls, text: str) -> Prior:
         """Read a prior such as ``"normal(0.2, 0.1)"``.
 
         Examples
@@ -44,7 +44,7 @@ class Prior:
             family, listed = match.groups() if match else ("", "")
             names = FAMILIES[family][0]
             given = dict(zip(names, map(float, listed.split(",")), strict=True))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             forms = ", ".join(f"{name}({', '.join(args)})" for name, (args, _) in FAMILIES.items())
             raise QqwError(f"Cannot read the prior {text!r}. Write one of: {forms}.") from None
         for name, value in given.items():

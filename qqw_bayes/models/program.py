@@ -20,7 +20,7 @@ def _templates() -> Environment:
     )
 
 
-def _context(model: "Model") -> dict[str, Any]:
+def _context(model: Model) -> dict[str, Any]:
     task = TASKS[model.task]
     return task.template_context(model) | {
         "task": model.task,
@@ -36,14 +36,14 @@ def _context(model: "Model") -> dict[str, Any]:
 
 
 def assemble(
-    model: "Model", population: str, features: frozenset[str], *, pointwise: bool = False
+    model: Model, population: str, features: frozenset[str], *, pointwise: bool = False
 ) -> str:
     """The program for one population: ``lanes``, ``independent`` or ``hierarchical``."""
     template = _templates().get_template(f"populations/{population}.stan")
     return template.render(_context(model), features=features, pointwise=pointwise)
 
 
-def one_trial_functions(model: "Model") -> str:
+def one_trial_functions(model: Model) -> str:
     """A program that holds only the rule's and the task's functions, for calling one at a time."""
     functions = _templates().get_template("functions.stan").render(_context(model))
     return f"functions {{\n{functions}}}\n"

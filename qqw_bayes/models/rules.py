@@ -74,7 +74,7 @@ class Rule:
         name: str | None = None,
         bounds: Bounds | None = None,
         typical: Mapping[str, float] | None = None,
-    ) -> "Rule":
+    ) -> Rule:
         """Make a rule from the change in the value on one trial.
 
         Parameters
@@ -110,7 +110,7 @@ class Rule:
         name: str | None = None,
         bounds: Bounds | None = None,
         typical: Mapping[str, float] | None = None,
-    ) -> "Rule":
+    ) -> Rule:
         """Read a rule from a file of Stan functions on vectors.
 
         Parameters

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    result: "Fit | Comparison | Discovery | Outcome | Reproduction",
+    result: Fit | Comparison | Discovery | Outcome | Reproduction,
     path: str | os.PathLike[str],
     force: bool = False,
 ) -> Path:

@@ -75,7 +75,7 @@ def _loo(row: str, tables: Tables, ax: Any) -> list[Axes]:
     table = tables["models"][tables["models"]["criterion"] == DECIDING]
     quadratic = table["model"] == table["model"].iloc[0]
     converged = table.groupby(row)["converged"].transform("all")
-    labels = list(map(model_label, table[row], converged))
+    labels = list(map(model_label, table[row], converged, strict=False))
     table = table.assign(row=labels, panel=table["dataset"] if row == "model" else "")
     return _leads(table[~quadratic], "subject LOO", ax)
 

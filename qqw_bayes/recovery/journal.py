@@ -82,7 +82,7 @@ class Journal:
 def _read(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes()) if path.is_file() else {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return record if isinstance(record, dict) else {}
 

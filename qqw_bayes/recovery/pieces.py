@@ -91,7 +91,7 @@ def _beside(truth: pd.DataFrame, found: list[pd.DataFrame], status: pd.Series) -
     return table[(table.pop("met") == "both") | (table["status"] == FAILED)]
 
 
-def _isolating(
+def _isolating[Result](
     work: Callable[[pd.Index], Result], rows: pd.Index, divisible: bool
 ) -> tuple[list[Result], dict[int, str]]:
     """Results, and the reasons of those who failed. Halving the rows finds the ones at fault."""

@@ -18,7 +18,7 @@ _TRADEOFF = 0.5
 _LOW_COVERAGE = 0.85
 
 
-def conclusion(result: "Recovery") -> list[str]:
+def conclusion(result: Recovery) -> list[str]:
     """Power, then models, then parameters. A grid's details are those of its largest size."""
     sentences = []
     if result.power is not None:
@@ -34,7 +34,7 @@ def conclusion(result: "Recovery") -> list[str]:
     return sentences
 
 
-def _at_largest(result: "Recovery") -> str:
+def _at_largest(result: Recovery) -> str:
     subjects, trials = result.study.sizes[-1]
     return f" with {subjects:,} subjects and {trials:,} trials" * result.is_grid
 
@@ -59,7 +59,7 @@ def _needs(table: pd.DataFrame, names: pd.Series, column: str, by_subjects: bool
     return "; ".join(parts)
 
 
-def _power(result: "Recovery", power: pd.DataFrame) -> list[str]:
+def _power(result: Recovery, power: pd.DataFrame) -> list[str]:
     names = power["parameter"] + (" in " + power["model"] if len(result.study.fitted) > 1 else "")
     found = [
         f"{names[k]} = {row['true']:g} is found in {row['power']:.0%} ± {row['power_se']:.0%}"
@@ -79,13 +79,13 @@ def own_shares(confusion: pd.DataFrame) -> pd.DataFrame:
     return table.assign(share=confusion.to_numpy()[range(len(table)), own])
 
 
-def criterion_title(result: "Recovery") -> str:
+def criterion_title(result: Recovery) -> str:
     criterion = str(result.study.criterion)
     left_out = criterion == "evidence" and result.study.hierarchical
     return "leave-one-subject-out LOO" if left_out else CRITERIA[criterion].title
 
 
-def _models(result: "Recovery", confusion: pd.DataFrame) -> list[str]:
+def _models(result: Recovery, confusion: pd.DataFrame) -> list[str]:
     shares, by_study = result.at(confusion), result.study.level == "study"
     own = own_shares(shares).set_index("simulated")["share"]
     units = "studies" if by_study else "subjects"
@@ -104,7 +104,7 @@ def _models(result: "Recovery", confusion: pd.DataFrame) -> list[str]:
     return [sentence, f"To be recognised in {ENOUGH:.0%} of {units} takes: {needs}."]
 
 
-def _parameters(result: "Recovery", label: str, table: pd.DataFrame) -> str:
+def _parameters(result: Recovery, label: str, table: pd.DataFrame) -> str:
     table = table.set_index("parameter")
     if (table["n_failed"] == table["n"]).all():
         return f"No fit of {label} gave an estimate."

@@ -138,7 +138,7 @@ def _read(path: Path) -> dict:
     """A record or, if it is missing or damaged, an empty one."""
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return record if isinstance(record, dict) else {}
 

@@ -186,7 +186,7 @@ class Bandit(Environment):
             shape = (self.contexts or len(means), self.options or means.shape[1])
             if means.shape[1] > 1:
                 return np.broadcast_to(means, shape)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         raise QqwError(
             "means must list a number for each of two or more options, or one such list for each "

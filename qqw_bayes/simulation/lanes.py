@@ -43,7 +43,7 @@ class Play:
     payoffs: Payoffs | None = None
     rounded: bool = False
 
-    def outcomes(self, trial: "Trial", options: NDArray, real: NDArray) -> NDArray:
+    def outcomes(self, trial: Trial, options: NDArray, real: NDArray) -> NDArray:
         """The outcomes of these options, blank wherever the real ones are."""
         if self.mode != "free_running":
             return real
@@ -88,10 +88,10 @@ class Lanes:
                 self.parameters[name] = np.full((1, *self.shape), parameter.value)
 
     @property
-    def first(self) -> "Trial":
+    def first(self) -> Trial:
         return Trial(self, self._by_trial[0])
 
-    def __iter__(self) -> Iterator["Trial"]:
+    def __iter__(self) -> Iterator[Trial]:
         return (Trial(self, rows) for rows in self._by_trial)
 
     def table_column(self, name: str) -> NDArray:

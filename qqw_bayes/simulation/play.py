@@ -94,7 +94,7 @@ def rows_of_subjects(problem: Problem, subjects: object) -> NDArray:
 def seeded(seed: int | np.random.Generator | None) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise QqwError(f"seed must be a whole number, 0 or more; got {seed!r}.") from None
 
 

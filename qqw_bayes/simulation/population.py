@@ -39,7 +39,7 @@ def _as_numbers(name: str, values: Any) -> NDArray | pd.Series | float:
     values = pd.Series(values) if isinstance(values, Mapping) else values
     try:
         numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = None
     if numbers is None or numbers.ndim > 1:
         raise QqwError(f"{name} must be a number, or one number for each subject.")

@@ -71,12 +71,12 @@ class Draws:
         return np.concatenate(columns, axis=2)
 
     @staticmethod
-    def joined(parts: Sequence["Draws"], axis: int) -> "Draws":
+    def joined(parts: Sequence[Draws], axis: int) -> Draws:
         """Put runs side by side as chains (axis 0), or one after another (axis 1)."""
         listed = [[part.z, *(part.group.arrays if part.group else [])] for part in parts]
         z, *group = (np.concatenate(arrays, axis=axis) for arrays in zip(*listed, strict=True))
         return Draws(z, GroupState(*group) if group else None)
 
-    def __getitem__(self, which: Any) -> "Draws":
+    def __getitem__(self, which: Any) -> Draws:
         """Some chains and draws."""
         return Draws(self.z[which], self.group and self.group.map(lambda array: array[which]))

@@ -29,7 +29,7 @@ class GroupState:
     def arrays(self) -> list[NDArray]:
         return [self.effect, self.spread, *([] if self.correlation is None else [self.correlation])]
 
-    def map(self, change: Callable[[NDArray], NDArray]) -> "GroupState":
+    def map(self, change: Callable[[NDArray], NDArray]) -> GroupState:
         return GroupState(*map(change, self.arrays))
 
     @property

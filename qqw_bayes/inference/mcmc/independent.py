@@ -43,7 +43,7 @@ class _Run:
             self._workers.advance(0)
         return np.concatenate(blocks)[:count].swapaxes(0, 1)
 
-    def focus(self, some: NDArray, z: NDArray, thin: int) -> "_Run":
+    def focus(self, some: NDArray, z: NDArray, thin: int) -> _Run:
         """A run for a few subjects alone, with richer mixtures fitted to their draws."""
         rng, subjects = self.chains.rng, self.likelihood.subjects[some]
         likelihood = Likelihood(self.likelihood.problem, subjects, _DRAWS_PER_WALK * thin * len(z))

@@ -51,11 +51,11 @@ class Mixture:
     mean: NDArray
     scale: NDArray
 
-    def of(self, subjects: NDArray | list[int]) -> "Mixture":
+    def of(self, subjects: NDArray | list[int]) -> Mixture:
         return Mixture(self.weight[subjects], self.mean[subjects], self.scale[subjects])
 
     @classmethod
-    def joined(cls, parts: Sequence["Mixture"]) -> "Mixture":
+    def joined(cls, parts: Sequence[Mixture]) -> Mixture:
         listed = [(part.weight, part.mean, part.scale) for part in parts]
         return cls(*map(np.concatenate, zip(*listed, strict=True)))
 
@@ -83,20 +83,20 @@ class Mixture:
         rows, columns = _pairs(dimensions)
         return form[..., rows, columns] * np.where(rows == columns, 1, 2)
 
-    def overall(self, widening: float) -> "Mixture":
+    def overall(self, widening: float) -> Mixture:
         """One component with this multiple of the whole mixture's scale."""
         spread = self.scale + _outer(self.mean - self.centre[:, None])
         scale = widening * np.einsum("sk,skij->sij", self.weight, spread)
         return Mixture(np.ones((len(scale), 1)), self.centre[:, None], scale[:, None])
 
-    def blended(self, other: "Mixture", share: NDArray | float) -> "Mixture":
+    def blended(self, other: Mixture, share: NDArray | float) -> Mixture:
         return Mixture(
             np.concatenate([(1 - share) * self.weight, share * other.weight], axis=1),
             np.concatenate([self.mean, other.mean], axis=1),
             np.concatenate([self.scale, other.scale], axis=1),
         )
 
-    def with_component_at(self, point: NDArray, most: int) -> "Mixture":
+    def with_component_at(self, point: NDArray, most: int) -> Mixture:
         """Add a small component shaped like the nearest, and drop the lightest beyond `most`."""
         everyone = np.arange(len(point))[:, None]
         density = self.height * _kernel(self.stretch(point)[..., -1], point.shape[1])
@@ -107,7 +107,7 @@ class Mixture:
             born, 0.1
         )
 
-    def refit(self, draws: NDArray, steps: int, weight: NDArray | None = None) -> "Mixture":
+    def refit(self, draws: NDArray, steps: int, weight: NDArray | None = None) -> Mixture:
         """Run EM on draws shaped (draw, dimension, subject), weighted or not.
 
         A few imaginary draws from each old component keep the new one from collapsing onto a

@@ -73,26 +73,26 @@ class Mixtures:
     share: NDArray
 
     @classmethod
-    def around(cls, chart: Chart, modes: Mixture) -> "Mixtures":
+    def around(cls, chart: Chart, modes: Mixture) -> Mixtures:
         """Start both mixtures as images of one on the plain link scale."""
         linked = _image(modes, chart.straighten)
         return cls(chart, linked, _image(linked, chart.natural), np.full(len(modes.weight), 0.3))
 
     @classmethod
-    def joined(cls, parts: list["Mixtures"]) -> "Mixtures":
+    def joined(cls, parts: list[Mixtures]) -> Mixtures:
         linked, natural, share = zip(*((p.linked, p.natural, p.share) for p in parts), strict=True)
         return cls(
             parts[0].chart, Mixture.joined(linked), Mixture.joined(natural), np.concatenate(share)
         )
 
-    def of(self, some: NDArray | list[int]) -> "Mixtures":
+    def of(self, some: NDArray | list[int]) -> Mixtures:
         return Mixtures(self.chart, self.linked.of(some), self.natural.of(some), self.share[some])
 
-    def widened_by(self, other: "Mixtures") -> "Mixtures":
+    def widened_by(self, other: Mixtures) -> Mixtures:
         linked = self.linked.blended(other.linked, 0.3)
         return replace(self, linked=linked, natural=self.natural.blended(other.natural, 0.3))
 
-    def refit(self, z: NDArray, steps: int, weight: NDArray | None = None) -> "Mixtures":
+    def refit(self, z: NDArray, steps: int, weight: NDArray | None = None) -> Mixtures:
         straight = self.chart.straighten(z)
         natural = self.natural.refit(self.chart.natural(straight), steps, weight)
         fitted = replace(self, linked=self.linked.refit(straight, steps, weight), natural=natural)
@@ -104,7 +104,7 @@ class Mixtures:
             share = np.clip(np.average(own, axis=0, weights=weight), *_NATURAL_SHARES)
         return replace(fitted, share=share)
 
-    def with_component_at(self, z: NDArray, most: int) -> "Mixtures":
+    def with_component_at(self, z: NDArray, most: int) -> Mixtures:
         """Add a component on each scale, at a point shaped (dimension, subject)."""
         straight = self.chart.straighten(z)
         natural = self.natural.with_component_at(self.chart.natural(straight).T, most)

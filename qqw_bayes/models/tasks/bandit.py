@@ -39,7 +39,7 @@ DOMAINS: tuple[str, ...] = ()
 RIDGES: Ridges = {}
 
 
-def _utility_terms(model: "Model") -> dict[str, str]:
+def _utility_terms(model: Model) -> dict[str, str]:
     """The features of an option that its utility adds up, each with its weight."""
     used = {
         ("value", "beta"): model.rule is not None,
@@ -49,7 +49,7 @@ def _utility_terms(model: "Model") -> dict[str, str]:
     return dict(term for term, present in used.items() if present)
 
 
-def parameters(model: "Model") -> list[Parameter]:
+def parameters(model: Model) -> list[Parameter]:
     if model.learner == "random":
         return [Parameter("p_first", "probability of the first option", 0, 1, 0.5, domain=(0, 1))]
     if model.learner == "wsls":
@@ -65,14 +65,14 @@ def parameters(model: "Model") -> list[Parameter]:
     return listed
 
 
-def check(model: "Model") -> None:
+def check(model: Model) -> None:
     if model.options and model.learner in ("random", "wsls"):
         raise QqwError(f"{model.learner} takes no options: it has no utilities to add to.")
     if model.learner in model.options:
         raise QqwError("kernel has the choice kernel already. Drop +kernel.")
 
 
-def unidentified(model: "Model") -> str | None:
+def unidentified(model: Model) -> str | None:
     stretches = model.rule and model.rule.scale_free and {"a", "beta"} <= set(model.free)
     if stretches and not model.parameters["q0"].value:
         return (
@@ -82,13 +82,13 @@ def unidentified(model: "Model") -> str | None:
     return None
 
 
-def features(trials: Trials, model: "Model") -> frozenset[str]:
+def features(trials: Trials, model: Model) -> frozenset[str]:
     unchosen = trials.table.get("outcome_unchosen")
     shown = model.rule is not None and unchosen is not None and unchosen.notna().any()
     return frozenset(["unchosen_feedback"] if shown else [])
 
 
-def template_context(model: "Model") -> dict[str, Any]:
+def template_context(model: Model) -> dict[str, Any]:
     return {"utility_terms": _utility_terms(model)}
 
 
@@ -97,7 +97,7 @@ def win_threshold(outcomes: NDArray) -> float:
     return 0.5 * (int((outcomes > 0).any()) - int((outcomes < 0).any())) if outcomes.any() else 0.5
 
 
-def prepare(trials: Trials, model: "Model") -> Prepared:
+def prepare(trials: Trials, model: Model) -> Prepared:
     n_options = max(len(trials.options), 2)
     # Nothing passes between contexts, so each is a sequence of its own.
     rows = common_rows(trials, ["block", "context"])
@@ -125,7 +125,7 @@ def prepare(trials: Trials, model: "Model") -> Prepared:
     return Prepared(take(rows, made), constants)
 
 
-def pack(rows: Columns, cells: Cells, model: "Model") -> tuple[dict[str, Any], Columns]:
+def pack(rows: Columns, cells: Cells, model: Model) -> tuple[dict[str, Any], Columns]:
     options = rows["options"].T
     data = {name: rows[name] for name in ("repeats", "won", "lost")}
     data["is_first"] = (options == 0) * 1

@@ -51,25 +51,25 @@ class Task(Protocol):
     DOMAINS: tuple[str, ...]
     RIDGES: Ridges
 
-    def parameters(self, model: "Model") -> list[Parameter]:
+    def parameters(self, model: Model) -> list[Parameter]:
         """The task's own parameters under this model's options."""
 
-    def check(self, model: "Model") -> None:
+    def check(self, model: Model) -> None:
         """Refuse options or settings that contradict each other."""
 
-    def unidentified(self, model: "Model") -> str | None:
+    def unidentified(self, model: Model) -> str | None:
         """Why no data could tell this model's free parameters apart, if that is so."""
 
-    def features(self, trials: Trials, model: "Model") -> frozenset[str]:
+    def features(self, trials: Trials, model: Model) -> frozenset[str]:
         """What this table has or lacks that changes the Stan program."""
 
-    def template_context(self, model: "Model") -> dict[str, Any]:
+    def template_context(self, model: Model) -> dict[str, Any]:
         """What the task's Stan templates need beyond the common context."""
 
-    def prepare(self, trials: Trials, model: "Model") -> Prepared:
+    def prepare(self, trials: Trials, model: Model) -> Prepared:
         """Choose the trials that count, and derive what does not depend on parameters."""
 
-    def pack(self, rows: Columns, cells: Cells, model: "Model") -> tuple[dict[str, Any], Columns]:
+    def pack(self, rows: Columns, cells: Cells, model: Model) -> tuple[dict[str, Any], Columns]:
         """Stan data for some lanes, and the rows behind each domain of the task's own."""
 
 

@@ -39,7 +39,7 @@ def _log_fresh_share(autocorrelation: NDArray) -> NDArray:
 RIDGES: Ridges = {"sigma": ("autocorrelation", _log_fresh_share)}
 
 
-def parameters(model: "Model") -> list[Parameter]:
+def parameters(model: Model) -> list[Parameter]:
     start = replace(START, meaning="belief before the first outcome", value=None, domain=(0, 1))
     if "logit" in model.options:
         # Unbounded log odds serve only to delay learning, and run on until they round to certainty.
@@ -58,12 +58,12 @@ def parameters(model: "Model") -> list[Parameter]:
     return listed
 
 
-def check(model: "Model") -> None:
+def check(model: Model) -> None:
     if {"logit", "probability"} <= model.options:
         raise QqwError(f"{model.name} names two scales. Keep +logit or +probability.")
 
 
-def unidentified(model: "Model") -> str | None:
+def unidentified(model: Model) -> str | None:
     stretches = model.rule and model.rule.scale_free and "logit" not in model.options
     if stretches and {"a", "q0", "gain", "bias"} <= set(model.free):
         return (
@@ -73,15 +73,15 @@ def unidentified(model: "Model") -> str | None:
     return None
 
 
-def features(trials: Trials, model: "Model") -> frozenset[str]:
+def features(trials: Trials, model: Model) -> frozenset[str]:
     return frozenset()
 
 
-def template_context(model: "Model") -> dict[str, Any]:
+def template_context(model: Model) -> dict[str, Any]:
     return {}
 
 
-def prepare(trials: Trials, model: "Model") -> Prepared:
+def prepare(trials: Trials, model: Model) -> Prepared:
     rows = common_rows(trials, ["block"])
     report = trials.table["report"].to_numpy(float)
     scored = ~np.isnan(report)
@@ -89,7 +89,7 @@ def prepare(trials: Trials, model: "Model") -> Prepared:
     return Prepared(rows | {"report": report, "n_obs": scored * 1, "gap": np.nan_to_num(gap)})
 
 
-def pack(rows: Columns, cells: Cells, model: "Model") -> tuple[dict[str, Any], Columns]:
+def pack(rows: Columns, cells: Cells, model: Model) -> tuple[dict[str, Any], Columns]:
     scored = np.flatnonzero(rows["n_obs"])
     report, gap = rows["report"][scored], rows["gap"][scored].astype(int)
     store = Store(cells, [(0, rows["learns"])])
@@ -121,7 +121,7 @@ def pack(rows: Columns, cells: Cells, model: "Model") -> tuple[dict[str, Any], C
     return data, {"noise": scored[examples]}
 
 
-def _clips(model: "Model") -> tuple[int, int]:
+def _clips(model: Model) -> tuple[int, int]:
     """Which ends of [0, 1] a belief can cross. Clipping takes a third of a gradient's time."""
     assert model.rule
     for default in model.rule.parameters:

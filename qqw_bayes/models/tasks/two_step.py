@@ -39,7 +39,7 @@ USUAL_TRANSITION = 0.7
 _FIRST_STAGE_KEYS = 4
 
 
-def parameters(model: "Model") -> list[Parameter]:
+def parameters(model: Model) -> list[Parameter]:
     weighted = "weighted" in model.options
     listed = [START, Parameter("eligibility", "credit to the first choice", 0, 1, 0.5)]
     if weighted:
@@ -57,7 +57,7 @@ def parameters(model: "Model") -> list[Parameter]:
     return listed
 
 
-def check(model: "Model") -> None:
+def check(model: Model) -> None:
     transition, burn_in = model.transition, model.burn_in
     if transition is not None and not 0.5 < transition <= 1:
         raise QqwError(
@@ -68,16 +68,16 @@ def check(model: "Model") -> None:
         raise QqwError(f"burn_in is a number of trials, 0 or more; got {burn_in}.")
 
 
-def unidentified(model: "Model") -> str | None:
+def unidentified(model: Model) -> str | None:
     return None
 
 
-def features(trials: Trials, model: "Model") -> frozenset[str]:
+def features(trials: Trials, model: Model) -> frozenset[str]:
     second = trials.table.get("choice2")
     return frozenset(["no_second_choice"] if second is None or second.isna().all() else [])
 
 
-def template_context(model: "Model") -> dict[str, Any]:
+def template_context(model: Model) -> dict[str, Any]:
     first = ["beta", "w", "beta_mb", "beta_mf", "stickiness", "side_stickiness"]
     return {
         "first_weights": [name for name in first if name in model.parameters],
@@ -85,7 +85,7 @@ def template_context(model: "Model") -> dict[str, Any]:
     }
 
 
-def prepare(trials: Trials, model: "Model") -> Prepared:
+def prepare(trials: Trials, model: Model) -> Prepared:
     table = trials.table
     rows = common_rows(trials, ["block"])
     one_choice = "no_second_choice" in features(trials, model)
@@ -120,7 +120,7 @@ def prepare(trials: Trials, model: "Model") -> Prepared:
     return Prepared(take(rows, kept), constants, tuple(notes))
 
 
-def _transition(model: "Model", usual: NDArray) -> tuple[float, list[str]]:
+def _transition(model: Model, usual: NDArray) -> tuple[float, list[str]]:
     """The probability of the usual state that subjects plan with, and a note if it is in doubt."""
     default = 1.0 if len(usual) >= 20 and usual.all() else USUAL_TRANSITION
     transition = model.transition or default
@@ -132,7 +132,7 @@ def _transition(model: "Model", usual: NDArray) -> tuple[float, list[str]]:
     ]
 
 
-def pack(rows: Columns, cells: Cells, model: "Model") -> tuple[dict[str, Any], Columns]:
+def pack(rows: Columns, cells: Cells, model: Model) -> tuple[dict[str, Any], Columns]:
     first, second, usual = rows["first"], rows["second"], rows["first"] % 2
     store = Store(cells, [(first, rows["learns"]), (second, rows["learns"])])
     finals = range(2 if rows["has_final"][0] else 1)
