@@ -45,6 +45,9 @@ def reader_options(
     missing: Annotated[Texts, _option("CODE", "A code for a missed trial.")] = None,
     where: Annotated[Texts, _option("TEST", "Keep only such rows: phase=test.")] = None,
     options: Annotated[str | None, _option("A,B", "The labels of choices 1, 2, ...")] = None,
+    blocks: Annotated[
+        str | None, _option("KIND", "fresh: values restart in each block. breaks: they carry on.")
+    ] = None,
     signed_outcomes: Annotated[
         bool, Option("--signed-outcomes", help="Keep two-valued outcomes such as -1 and 1.")
     ] = False,

@@ -8,10 +8,10 @@ from qqw_bayes.errors import QqwError
 
 # Each task's standard columns, in the order in which `Trials.table` has them.
 COLUMNS = {
-    "report": ("subject", "block", "trial", "outcome", "report"),
+    "report": ("subject", "block", "trial", "context", "outcome", "report"),
     "bandit": ("subject", "block", "trial", "context", "choice", "outcome", "outcome_unchosen"),
     "two_step": (
-        *("subject", "block", "trial"),
+        *("subject", "block", "trial", "context"),
         *("state1", "left1", "choice1", "state2", "choice2", "outcome"),
     ),
 }

@@ -42,6 +42,7 @@ def read_trials(
     missing: Iterable[object] | float | None = None,
     where: str | Iterable[str] | None = None,
     options: str | Iterable[object] | None = None,
+    blocks: str | None = None,
     signed_outcomes: bool = False,
     outcome_scale: float | None = None,
     report_scale: float | None = None,
@@ -70,6 +71,8 @@ def read_trials(
         ``"trial>10"`` or ``"stimulus!="`` (not blank).
     options : list or comma-separated str, optional
         The labels of (first-stage) choices 1, 2 and so on.
+    blocks : {"fresh", "breaks"}, optional
+        Whether values start afresh in each block, or blocks are only breaks.
     signed_outcomes : bool
         Keep two-valued outcomes such as -1 and 1, which otherwise become 0 and 1.
     outcome_scale : float, optional
@@ -109,6 +112,7 @@ def read_trials(
             "missing": missing,
             "where": where,
             "options": options,
+            "blocks": blocks,
             "signed_outcomes": signed_outcomes or None,
             "outcome_scale": outcome_scale,
             "report_scale": report_scale,
@@ -125,6 +129,8 @@ def read_trials(
     for name, scale in (("outcome_scale", outcome_scale), ("report_scale", report_scale)):
         if scale is not None and not (isinstance(scale, Real) and 0 < scale < math.inf):
             raise QqwError(f"{name} (--{name.replace('_', '-')}) must be a positive number.")
+    if blocks not in (None, "fresh", "breaks"):
+        raise QqwError(f'blocks (--blocks) must be "fresh" or "breaks", not {blocks!r}.')
     if not isinstance(columns := columns or {}, Mapping):
         raise QqwError('columns must be a dict, such as {"subject": "your column"}.')
     notes: list[str] = []
@@ -142,6 +148,8 @@ def read_trials(
         rows = filter_rows(rows, where, notes)
 
     table: dict[str, Any] = {"subject": read_subjects(rows), "block": read_labels(rows, "block")}
+    if task == "bandit" or "context" in rows:
+        table["context"] = read_labels(rows, "context")
     codes, labels, scale = MissingCodes(missing), _declared_options(options), 1.0
     if task == "report":
         if outcome_scale not in (None, 1) or signed_outcomes or labels:
@@ -152,7 +160,6 @@ def read_trials(
         if task == "bandit":
             missed = missed_rows(rows, "choice", codes) & ~rows["choice"].equals(labels)
             paid = rows["outcome" if "outcome" in rows else "gain"].numbers
-            table["context"] = read_labels(rows, "context")
             table["choice"], labels = read_bandit_choices(rows, missed, paid, labels, notes)
         else:
             choices, labels, missed = read_two_step_choices(rows, codes, labels, notes)
@@ -169,7 +176,7 @@ def read_trials(
     frame = order_trials(rows, pd.DataFrame(table | covariates, index=rows.cells.index), notes)
     frame = frame[[*(name for name in COLUMNS[task] if name in frame), *covariates]]
     frame = label_rows(frame, rows.labels, notes)
-    trials = Trials(task, frame, labels, scale, tuple(dict.fromkeys(notes)))
+    trials = Trials(task, frame, labels, scale, tuple(dict.fromkeys(notes)), blocks or "fresh")
     if not quiet:
         print(describe(trials, rows.name), file=sys.stderr)
     return trials

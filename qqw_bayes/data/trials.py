@@ -30,6 +30,8 @@ class Trials:
         The largest outcome magnitude. Rules see outcomes divided by it.
     notes : tuple of str
         What was converted on reading, in sentences.
+    blocks : {"fresh", "breaks"}
+        Whether values start afresh in each block, or blocks are only breaks.
     """
 
     task: str
@@ -37,6 +39,13 @@ class Trials:
     options: tuple[str, ...] = ()
     outcome_scale: float = 1.0
     notes: tuple[str, ...] = ()
+    blocks: str = "fresh"
+
+    @property
+    def restarts(self) -> list[str]:
+        """The columns, besides ``subject``, within whose groups values start afresh."""
+        names = ["context"] if self.blocks == "breaks" else ["block", "context"]
+        return [name for name in names if name in self.table]
 
     @property
     def subjects(self) -> pd.Index:

@@ -225,3 +225,21 @@ def test_rows_of_files_are_labelled_as_by_pandas(tmp_path):
 def test_ascii_text_gets_no_note_on_its_encoding(read):
     rows = " / ".join(f"{k // 40},{k % 40},{k % 2 + 1},{k % 3 % 2},ctl" for k in range(160))
     assert read("subject,trial,choice,outcome,g / " + rows).notes == ()
+
+
+@pytest.mark.parametrize("task", ["report", "bandit", "two_step"])
+def test_each_context_has_its_own_values_and_breaks_keep_them(task):
+    model = "rw+iid" if task == "report" else "rw"
+    table = qb.simulate(model, task, subjects=2, trials=40, seed=1)
+    values = {name[5:]: table[name].iloc[0] for name in table if name.startswith("true_")}
+    table = table.drop(columns=["block", "context"], errors="ignore")
+
+    def score(frame, **how):
+        return qb.log_likelihood(qb.read_trials(frame, quiet=True, **how), model, values).sum()
+
+    odd = table["trial"] % 2
+    apart = score(table[odd == 0]) + score(table[odd == 1])
+    assert score(table.assign(context=odd)) == pytest.approx(apart)
+    halves = table.assign(block=(table["trial"] > 20) + 1)
+    assert score(halves, blocks="breaks") == pytest.approx(score(table))
+    assert score(halves, blocks="fresh") != pytest.approx(score(table))

@@ -81,7 +81,7 @@ def codes(table: pd.DataFrame, columns: list[str]) -> NDArray:
 def common_rows(trials: Trials, restarts: list[str]) -> Columns:
     """The columns that every task needs. Values start afresh in each group of `restarts`."""
     table = trials.table
-    sequence = codes(table, ["subject", *restarts])
+    sequence = codes(table, ["subject", *trials.restarts])
     outcome = table["outcome"].to_numpy(float) / trials.outcome_scale
     return {
         "row": np.arange(len(table)),
