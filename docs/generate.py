@@ -4,6 +4,7 @@ python docs/generate.py
 """
 
 import inspect
+from annotationlib import Format
 from functools import cached_property
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def described(name, thing, called):
             "..."
             if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD)
             else str(p.replace(annotation=p.empty))
-            for p in inspect.signature(thing).parameters.values()
+            for p in inspect.signature(thing, annotation_format=Format.STRING).parameters.values()
             if p.name != "self"
         ]
         name += f"({', '.join(dict.fromkeys(shown))})"

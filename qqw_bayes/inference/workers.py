@@ -7,14 +7,11 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from qqw_bayes.inference.helpers import Helpers
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Hand over all tasks at once, so that workers that join a cluster late find something to do.
 _DISPATCH = {"pre_dispatch": "all", "batch_size": 1}
@@ -68,7 +65,7 @@ class Workers:
         inner._stopped = self._stopped
         return inner
 
-    def map(
+    def map[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item], *, portable: bool = False
     ) -> list[Result]:
         """Run a task on each item, in threads: Stan and NumPy release the interpreter.
@@ -86,7 +83,9 @@ class Workers:
             self._stopped.set()
             raise
 
-    def stream(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def stream[Item, Result](
+        self, task: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
         """Results as they finish, from processes or wherever ``joblib.parallel_config`` says.
 
         This suits tasks that spend their time in Python, where threads would wait for each other.
@@ -99,7 +98,9 @@ class Workers:
         parallel = joblib.Parallel(count, return_as="generator_unordered", **_DISPATCH)
         return parallel(_calls(task, items))
 
-    def helpers(self, count: int, tool: Item, prepare: Callable[[Item], Any]) -> Helpers[Item]:
+    def helpers[Tool](
+        self, count: int, tool: Tool, prepare: Callable[[Tool], Any]
+    ) -> Helpers[Tool]:
         """Start helper processes, which last until `close`."""
         return self._started.enter_context(Helpers(count, tool, prepare))
 

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,6 @@ from qqw_bayes.recovery.study import FAILED, NOT_CONVERGED, OK, Piece, Study
 from qqw_bayes.simulation.population import true_parameters
 from qqw_bayes.simulation.simulate import simulate_trials
 
-Result = TypeVar("Result")
 # What a diverging rule or a degenerate posterior can raise. A QqwError is a ValueError.
 _NUMERICAL = (ValueError, ArithmeticError, RuntimeError)
 _DIVERGED = "The simulated rule diverged. Draw true values at which it is stable."
