@@ -38,8 +38,8 @@ def recovery_page(result: Recovery) -> Page:
 
 def calibration_page(result: Calibration) -> Page:
     ranks = (
-        "How far each quantity's ranks are from uniform. Each band is for one quantity alone, so a "
-        "slight excursion may pass once their number is allowed for."
+        "How far each quantity's ranks are from uniform. A quantity fails if its line leaves the "
+        "band, which allows for the number of quantities."
     )
     tests = "The tests. The mean rank should be 0.5, and the coverage of 90% intervals 0.9."
     return Page(
@@ -157,7 +157,7 @@ def _calibration_sentences(result: Calibration) -> list[str]:
         "true value (Talts et al., 2018) and its log-likelihood (Modrák et al., 2025) were ranked "
         f"among draws thinned to their effective number.{dependence} Uniformity was tested by "
         "simultaneous ECDF bands (Säilynoja et al., 2022), at a Bonferroni-corrected level of "
-        f"{FALSE_ALARMS}, and plotted with ArviZ (Martin et al., 2026)."
+        f"{FALSE_ALARMS}."
     ]
 
 

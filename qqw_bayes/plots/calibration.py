@@ -1,23 +1,18 @@
-"""Plot a calibration's ranks, through ArviZ."""
+"""Plot a calibration's ranks inside the band that decides its verdict."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from qqw_bayes.errors import QqwError
-from qqw_bayes.plots.style import INK, colour, panels, plain
-from qqw_bayes.recovery.calibration import Calibration
-
-
-def _anchored(ranks: NDArray) -> NDArray:
-    """ArviZ stretches its ranks so that the largest is 1, which would hide a pile at one end."""
-    return np.concatenate([[0], np.sort(ranks)[1:-1], [1]])
+from qqw_bayes.plots.style import FAINT, INK, colour, panels, plain
+from qqw_bayes.recovery.calibration import FALSE_ALARMS, Calibration
+from qqw_bayes.recovery.ranks import ecdf_and_band
 
 
 def calibration(result: Calibration, *, ax: Any = None) -> Figure:
-    """Each quantity's ECDF of ranks minus the uniform one, with its own 99% band.
+    """Each quantity's ECDF of ranks minus the uniform one, with the band that it must stay in.
 
     A hump or a trough means biased posteriors. A rise and then a fall below zero means that they
     are too narrow, and the reverse that they are too wide.
@@ -39,25 +34,14 @@ def calibration(result: Calibration, *, ax: Any = None) -> Figure:
     table = result.table
     if table.empty or table["n"].min() < 3:
         raise QqwError("Fewer than three fits gave draws, so there are too few ranks to plot.")
-    import xarray as xr
-    from arviz_plots import PlotCollection, plot_ecdf_pit
-
     figure, axes = panels(len(table), ax, columns=4, size=(2.9, 2.3))
-    # ArviZ gets plain names, since it would read a user's as patterns or mathematics.
-    keys = [f"quantity_{k}" for k in range(len(table))]
-    ranks = (own.to_numpy() for _, own in result.ranks.groupby("quantity", sort=False)["rank"])
-    data = xr.Dataset({key: ("fit", _anchored(own)) for key, own in zip(keys, ranks, strict=True)})
-    places = {key: np.array(panel, dtype=object) for key, panel in zip(keys, axes, strict=True)}
-    layout = xr.DataTree.from_dict(
-        {"/": xr.Dataset({"figure": np.array(figure, dtype=object)}), "plot": xr.Dataset(places)}
-    )
-    plot_ecdf_pit(
-        xr.DataTree.from_dict({"prior_sbc": data}),
-        sample_dims=["fit"],
-        plot_collection=PlotCollection(data, layout, backend="matplotlib"),
-        visuals={"title": False, "xlabel": False, "remove_axis": False},
-    )
     for panel, (name, row) in zip(axes, table.iterrows(), strict=True):
+        ranks = result.ranks.loc[result.ranks["quantity"] == name, "rank"].to_numpy()
+        points, *heights = ecdf_and_band(ranks, FALSE_ALARMS / len(table))
+        ecdf, least, greatest = (np.pad(height - points, 1) for height in heights)
+        points = np.concatenate([[0], points, [1]])
+        panel.fill_between(points, least, greatest, color=FAINT, alpha=0.5, lw=0, label="band")
+        panel.plot(points, ecdf, color=colour(0), label="ranks")
         verdict, ink = ("", INK) if row["passed"] else (": FAILED", colour(1))
         panel.set_title(plain(name) + verdict, fontsize="medium", color=ink)
         panel.set_xlabel("rank")

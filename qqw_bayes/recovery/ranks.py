@@ -39,10 +39,23 @@ def uniformity(ranks: NDArray) -> float:
     """
     if not len(ranks):
         return np.nan
-    tails, null = _null(len(ranks))
-    counts = np.searchsorted(np.sort(ranks), _points(len(ranks)), side="right")
-    statistic = tails[np.arange(len(counts)), counts].min()
-    return float(1 + np.searchsorted(null, statistic, side="right")) / (1 + len(null))
+    counts = _counts(ranks)
+    return float(_p_values(len(ranks))[np.arange(len(counts)), counts].min())
+
+
+def ecdf_and_band(ranks: NDArray, level: float) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """The points that `uniformity` tests, the ECDF there, and its least and greatest values.
+
+    The ECDF stays within these if, and only if, the p-value is above `level`.
+    """
+    count = len(ranks)
+    passing = _p_values(count) > level
+    least, greatest = passing.argmax(axis=1), count - passing[:, ::-1].argmax(axis=1)
+    return _points(count), _counts(ranks) / count, least / count, greatest / count
+
+
+def _counts(ranks: NDArray) -> NDArray:
+    return np.searchsorted(np.sort(ranks), _points(len(ranks)), side="right")
 
 
 def _points(count: int) -> NDArray:
@@ -51,12 +64,13 @@ def _points(count: int) -> NDArray:
 
 
 @lru_cache(maxsize=4)
-def _null(count: int) -> tuple[NDArray, NDArray]:
-    """The smaller tail of each count at each point, and its least value in uniform samples."""
+def _p_values(count: int) -> NDArray:
+    """For each point and count: how often uniform ranks reach as small a tail at any point."""
     from scipy.stats import binom
 
     points, counts = _points(count)[:, None], np.arange(count + 1)
     tails = np.minimum(binom.cdf(counts, count, points), binom.sf(counts - 1, count, points))
     shares = np.full(len(points) + 1, 1 / (len(points) + 1))
     simulated = np.random.default_rng(0).multinomial(count, shares, _SIMULATIONS).cumsum(axis=1)
-    return tails, np.sort(tails[np.arange(len(points)), simulated[:, :-1]].min(axis=1))
+    null = np.sort(tails[np.arange(len(points)), simulated[:, :-1]].min(axis=1))
+    return (1 + np.searchsorted(null, tails, side="right")) / (1 + len(null))

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import qqw_bayes as qb
+from qqw_bayes.recovery.ranks import ecdf_and_band, uniformity
 
 MARKUP = r"=<script>$\undefined$</script>"
 
@@ -38,9 +40,22 @@ def test_ranks_that_pile_up_at_zero_leave_the_band():
     piled = replace(result, ranks=result.ranks.assign(rank=result.ranks["rank"] / 10))
     for shown, title, within in ((result, "epsilon", True), (piled, "epsilon: FAILED", False)):
         panel = qb.plot.calibration(shown).axes[0]
-        band = panel.collections[-1].get_datalim(panel.transData)
-        assert (panel.lines[0].get_ydata().max() < max(band.y1, 0.3)) == within
+        drawn = {artist.get_label(): artist for artist in panel.get_children()}
+        edge = pd.DataFrame(drawn["band"].get_paths()[0].vertices).groupby(0)[1]
+        points, height = drawn["ranks"].get_data()
+        assert ((edge.min() <= height) & (height <= edge.max())).all() == within
         assert panel.get_title() == title
+    # Every piled rank is below 0.1, so from there on the ECDF is 1.
+    assert height[points >= 0.1] == pytest.approx(1 - points[points >= 0.1])
+
+
+def test_uniform_ranks_leave_the_band_as_often_as_it_says():
+    left = []
+    for ranks in np.random.default_rng(1).random((4000, 200)):
+        _, ecdf, least, greatest = ecdf_and_band(ranks, 0.1)
+        left.append(((ecdf < least) | (ecdf > greatest)).any())
+        assert left[-1] == (uniformity(ranks) <= 0.1)
+    assert np.mean(left) == pytest.approx(0.1, abs=0.015)  # three standard errors
 
 
 @pytest.mark.parametrize(
