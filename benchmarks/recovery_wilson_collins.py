@@ -3,12 +3,11 @@
 python benchmarks/recovery_wilson_collins.py [CORES]
 """
 
-import resource
 import sys
 import time
 
 import numpy as np
-from joblib.externals.loky import get_reusable_executor
+import psutil
 from scipy import stats
 
 import qqw_bayes as qb
@@ -45,12 +44,12 @@ PUBLISHED = {
 
 
 def timed(*models: object, **settings: object) -> qb.Recovery:
-    """Run a study with fresh workers, whose CPU time counts once they have ended."""
+    """Run a study and count its CPU time, with that of its workers, running or ended."""
 
     def cpu() -> float:
-        get_reusable_executor().shutdown(wait=True)
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.process_time() + children.ru_utime + children.ru_stime
+        own = psutil.Process()
+        spent = [process.cpu_times() for process in (own, *own.children(recursive=True))]
+        return sum(t.user + t.system + t.children_user + t.children_system for t in spent)
 
     used, began = cpu(), time.perf_counter()
     result = qb.recover(list(models), **DESIGN, **settings, starts=STARTS, seed=1)

@@ -10,12 +10,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from qqw_bayes.errors import QqwError
-
-Tool = TypeVar("Tool")
-Result = TypeVar("Result")
 
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
@@ -32,6 +29,8 @@ class Helpers[Tool]:
         # The workers of a `multiprocessing.Pool` may not start processes.
         self.count = 0 if multiprocessing.current_process().daemon else count
         if self.count:
+            # Unlike Python's own pool, this one needs no main guard in the user's script. joblib
+            # does not promise it, so tests/inference/test_helpers.py holds all that is used here.
             from joblib.externals.loky import ProcessPoolExecutor
 
             self._packed = pickle.dumps(tool)
@@ -41,7 +40,7 @@ class Helpers[Tool]:
             for _ in range(self.count):
                 self._pool.submit(_perform, self._packed, pickle.dumps(prepare))
 
-    def run(self, tasks: Sequence[Callable[[Tool], Result]]) -> list[Result]:
+    def run[Result](self, tasks: Sequence[Callable[[Tool], Result]]) -> list[Result]:
         """Do the first task here and the others elsewhere, on copies of what they refer to."""
         # The pool would pickle in a thread of its own, while the first task changes the objects.
         packed = [pickle.dumps(task) for task in tasks[1:]]

@@ -53,6 +53,22 @@ def test_the_gram_path_is_pysindy_s(seed, n_terms, ridge):
     assert ours.errors == pytest.approx(((theirs.weights @ table.T[:-1] - table.T[-1]) ** 2).sum(1))
 
 
+@pytest.mark.parametrize("unit_columns", [True, False])
+def test_pysindy_s_history_has_a_ridge_fit_of_each_size_in_the_columns_own_units(unit_columns):
+    """pysindy documents neither the units of `history_` nor where it ends."""
+    rng, ridge = np.random.default_rng(1), 0.2
+    design = rng.normal(size=(200, 4)) * [1, 10, 0.1, 3]
+    # The terms matter less and less, so they leave from the right.
+    target = design @ [8, 0.4, 20, 0.3] + rng.normal(0, 0.1, 200)
+    path = sindy_path(np.column_stack([design, target]), ridge, unit_columns=unit_columns)
+    assert path.weights.shape == (4, 4)
+    for size, weights in enumerate(path.weights, 1):
+        kept = design[:, :size]
+        penalty = ridge * np.diag((kept**2).sum(axis=0) if unit_columns else np.ones(size))
+        expected = np.linalg.solve(kept.T @ kept + penalty, kept.T @ target)
+        assert weights == pytest.approx(np.pad(expected, (0, 4 - size)), rel=1e-7)
+
+
 def test_the_size_is_the_first_to_which_a_term_adds_under_five_percent():
     sizes = [SparsityPath(np.eye(4), np.array(e)).size for e in ([9, 5, 4.8, 1], [8, 4, 2, 1])]
     assert sizes == [2, 4]

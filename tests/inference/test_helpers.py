@@ -29,6 +29,13 @@ def test_the_first_task_runs_here_and_the_others_elsewhere_until_the_work_closes
     assert not psutil.pid_exists(there)
 
 
+def test_a_helper_starts_with_one_thread_for_linear_algebra(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "7")
+    with closing(Workers(2)) as workers:
+        helpers = workers.helpers(1, "OPENBLAS_NUM_THREADS", len)
+        assert helpers.run([os.getenv, os.getenv]) == ["7", "1"]
+
+
 def test_ctrl_c_stops_a_busy_helper():
     before = set(psutil.Process().children())
     with pytest.raises(KeyboardInterrupt), closing(Workers(2)) as workers:
