@@ -70,9 +70,7 @@ def _psis(log_lik: NDArray, efficiency: float) -> tuple[float, float]:
         return math.nan, math.nan
     try:
         with np.errstate(all="ignore"):
-            log_weights, k = array_stats.psislw(log_lik, r_eff=efficiency)
+            score, k, _ = array_stats.loo(log_lik[None], r_eff=efficiency)
     except ValueError:
         return math.nan, math.nan
-    terms = log_weights + log_lik
-    score = terms.max() + np.log(np.exp(terms - terms.max()).sum())
     return float(score) if np.isfinite(k) else math.nan, float(k)

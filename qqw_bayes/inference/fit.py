@@ -250,7 +250,8 @@ class Fit:
     def add_log_likelihood(self) -> DataTree:
         """Put each scored trial's log-likelihood into `idata`, at 8 bytes for each draw of each.
 
-        ArviZ's own `loo` and `psense` need it there. `compare` does not: it works in pieces.
+        ArviZ's `loo`, `compare` and `psense` need it there. Ours do not: they work in pieces. A
+        term that is the same under every draw is jittered by 1e-9, so that ArviZ can smooth it.
         """
         from qqw_bayes.inference.tree import log_likelihood_group
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from qqw_bayes.inference.fit import Fit
 
 _DIMS = ("chain", "draw", "subject")
+# Far above rounding error, and far below any figure that is ever reported.
+_JITTER = 1e-9
 
 
 def labelled(problem: Problem, variables: dict[str, NDArray]) -> xr.Dataset:
@@ -76,8 +78,21 @@ def log_likelihood_group(fit: Fit) -> xr.Dataset:
     """Each scored trial's log-likelihood, labelled by its row in the input."""
     problem = fit.problem
     terms = Likelihood(problem, replicates=4).pointwise(fit.inputs())
+    _jitter_constants(terms)
     scored = problem.rows["row"][problem.rows["n_obs"] > 0]
     return xr.Dataset(
         {"response": (("chain", "draw", "row"), terms.reshape(*fit.draws.z.shape[:2], -1))},
         coords={"row": fit.trials.table.index[scored].to_numpy()},
     )
+
+
+def _jitter_constants(terms: NDArray) -> None:
+    """Let terms shaped (draw, trial) vary a little where they do not, as on a bandit's first trial.
+
+    ArviZ fits a tail to every trial's weights, and a constant has none. Even steps have a light
+    one, so ArviZ finds these trials as reliable as they are. Leaving them out would not do, since
+    models must score the same trials and differ in which are constant.
+    """
+    constant = terms.max(axis=0) - _JITTER / 10 < terms.min(axis=0)
+    steps = np.random.default_rng(0).permutation(np.linspace(0, _JITTER, len(terms)))
+    terms[:, constant] -= steps[:, None]

@@ -81,6 +81,20 @@ def test_loo_agrees_with_arviz_on_the_full_matrix():
     assert ours.loc["rw", "elpd_waic"] == pytest.approx(waic)
 
 
+def test_arviz_scores_and_compares_bandits_whose_first_trials_are_constant(choices, sampled):
+    trees = {name: replace(fit).add_log_likelihood() for name, fit in sampled.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "(?s).*constant")
+        found = arviz_stats.loo(trees["rw"], pointwise=True)
+        ranking = arviz_stats.compare(trees, round_to="none")
+    # Two options of equal value are chosen with probability 1/2, whatever the parameters.
+    first = (choices["trial"] == 1).to_numpy()
+    assert found.elpd_i.to_numpy()[first] == pytest.approx(np.log(0.5), abs=1e-8)
+    assert (found.pareto_k.to_numpy()[first] < 0.5).all() and np.isfinite(found.pareto_k).all()
+    ours = qb.compare(sampled)["elpd_loo"]
+    assert ranking["elpd"].to_dict() == pytest.approx(ours.to_dict(), abs=0.25)
+
+
 def test_chunks_and_windows_change_nothing(sampled, monkeypatch):
     whole = criteria.predictive_by_trial(sampled["rw"], Workers())
     monkeypatch.setattr(criteria, "_CELLS_PER_CHUNK", 90_000)

@@ -39,11 +39,18 @@ def test_skipping_flat_weights_changes_next_to_nothing():
     assert (k[~smoothed] < 0.5).all() and (k > 0.7).any()
 
 
+@pytest.mark.parametrize("shape", [0.4, 0.9])
+def test_pareto_k_describes_the_reciprocal_of_the_likelihood(shape):
+    """If u is uniform, u^-k is Pareto with shape k. The likelihood u^k itself has no tail."""
+    likelihood = ((np.arange(4000) + 0.5) / 4000) ** shape
+    assert score(np.log(likelihood)[:, None]).pareto_k[0] == pytest.approx(shape, abs=0.04)
+
+
 def test_constant_and_nearly_constant_terms_are_exact_and_raise_no_alarm():
     rng = np.random.default_rng(3)
     rounding = np.log(0.5) + 1e-16 * rng.integers(3, size=4000)
     nearly_sure = -np.log1p(np.exp(-np.abs(rng.normal(20, 5, 4000))))
-    assert array_stats.psislw(nearly_sure)[1] > 1
+    assert array_stats.loo(nearly_sure[None])[1] > 1
     terms = score(np.column_stack([np.full(4000, np.log(0.5)), rounding, nearly_sure]))
     assert terms.elpd_loo == pytest.approx([np.log(0.5), np.log(0.5), 0], abs=1e-4)
     assert terms.p_waic[:2] == pytest.approx(0, abs=1e-20)
