@@ -1,7 +1,7 @@
 """The gap between two models, and the subjects on whom it rests."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 from scipy.special import stdtrit
@@ -10,7 +10,15 @@ from qqw_bayes.inference.diagnostics import listed
 
 # Differences this small come from the optimiser's tolerance, not from the models.
 TIE = 1e-3
+# Models whose log densities differ by less predict alike, and the standard error of so small a
+# difference is too low (Sivula et al., 2025). ArviZ's compare draws the line at the same place.
+LARGE = 4.0
 _MOST_NAMED = 5
+
+
+def large_lead(criterion: str) -> float:
+    """The least lead that can be clear. BIC counts each unit of log density twice."""
+    return 2 * LARGE if criterion.lower() == "bic" else LARGE
 
 
 @dataclass(frozen=True)
@@ -21,9 +29,12 @@ class Gap:
     ----------
     leads : Series
         Its lead in each independent unit, which is a subject unless there is only one.
+    large : float
+        The least total that can be clear.
     """
 
     leads: pd.Series
+    large: float = LARGE
 
     @property
     def total(self) -> float:
@@ -40,10 +51,19 @@ class Gap:
 
     @property
     def clear(self) -> bool:
-        return self.total > self.margin and self.total > TIE
+        return self.total > self.margin and self.total >= self.large
+
+    @property
+    def reading(self) -> str:
+        """Whether the lead is clear and, if not, why."""
+        if self.total <= self.margin:
+            return "within its error"
+        if self.total < self.large:
+            return f"too small to count (under {self.large:g})"
+        return "large and beyond its error" if self.clear else "without a standard error"
 
     def without(self, subjects: pd.Index) -> Gap:
-        return Gap(self.leads.drop(subjects))
+        return replace(self, leads=self.leads.drop(subjects))
 
     def __str__(self) -> str:
         error = "" if math.isnan(self.se) else f" (SE {self.se:,.1f})"
@@ -66,7 +86,7 @@ def influence(gap: Gap, leader: str, rival: str, unvarying: pd.Index) -> str | N
         elif share >= large_share:
             effect = f"the lead shrinks by {share:.0%}, to {rest}"
         elif rest.clear != gap.clear and (suspects is unvarying or share < 0):
-            effect = f"the lead is {rest}, {'beyond' if rest.clear else 'within'} its error"
+            effect = f"the lead is {rest}, which is {rest.reading}"
         else:
             continue
         named = (f"{s} (nearly constant responses)" if s in unvarying else s for s in suspects)

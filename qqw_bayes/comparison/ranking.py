@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from qqw_bayes.comparison.gaps import TIE, Gap
+from qqw_bayes.comparison.gaps import TIE, Gap, large_lead
 
 # The sign that makes more better.
 SIGNS = {"elpd_loo_subject": 1, "bic": -1, "elpd_loo": 1, "elpd_waic": 1}
@@ -57,7 +57,7 @@ class Scores:
         units = self.by_subject[criterion]
         if len(units) == 1:
             units = self.by_trial.get(criterion, units)
-        return Gap(SIGNS[criterion] * (units[leader] - units[rival]))
+        return Gap(SIGNS[criterion] * (units[leader] - units[rival]), large_lead(criterion))
 
     def n_best(self, criterion: str) -> pd.Series:
         """For how many subjects each model is the best. A tie counts for none."""

@@ -49,7 +49,7 @@ class Comparison(Verdict):
 
     @cached_property
     def conclusion(self) -> str:
-        """Which model leads, and whether by more than the error of the difference."""
+        """Which model leads, and whether clearly: by a large difference, beyond its error."""
         return wording.conclusion(self.fits, self.scores)
 
     @cached_property

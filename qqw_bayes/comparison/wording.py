@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from qqw_bayes.comparison.criteria import bic_at_mode
-from qqw_bayes.comparison.gaps import TIE, Gap, influence
+from qqw_bayes.comparison.gaps import LARGE, TIE, Gap, influence, large_lead
 from qqw_bayes.comparison.ranking import Scores
 from qqw_bayes.inference.diagnostics import listed, unvarying_subjects
 from qqw_bayes.inference.fit import Fit
@@ -64,18 +64,17 @@ def _standing(scores: Scores, criterion: str) -> str:
     runner_up, gap = next(iter(gaps.items()))
     if gap.total <= TIE:
         return f"{by} {leader} and {runner_up} are tied."
-    if math.isnan(gap.se):
+    if math.isnan(gap.se) and gap.total >= gap.large:
         return (
             f"{by} {leader} leads {runner_up} by {gap}. One subject gives this no standard error."
         )
-    close = [f"{rival} by {gap}" for rival, gap in gaps.items() if not gap.clear]
+    close = [f"{k} by {gap}, which is {gap.reading}" for k, gap in gaps.items() if not gap.clear]
     if close:
-        lead = "That difference is within its" if len(close) == 1 else "Each is within its"
-        return f"{by} no model is clearly best: {leader} leads {listed(close)}. {lead} error."
+        return f"{by} no model is clearly best: {leader} leads {'; and '.join(close)}."
     others = ", as is its lead over every other" * (len(rivals) > 1)
     return (
         f"{by} {leader} is the best of these {len(rivals) + 1} models. It leads {runner_up} by "
-        f"{gap}, which is beyond the error{others}."
+        f"{gap}, which is large and beyond the error{others}."
     )
 
 
@@ -169,10 +168,13 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
         )
     elif any(fit.method == "mcmc" for fit in fits.values()):
         said.append('LOO and WAIC need every model to be fitted with method="mcmc".')
+    sizes = f"{large_lead('bic'):g} in BIC"
+    if scores.by_trial:
+        sizes = f"{LARGE:g} in LOO or WAIC, or {sizes}"
     if n_subjects > 1:
         said.append(
-            f"Standard errors are clustered by subject (n = {n_subjects:,}); a difference is "
-            "within its error if its 95% interval includes 0."
+            f"Standard errors are clustered by subject (n = {n_subjects:,}); a lead is "
+            f"clear if its 95% interval excludes 0 and it is at least {sizes}."
         )
     elif scores.by_trial:
         said.append("With one subject, standard errors take the trials as independent.")

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.discovery.library import Weights, as_rule, equation_text, is_curved
 from qqw_bayes.discovery.sparse import SparsityPath
@@ -119,8 +120,12 @@ class Contest:
                 passing.append(challenger)
         self.tests = pd.DataFrame(tests)
         ranked = sorted(passing or self.rivals, key=lambda c: -self._scores(c).sum())
-        close = [c for c in ranked if not self._duel(ranked[0], c)["beaten"]]
+        close = [c for c in ranked if not self.beats(ranked[0], c)]
         self.winner = min(close, key=lambda c: len(c.model.free))
+
+    def beats(self, one: Candidate, rival: Candidate) -> bool:
+        """Whether one's lead is both large and beyond its error."""
+        return bool(self._duel(one, rival)["beaten"])
 
     def _scores(self, candidate: Candidate) -> pd.Series:
         """Each subject's log-likelihood, less one unit for each parameter."""
@@ -137,7 +142,7 @@ class Contest:
         lead = -self._scores(rival) + self._scores(one)
         # The floor keeps two forms of one model from being told apart by rounding.
         z = lead.mean() / max(lead.sem(), 1e-3)
-        beaten = z > self.critical_z
+        beaten = z > self.critical_z and lead.sum() >= LARGE
         return {
             "model": one.name,
             "rival": rival.name,

@@ -80,8 +80,8 @@ def conclude(
             " Reports stretch or compress the belief, so fit result.model, which allows for that."
         )
     others = contest.table.drop(winner.name)
-    behind = others.loc[others["parameters"] <= len(winner.model.free), "z_behind_supported"]
-    if len(level := behind.index[behind < contest.critical_z]):
+    plain = others.index[others["parameters"] <= len(winner.model.free)]
+    if level := [name for name in plain if not contest.beats(winner, contest.candidates[name])]:
         why += f" It does not clearly beat {', '.join(level)}."
     alike = nulls.loc[rivals, "same_equation"]
     square = terms.loc[str(SQUARE)]

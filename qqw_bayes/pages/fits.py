@@ -52,7 +52,10 @@ def comparison_page(result: Comparison) -> Page:
         *texts("caution", result.cautions),
     ]
     if len(fits) > 1:
-        caption = "How far each model is behind the best: in all, and for each subject."
+        caption = (
+            "How far each model is behind the best: in all, and for each subject. A total within "
+            "the grey band is too small to be clear."
+        )
         conclusion.append(figure(partial(plots.comparison, result), caption))
     selection = select(fits, progress=False) if suits_selection(fits) else None
     estimates = [_estimates(k, fit, folded=k != result.best) for k, fit in fits.items()]

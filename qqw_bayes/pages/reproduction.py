@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from qqw_bayes import __version__
+from qqw_bayes.comparison.gaps import LARGE, large_lead
 from qqw_bayes.data.datasets import citation
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
 from qqw_bayes.plots.reproduction import FIGURES, reproduced
@@ -18,8 +19,9 @@ _MOST_ROWS = 100
 _UNFOLDED = ("figures", "equations", "leads")
 _HOW_TO_READ = (
     "The published method follows the authors' code as closely as this package can. The fair "
-    "method gives rival rules equal freedom and one formula, and allows for the error of a "
-    "difference. For reports it is run under two noise models: independent, as published, and "
+    "method gives rival rules equal freedom and one formula, and counts a lead only if it is "
+    f"beyond its error and at least {LARGE:g} (in BIC, {large_lead('bic'):g}). For reports it is "
+    "run under two noise models: independent, as published, and "
     "this package's default, which is autocorrelated and censored at the ends of the slider. "
     "A claim that does not hold here is not thereby shown false for every person or task."
 )

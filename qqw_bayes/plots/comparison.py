@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from qqw_bayes.comparison.gaps import large_lead
 from qqw_bayes.comparison.prevalence import Selection
 from qqw_bayes.comparison.ranking import SIGNS
 from qqw_bayes.comparison.result import Comparison
@@ -17,6 +18,8 @@ from qqw_bayes.plots.style import FAINT, INK, colour, model_label, panels
 
 def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = None) -> Figure:
     """Each model's difference from the best with its 95% interval, and each subject's difference.
+
+    A grey band marks the differences that are too small to be clear.
 
     Parameters
     ----------
@@ -43,6 +46,7 @@ def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = No
     figure, axes = panels(2 - isinstance(ax, Axes), ax, size=(width, 1.3 + 0.42 * len(order)))
 
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(scores.by_subject[criterion]))
+    axes[0].axvspan(0, -sign * large_lead(criterion), color=FAINT, alpha=0.3, lw=0, zorder=0)
     axes[0].plot(0, 0, "o", color=INK)
     for row, label in enumerate(order[1:], 1):
         gap = scores.gap(criterion, order[0], label)

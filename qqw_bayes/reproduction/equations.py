@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.discovery import resampling
 from qqw_bayes.discovery.instruments import Instrumented
 from qqw_bayes.discovery.library import equation_text
@@ -120,10 +121,9 @@ def _judge(tables: Tables) -> Iterator[Verdict | str]:
         for noise, duels in (
             tables["refits"].query("dataset == @study").groupby("method", sort=False)
         ):
-            z, critical, rival, supported = duels.sort_values("z").iloc[0][
-                ["z", "critical_z", "rival", "supported_model"]
-            ]
-            answer = YES if z > critical else NO if z < -critical else UNCLEAR
+            z, rival, supported = duels.sort_values("z").iloc[0][["z", "rival", "supported_model"]]
+            clear = (duels["z"].abs() > duels["critical_z"]) & (duels["lead"].abs() >= LARGE)
+            answer = NO if (clear & (duels["z"] < 0)).any() else YES if clear.all() else UNCLEAR
             evidence = f"z = {z:.1f} against {rival}, and the supported model is {supported}"
             yield Verdict(quadratic, study, str(noise), answer, evidence)
         yield from _printed_figures(study, figures)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from qqw_bayes.comparison.gaps import TIE, Gap
+from qqw_bayes.comparison.gaps import TIE, Gap, large_lead
 from qqw_bayes.reproduction.article import PRINTED
 from qqw_bayes.reproduction.methods import ARTICLE, TITLES
 from qqw_bayes.reproduction.workspace import Tables, Workspace
@@ -81,13 +81,20 @@ def yes_if(condition: Any) -> str:
     return YES if condition else NO
 
 
+def clear_leads(rivals: pd.DataFrame, criterion: str) -> tuple[pd.Series, pd.Series]:
+    """In which rows of `lead_of_qqw` it is clearly ahead, and in which clearly behind."""
+    lead = rivals["qqw_lead"]
+    clear = (lead.abs() > rivals["margin"]) & (lead.abs() >= large_lead(criterion))
+    return clear & (lead > 0), clear & (lead < 0)
+
+
 def leads_all(rivals: pd.DataFrame, criterion: str, *, by_sign: bool = False) -> tuple[str, str]:
     """Whether qqw leads every one of these rows of `lead_of_qqw`, and the evidence.
 
     The article compares sums without errors, and `by_sign` does the same.
     """
-    margin = 0 if by_sign else rivals["margin"]
-    ahead, behind = rivals["qqw_lead"] > margin, rivals["qqw_lead"] < -margin
+    lead = rivals["qqw_lead"]
+    ahead, behind = (lead > 0, lead < 0) if by_sign else clear_leads(rivals, criterion)
     deciding = rivals[behind] if behind.any() else rivals if ahead.all() else rivals[~ahead]
     row = deciding.sort_values("qqw_lead").iloc[0]
     evidence = (

@@ -15,6 +15,7 @@ from qqw_bayes.reproduction.findings import (
     Part,
     Verdict,
     by_dataset,
+    clear_leads,
     lead_of_qqw,
     side_by_side,
     within,
@@ -114,15 +115,14 @@ def _wins(rows: dict[str, pd.DataFrame], leads: pd.DataFrame) -> Iterator[Verdic
         f"five-parameter model in {len(ours & unbuilt)} of the other {len(unbuilt)}",
     )
     for method, own in leads.groupby("method", sort=False):
-        lead, margin = own["qqw_lead"], own["margin"]
-        ahead, behind = (lead > margin).sum(), (lead < -margin).sum()
+        ahead, behind = (rows.sum() for rows in clear_leads(own, "bic"))
         yield Verdict(
             claim,
             everywhere,
             str(method),
             YES if ahead >= claimed else UNCLEAR if len(own) - behind >= claimed else NO,
-            f"it has in {(lead > 0).sum()}; it is clearly ahead in {ahead}, clearly behind in "
-            f"{behind}, and within the error in {len(own) - ahead - behind}",
+            f"it has in {(own['qqw_lead'] > 0).sum()}; it is clearly ahead in {ahead}, "
+            f"clearly behind in {behind}, and neither in {len(own) - ahead - behind}",
         )
 
 

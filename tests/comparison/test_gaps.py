@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from qqw_bayes.comparison.gaps import Gap, influence
+from qqw_bayes.comparison.ranking import SIGNS, Scores
+from qqw_bayes.comparison.wording import conclusion
 
 NOBODY = pd.Index([])
 
@@ -15,11 +17,30 @@ def gap(leads):
 
 
 @given(st.integers(0, 1000), st.integers(2, 30))
-def test_a_gap_is_clear_when_a_paired_t_test_says_so(seed, count):
+def test_a_gap_is_clear_when_it_is_large_and_a_paired_t_test_says_so(seed, count):
     leads = np.random.default_rng(seed).normal(0.5, 1, count)
     test = stats.ttest_1samp(leads, 0)
     assert gap(leads).total / gap(leads).se == pytest.approx(test.statistic)
-    assert gap(leads).clear == (test.pvalue < 0.05 and test.statistic > 0)
+    assert gap(leads).clear == (test.pvalue < 0.05 and leads.sum() >= 4)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "total", "clear"),
+    [
+        ("elpd_loo_subject", 1.1, False),
+        ("elpd_loo", 3.9, False),
+        ("elpd_loo", 4.1, True),
+        ("bic", 7.9, False),
+        ("bic", 8.1, True),
+    ],
+)
+def test_a_small_lead_is_not_clear_however_small_its_error(criterion, total, clear):
+    """Four units of log density, which BIC counts twice. The standard error is 0.2."""
+    leads = total / 26 + 0.2 / 26 * 5 * np.tile([1, -1], 13)
+    table = pd.DataFrame({"null": SIGNS[criterion] * leads, "effect": 0.0})
+    said = conclusion({}, Scores({criterion: table}, {}))
+    assert f"effect by {total} (SE 0.2)" in said
+    assert ("null is the best" in said) == clear == ("too small to count" not in said)
 
 
 def test_a_lead_that_everyone_shares_names_nobody():

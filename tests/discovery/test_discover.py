@@ -1,6 +1,7 @@
 """The whole analysis, on simulated learners whose rule is known."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -82,6 +83,20 @@ def test_a_curve_gets_no_credit_for_another_term_s_work():
     beaten = contest.tests.set_index("rival")["beaten"]
     assert beaten.drop("a*r + b*t - c*Q").all() and not beaten["a*r + b*t - c*Q"]
     assert contest.winner.name != rule.name
+
+
+@pytest.mark.parametrize(("lead", "wins"), [(1.1, False), (4.4, True)])
+def test_a_challenger_must_lead_by_4_however_well_the_subjects_agree(lead, wins):
+    entered = Candidate(qb.Model("qqw"), "a*r - b*Q^2", {parse("r"): 1, parse("Q^2"): -1})
+
+    def fitter(trials, model, method):
+        scores = np.linspace(0.9, 1.1, 10) * lead / 10 * (model is entered.model)
+        subjects = pd.DataFrame({"n_obs": 50, "log_lik": scores + len(model.free)})
+        return SimpleNamespace(subjects=subjects)
+
+    grid = everywhere(regression_rows(learners("rw", 2)).variables)
+    contest = Contest(None, [entered], grid, fitter)
+    assert (contest.tests["z"] > 10).all() and (contest.winner is entered) == wins
 
 
 def test_an_idle_term_is_not_carried_along_by_a_real_one():

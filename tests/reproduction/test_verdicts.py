@@ -63,6 +63,13 @@ def test_leads_within_their_errors_leave_table_1_unclear():
     assert table_1(lambda _, *x: x, lead=-4).overview().loc[EIGHT].iloc[1] == "unclear"
 
 
+@pytest.mark.parametrize("lead", [-7, 7])
+def test_leads_beyond_their_errors_but_small_are_unclear(lead):
+    assert table_1(lambda _, *x: x, lead).overview().loc[EIGHT].iloc[1] == "unclear"
+    rivals = pd.DataFrame({"qqw_lead": [lead / 2], "se": 0.2, "margin": 0.4, "model": "rw"})
+    assert leads_all(rivals, "subject LOO")[0] == "unclear"
+
+
 def test_variants_of_the_fair_method_that_differ_are_both_given():
     methods = ["published_method", "fair_map", "fair_mle"]
     tests = {"method": methods, "t": [3, 3, -3], "p": 0.003, "df": 99, "share_on_bound": 0.5}
@@ -74,7 +81,10 @@ def test_variants_of_the_fair_method_that_differ_are_both_given():
 def test_leading_all_rivals_is_a_t_test_against_each(rivals):
     leads = [pd.Series(own) + pd.Series([0.1, 0.2, 0.3, 0.5]) for own in rivals]
     tests = [stats.ttest_1samp(own, 0) for own in leads]
-    signs = {(test.statistic > 0) if test.pvalue < 0.05 else None for test in tests}
+    signs = {
+        (test.statistic > 0) if test.pvalue < 0.05 and abs(own.sum()) >= 8 else None
+        for test, own in zip(tests, leads, strict=True)
+    }
     expected = "no" if False in signs else "yes" if signs == {True} else "unclear"
     table = pd.DataFrame(map(lead_of_qqw, leads)).assign(model="rival")
     assert leads_all(table, "BIC")[0] == expected
