@@ -14,8 +14,6 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-from qqw_bayes.data.write import atomic_path
-
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
@@ -30,8 +28,9 @@ def execute(path: Path) -> None:
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
     for cell in notebook.cells:
         cell.metadata.pop("execution", None)
-    with atomic_path(path, force=True) as draft:
-        nbformat.write(notebook, draft)
+    draft = path.with_suffix(".draft")
+    nbformat.write(notebook, draft)
+    draft.replace(path)
 
 
 if __name__ == "__main__":

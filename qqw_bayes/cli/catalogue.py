@@ -10,6 +10,7 @@ import qqw_bayes as qb
 from qqw_bayes.cli import options
 from qqw_bayes.cli.messages import say
 from qqw_bayes.cli.options import Keywords, with_options
+from qqw_bayes.data.ledger import protecting
 from qqw_bayes.errors import QqwError
 
 
@@ -60,7 +61,7 @@ def stan_code(
     problem = Problem(trials, qb.Model(model, trials.task, **settings))
     code, values = problem.sampled_program(pooling)
     if data:
-        with atomic_path(data.expanduser(), force=force) as draft:
+        with protecting(table), atomic_path(data, force=force, kind="JSON file") as draft:
             draft.write_text(json.dumps(values, default=lambda array: array.tolist()), "utf-8")
         names = ", ".join(problem.design.coefficients.names)
         say(f"Wrote {data}. Lanes are the subjects in order; the coefficients are {names}.")

@@ -7,6 +7,7 @@ from typer import Option
 import qqw_bayes as qb
 from qqw_bayes.cli import options
 from qqw_bayes.cli.options import Keywords, with_options
+from qqw_bayes.data.ledger import protecting
 
 _RESULT = "discovery.json"
 
@@ -47,7 +48,8 @@ def discover(
     from qqw_bayes.cli.outputs import Outputs
 
     outputs = Outputs(out, force, report)
-    outputs.check([_RESULT])
+    with protecting(*files):
+        outputs.check([_RESULT])
     result = qb.discover(runs.read(files, reading), **how)
     try:
         if out:

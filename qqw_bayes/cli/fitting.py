@@ -8,6 +8,7 @@ from typer import Argument, Option
 from qqw_bayes.cli import options
 from qqw_bayes.cli.cluster import Scheduler, on_cluster
 from qqw_bayes.cli.options import Keywords, with_options
+from qqw_bayes.data.ledger import protecting
 from qqw_bayes.errors import QqwError
 
 _shared = with_options(
@@ -37,7 +38,7 @@ def fit(
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs
 
-    with on_cluster(scheduler):
+    with protecting(*files), on_cluster(scheduler):
         runs.fit_one(runs.read(files, reading), model, settings, how, Outputs(out, force, report))
 
 
@@ -74,9 +75,11 @@ def compare(
         raise QqwError(
             "Name two or more models, as in --model rw --model qqw, or give two or more saved fits."
         )
-    if not saved:
-        runs.fit_and_compare(runs.read(files, reading), model or [], settings, how, outputs)
-    elif model or settings or reading or set(how) - {"method", "cores"} or how["method"] != "mcmc":
+    further = set(how) - {"method", "cores"} or how["method"] != "mcmc"
+    if saved and (model or settings or reading or further):
         raise QqwError("Saved fits are compared as they are. Leave out the models and settings.")
-    else:
-        runs.compare_saved(files, how.get("cores"), outputs)
+    with protecting(*files):
+        if saved:
+            runs.compare_saved(files, how.get("cores"), outputs)
+        else:
+            runs.fit_and_compare(runs.read(files, reading), model or [], settings, how, outputs)

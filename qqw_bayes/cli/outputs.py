@@ -8,8 +8,10 @@ from typing import Any
 
 import qqw_bayes as qb
 from qqw_bayes.cli.messages import say
-from qqw_bayes.data.write import refuse_existing, write_table
+from qqw_bayes.data.ledger import reasons_to_keep
+from qqw_bayes.data.write import destination, refuse_existing, remove_own, write_table
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.models.model import Model
 
 REPORT = "report.html"
 _TABLES = ("subjects", "group", "effects", "contrasts", "correlations", "reliability")
@@ -27,18 +29,26 @@ class Outputs:
 
     def path(self, *names: str) -> Path:
         assert self.folder
-        return self.folder.expanduser().joinpath(*names)
+        return destination(self.folder).joinpath(*names)
 
-    def check(self, names: Iterable[str]) -> None:
-        """Refuse, before long work, what could not be written after it."""
-        if self.folder:
-            refuse_existing(map(self.path, [*names, REPORT]), force=self.force)
+    def check(self, names: Iterable[str], stale: Iterable[str] = ()) -> None:
+        """Refuse, before long work, what could not be written after it.
+
+        `names` will be written. `stale` are names that another run of the command could have left.
+        """
+        if not self.folder:
+            return
+        written = [self.path(name) for name in (*names, *[REPORT] * self.report)]
+        others = [path for name in (*stale, REPORT) if (path := self.path(name)) not in written]
+        kept = reasons_to_keep(others)
+        refuse_existing([*written, *(p for p in others if p not in kept)], force=self.force)
+        for path, reason in kept.items():
+            say(f"Warning: {path} {reason}, so it stays. It is not a result of this run.")
 
     def discard(self, *names: str) -> None:
-        """Remove what described the results that are being replaced."""
+        """Remove what described the results that are being replaced, if it is ours to remove."""
         if self.folder and self.force:
-            for name in names:
-                self.path(name).unlink(missing_ok=True)
+            remove_own(map(self.path, names))
 
     def write_fit(self, fit: Fit, subfolder: str = "") -> None:
         if not self.folder:
@@ -62,6 +72,20 @@ class Outputs:
         if self.report:
             qb.report(result, self.path(REPORT), force=self.force)
             say(f"Open {self.path(REPORT)} for the report.")
+
+
+def fit_files(model: Model, pooling: str) -> list[str]:
+    """Those of `FIT_FILES` that a fit of this model will have."""
+    grouped, retested = pooling == "hierarchical", model.retest is not None
+    tables = {
+        "subjects": True,
+        "group": grouped,
+        "effects": model.formulas,
+        "contrasts": grouped and model.varying,
+        "correlations": model.correlated and not retested,
+        "reliability": retested,
+    }
+    return [FIT_FILES[0], *(f"{name}.csv" for name in _TABLES if tables[name])]
 
 
 def folder_names(labels: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from qqw_bayes.cli import options
 from qqw_bayes.cli.cluster import Scheduler, on_cluster
 from qqw_bayes.cli.messages import say, shout
 from qqw_bayes.cli.options import Keywords, Texts, with_options
+from qqw_bayes.data.ledger import protecting
 from qqw_bayes.errors import QqwError
 
 _SIZES = ("subjects", "trials", "replications")
@@ -47,7 +48,9 @@ def _study_options(
     chosen = {"replications": replications, "criterion": criterion, "level": level}
     sizes = {"subjects": _counts("--subjects", subjects), "trials": _counts("--trials", trials)}
     given = options.given(chosen | sizes | options.group(population, covariate), parameters=drawn)
-    return given | ({"parameters": sources if len(sources) > 1 else sources[0]} if truth else {})
+    if truth:
+        given |= {"parameters": sources if len(sources) > 1 else sources[0], "files": truth}
+    return given
 
 
 def _counts(flag: str, texts: Texts) -> int | list[int] | None:
@@ -105,7 +108,7 @@ def recover(
     from qqw_bayes.cli.settings import build_models
     from qqw_bayes.simulation.simulate import as_environment
 
-    task = reading.pop("task", None)
+    task, truth_files = reading.pop("task", None), study.pop("files", ())
     if reading and environment is None:
         raise QqwError("The options for reading a table need one. Give it as --environment.")
     table = qb.read_trials(environment, task=task, **reading) if reading else environment
@@ -120,7 +123,7 @@ def recover(
             )
         run = partial(qb.calibrate, models[0])
     try:
-        with on_cluster(scheduler):
+        with protecting(environment, *truth_files), on_cluster(scheduler):
             result = run(environment=world, folder=out, force=force, **study, **how)
     except KeyboardInterrupt:
         if out:
@@ -130,7 +133,7 @@ def recover(
     if out:
         page = out.expanduser() / REPORT
         say(f"The results are in {out}.")
-        if page.exists():
+        if page.exists() or page.is_symlink():
             say("This study had finished before, so nothing was replaced.")
         elif report:
             say(f"Open {qb.report(result, page)} for the report.")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import qqw_bayes as qb
 from qqw_bayes.cli.messages import say, shout
 from qqw_bayes.cli.options import Keywords
-from qqw_bayes.cli.outputs import FIT_FILES, Outputs, folder_names
+from qqw_bayes.cli.outputs import FIT_FILES, REPORT, Outputs, fit_files, folder_names
 from qqw_bayes.cli.settings import build_models
 from qqw_bayes.comparison.comparable import distinct_labels, numbered, require_comparable
 from qqw_bayes.comparison.prevalence import suits_selection
@@ -30,7 +30,8 @@ def read(files: Sequence[str], reading: Keywords) -> Trials:
 
 def fit_one(trials: Trials, name: str, settings: Keywords, how: Keywords, outputs: Outputs) -> None:
     (model,) = build_models([name], trials.task, settings)
-    outputs.check(FIT_FILES)
+    pooling = check_request(Problem(trials, model), how["method"], how.get("pooling"))
+    outputs.check(fit_files(model, pooling), FIT_FILES)
     if not outputs.folder:
         say("Without --out, this fit will not be saved.")
     fit = _fit(trials, model, how)
@@ -45,15 +46,11 @@ def fit_one(trials: Trials, name: str, settings: Keywords, how: Keywords, output
 def fit_and_compare(
     trials: Trials, names: Sequence[str], settings: Keywords, how: Keywords, outputs: Outputs
 ) -> None:
-    models = build_models(names, trials.task, settings)
-    labels = numbered([model.name for model in models])
-    _check_models(trials, dict(zip(labels, models, strict=True)), how)
-    folders = folder_names(labels)
-    outputs.check([*TABLES, *(f"{folder}/{name}" for folder in folders for name in FIT_FILES)])
+    models = check_comparison(trials, names, settings, how, outputs)
     how = {"seed": secrets.randbelow(2**31)} | how
     fits: dict[str, Fit] = {}
     try:
-        for label, model, folder in zip(labels, models, folders, strict=True):
+        for (label, model), folder in zip(models.items(), folder_names(models), strict=True):
             fit = _fit(trials, model, how)
             outputs.write_fit(fit, folder)
             outputs.discard(*TABLES)
@@ -66,17 +63,27 @@ def fit_and_compare(
 
 
 def compare_saved(paths: Sequence[str], cores: int | None, outputs: Outputs) -> None:
-    outputs.check(TABLES)
-    fits = [qb.load(path) for path in paths]
-    _compare(dict(zip(distinct_labels(fits), fits, strict=True)), cores, outputs)
+    loaded = [qb.load(path) for path in paths]
+    fits = dict(zip(distinct_labels(loaded), loaded, strict=True))
+    outputs.check(TABLES if suits_selection(fits) else [COMPARISON], TABLES)
+    _compare(fits, cores, outputs)
 
 
-def _check_models(trials: Trials, models: dict[str, Model], how: Keywords) -> None:
-    """Find what is wrong with the last model before the first has taken its minutes."""
+def check_comparison(
+    trials: Trials, names: Sequence[str], settings: Keywords, how: Keywords, outputs: Outputs
+) -> dict[str, Model]:
+    """The models by label. Finds what is wrong with the last before the first takes its minutes."""
+    built = build_models(names, trials.task, settings)
+    models = dict(zip(numbered([model.name for model in built]), built, strict=True))
     problems = {label: Problem(trials, model) for label, model in models.items()}
-    for problem in problems.values():
-        check_request(problem, how["method"], how.get("pooling"))
+    written, stale = [COMPARISON], list(TABLES)
+    for problem, folder in zip(problems.values(), folder_names(models), strict=True):
+        pooling = check_request(problem, how["method"], how.get("pooling"))
+        written += [f"{folder}/{name}" for name in fit_files(problem.model, pooling)]
+        stale += [f"{folder}/{name}" for name in (*FIT_FILES, REPORT)]
     require_comparable(problems)
+    outputs.check([*written, *[SELECTION, EVIDENCE] * (pooling == "none")], stale)
+    return models
 
 
 def _fit(trials: Trials, model: Model, how: Keywords) -> Fit:

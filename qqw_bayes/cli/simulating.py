@@ -11,6 +11,7 @@ import qqw_bayes as qb
 from qqw_bayes.cli import options
 from qqw_bayes.cli.messages import say
 from qqw_bayes.cli.options import Keywords, with_options
+from qqw_bayes.data.ledger import protecting
 from qqw_bayes.errors import QqwError
 
 _DEMO_FOLDER = "qqw-demo"
@@ -42,7 +43,8 @@ def simulate(
     from qqw_bayes.data.write import refuse_existing, write_table
 
     out = out.expanduser()
-    refuse_existing([out], force=force)
+    with protecting(environment):
+        refuse_existing([out], force=force, kind="table of trials")
     if out.suffix.lower() not in (".csv", ".txt"):
         raise QqwError(f"--out {out}: the table is written as CSV, so end its name in .csv.")
     seed = secrets.randbelow(2**31) if seed is None else seed
@@ -57,7 +59,7 @@ def simulate(
         seed=seed,
         **settings,
     )
-    write_table(table, out, force=force)
+    write_table(table, out, force=force, kind="table of trials")
     say(
         f"Wrote {out}: {len(table):,} trials of {table['subject'].nunique():,} subject(s), "
         f"seed {seed}."
@@ -76,16 +78,17 @@ def demo(
     """Simulate a small study, and compare three rules on it."""
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs
-    from qqw_bayes.data.write import write_table
+    from qqw_bayes.data.write import refuse_existing, write_table
 
     folders = (Path(_DEMO_FOLDER + f"-{number}" * (number > 1)) for number in count(1))
     outputs = Outputs(out or next(f for f in folders if force or not f.exists()), force)
-    outputs.check(["trials.csv", runs.COMPARISON])
+    path = outputs.path("trials.csv")
+    refuse_existing([path], force=force, kind="table of trials")
     say(f"Simulating {_DEMO_SUBJECTS} people who learn by the qqw rule and report probabilities.")
     table = qb.simulate("qqw", "report", subjects=_DEMO_SUBJECTS, trials=_DEMO_TRIALS, seed=seed)
-    path = outputs.path("trials.csv")
-    write_table(table, path, force=force)
+    how = options.given({"method": "mcmc", "seed": seed, "cores": cores})
+    runs.check_comparison(qb.read_trials(table, quiet=True), _DEMO_MODELS, {}, how, outputs)
+    write_table(table, path, force=force, kind="table of trials")
     models = " ".join(f"--model {name}" for name in _DEMO_MODELS)
     say(f"Running: qqw compare {path} {models} --seed {seed} --out {outputs.folder}")
-    how = options.given({"method": "mcmc", "seed": seed, "cores": cores})
     runs.fit_and_compare(qb.read_trials(path), _DEMO_MODELS, {}, how, outputs)

@@ -9,8 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from qqw_bayes.data.ledger import Kind, reasons_to_keep, record
 from qqw_bayes.errors import QqwError
 
+DRAFT_PREFIX = ".qqw-draft-"
+_MOST_NAMED = 10
 # Where a spreadsheet would start a formula. One that expects semicolons or tabs starts a cell
 # after each. Text that looks escaped is escaped again, so that unescaping is always right.
 _CELL_START = r"(?:^|(?<=[;\t\r\n]))"
@@ -25,7 +28,16 @@ def expand_home(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on "~$book.xlsx")
 
 
-def refuse_existing(paths: Iterable[str | os.PathLike[str]], *, force: bool) -> None:
+def destination(path: str | os.PathLike[str]) -> Path:
+    """Where a write would land: ``new/../out`` names nothing yet, but will be ``out``."""
+    path = expand_home(path)
+    climbs = [step for step in (path, *path.parents) if step.name == ".."]
+    return path if all(map(os.path.exists, climbs)) else path.parent.resolve() / path.name
+
+
+def refuse_existing(
+    paths: Iterable[str | os.PathLike[str]], *, force: bool, kind: Kind | None = None
+) -> None:
     """Check, before long work, that its results can be written.
 
     Parameters
@@ -33,42 +45,69 @@ def refuse_existing(paths: Iterable[str | os.PathLike[str]], *, force: bool) -> 
     paths : iterable of paths
         The files that will be written. Their folders need not exist yet.
     force : bool
-        Whether existing files may be replaced.
+        Whether files that qqw-bayes wrote, and that are unchanged since, may be replaced.
+    kind : str, optional
+        What will be written, which replaces only its like. By default, what each name suggests.
 
     Raises
     ------
     QqwError
-        If a file exists and `force` is false, or if it cannot be created.
+        If a file exists and may not be replaced, or if it cannot be created.
 
     Examples
     --------
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     refuse_existing([Path(folder, "results", "subjects.csv")], force=False)
     """
-    for path in map(expand_home, paths):
-        try:
-            if path.is_dir():
-                raise QqwError(f"{path} is a folder. Give the name of a file to write.")
-            if not force and os.path.lexists(path):
-                raise QqwError(
-                    f"{path} already exists. Choose another name, or pass force=True (--force) "
-                    "to replace it."
-                )
-            if path.exists() and not path.is_file():
-                raise QqwError(f"{path} is not an ordinary file. Choose another name.")
-            folder = next(parent for parent in path.absolute().parents if parent.exists())
-            if not folder.is_dir():
-                raise QqwError(f"Cannot write {path}: {folder} is a file. Choose another folder.")
-            if not os.access(folder, os.W_OK | os.X_OK):
-                raise QqwError(
-                    f"Cannot write {path}: {folder} is read-only. Choose another folder."
-                )
-        except OSError as error:
-            raise _cannot_write(path, error) from error
+    files = list(map(destination, paths))
+    for path in files:
+        refuse_unwritable(path)
+    existing = [path for path in files if os.path.lexists(path)]
+    # An empty file, such as a new temporary one, holds nothing to lose.
+    filled = [path for path in existing if path.is_symlink() or path.stat().st_size]
+    if kept := reasons_to_keep(filled, kind):
+        faults = [f"{path} {reason}" for path, reason in kept.items()]
+        if len(faults) > _MOST_NAMED:
+            faults[_MOST_NAMED:] = [f"and {len(faults) - _MOST_NAMED:,} more"]
+        them = "it" if len(kept) == 1 else "them"
+        raise QqwError(
+            f"{';\n'.join(faults)}.\nNot even force=True (--force) replaces {them}. "
+            f"Write somewhere else, or move {them} away."
+        )
+    if existing and not force:
+        raise QqwError(
+            f"{existing[0]} already exists. Choose another name, or pass force=True (--force) "
+            "to replace it."
+        )
+
+
+def refuse_unwritable(path: Path) -> None:
+    """Refuse a place where no file can be written, whatever is there now."""
+    try:
+        if path.is_dir():
+            raise QqwError(f"{path} is a folder. Give the name of a file to write.")
+        if path.exists() and not path.is_file():
+            raise QqwError(f"{path} is not an ordinary file. Choose another name.")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir():
+            raise QqwError(f"Cannot write {path}: {folder} is a file. Choose another folder.")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise QqwError(f"Cannot write {path}: {folder} is read-only. Choose another folder.")
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+
+
+def remove_own(paths: Iterable[Path]) -> None:
+    """Remove those of these files that `force` could replace, and leave the others."""
+    files = list(paths)
+    kept = reasons_to_keep(files)
+    for path in files:
+        if path not in kept:
+            path.unlink(missing_ok=True)
 
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str], *, force: bool) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str], *, force: bool, kind: Kind = "fit") -> Iterator[Path]:
     """Yield a temporary path, and move what was written there to `path` on success.
 
     Missing folders are created. After an error or Ctrl-C, `path` is as it was before.
@@ -77,35 +116,42 @@ def atomic_path(path: str | os.PathLike[str], *, force: bool) -> Iterator[Path]:
     ----------
     path : path
         The file to write.
-    force : bool
-        Whether an existing file may be replaced.
+    force, kind
+        As in `refuse_existing`.
 
     Examples
     --------
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     with atomic_path(Path(folder, "note.txt"), force=False) as draft:
     ...         _ = draft.write_text("done")
-    ...     os.listdir(folder)
-    ['note.txt']
+    ...     Path(folder, "note.txt").read_text()
+    'done'
     """
-    path = expand_home(path)
-    refuse_existing([path], force=force)
+    path = destination(path)
+    refuse_existing([path], force=force, kind=kind)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # A folder beside the target: the move stays on one file system, and the draft keeps its
         # suffix and gets ordinary permissions, which a temporary file would not.
-        with tempfile.TemporaryDirectory(prefix=".qqw-", dir=path.parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
             draft = Path(folder, path.name)
             yield draft
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())  # network drives report a full disk only now
-            refuse_existing([path], force=force)  # another run may have finished meanwhile
+            refuse_existing([path], force=force, kind=kind)  # it may have appeared meanwhile
+            record(path, draft, kind)
             draft.replace(path)
     except OSError as error:
         raise _cannot_write(path, error) from error
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], *, force: bool) -> None:
+def write_table(
+    frame: pd.DataFrame,
+    path: str | os.PathLike[str],
+    *,
+    force: bool,
+    kind: Kind = "table of results",
+) -> None:
     """Write a CSV file that is safe to open in a spreadsheet.
 
     Text that starts with ``=``, ``+``, ``-`` or ``@`` and is not a number gets a leading
@@ -118,8 +164,8 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], *, force: boo
         Its index is written only if it has a name.
     path : path
         The file to write.
-    force : bool
-        Whether an existing file may be replaced.
+    force, kind
+        As in `refuse_existing`.
 
     Examples
     --------
@@ -138,7 +184,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], *, force: boo
     safe.columns = pd.Index([_escape_formula(str(name)) for name in safe.columns])
     # With this line end the csv module quotes both CR and LF, so neither can start a new row.
     text = safe.to_csv(index=False, lineterminator="\r\n")
-    with atomic_path(path, force=force) as draft:
+    with atomic_path(path, force=force, kind=kind) as draft:
         draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 

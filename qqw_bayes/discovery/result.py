@@ -122,7 +122,7 @@ class Discovery:
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write `to_json` to a file, which is replaced only with `force`."""
-        with atomic_path(path, force=force) as draft:
+        with atomic_path(path, force=force, kind="JSON file") as draft:
             draft.write_text(self.to_json() + "\n", encoding="utf-8")
 
     def _tables(self) -> list[pd.DataFrame]:

@@ -36,7 +36,7 @@ def report(
     path : path
         The file, or an existing folder for ``report.html``.
     force : bool
-        Whether an existing file may be replaced.
+        Whether a page that qqw-bayes wrote, and that is unchanged since, may be replaced.
 
     Returns
     -------
@@ -53,12 +53,12 @@ def report(
     """
     path = expand_home(path)
     path = path / "report.html" if path.is_dir() else path
-    refuse_existing([path], force=force)
+    refuse_existing([path], force=force, kind="page")
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
     )
     html = templates.get_template("page.html").render(page=_page(result), version=__version__)
-    with atomic_path(path, force=force) as draft:
+    with atomic_path(path, force=force, kind="page") as draft:
         draft.write_text(html, encoding="utf-8")
     return path
 

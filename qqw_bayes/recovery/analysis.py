@@ -80,7 +80,8 @@ def recover(
     folder : path, optional
         Where to keep each finished piece, and the tables. The same call then resumes the study.
     force : bool
-        Whether another study in that folder may be replaced.
+        Whether another study in that folder may be replaced. Files that qqw-bayes did not write,
+        or that have changed since, never are.
     cores : int, optional
         By default all or, inside ``joblib.parallel_config(backend="dask")``, the cluster.
     progress : bool

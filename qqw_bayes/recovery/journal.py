@@ -7,7 +7,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from qqw_bayes.data.write import atomic_path, expand_home, refuse_existing
+from qqw_bayes.data.write import (
+    DRAFT_PREFIX,
+    atomic_path,
+    destination,
+    refuse_existing,
+    refuse_unwritable,
+)
 from qqw_bayes.errors import QqwError
 
 # A piece's tables by name, each as its columns.
@@ -26,7 +32,7 @@ class Journal:
     """One study's folder. Its files are JSON, so nothing in them is ever run."""
 
     def __init__(self, folder: str | os.PathLike[str], force: bool) -> None:
-        self.folder, self._force = expand_home(folder), force
+        self.folder, self._force = destination(folder), force
         self._pieces = self.folder / "pieces"
         self._earlier = _read(self.folder / _DESCRIPTION)
         self._description = ""
@@ -38,26 +44,30 @@ class Journal:
         return seed if isinstance(seed, int) else None
 
     def open(self, description: dict[str, Any]) -> None:
-        """Go on with this study, or start it. Another's files are replaced only by force."""
+        """Go on with this study, or start it. Only force replaces what another study wrote."""
         self._description = json.dumps({"format": _FORMAT} | description, indent=1) + "\n"
         wanted = json.loads(self._description)
         results = [self.folder / name for name in RESULT_FILES]
         if self._earlier != wanted:
-            if "format" in self._earlier and not self._force:
+            if {"format", "seed"} <= self._earlier.keys() and not self._force:
                 differing = [key for key in wanted if wanted[key] != self._earlier.get(key)]
                 raise QqwError(
                     f"{self.folder} holds a different study: it differs in {', '.join(differing)}. "
                     "Repeat the earlier settings to resume it, choose another folder, or pass "
                     "force=True (--force) to replace it."
                 )
-            results += [self.folder / _DESCRIPTION, *self._pieces.glob("piece-*.json")]
+            results += [self.folder / _DESCRIPTION, *self._pieces.glob("piece-[0-9]*.json")]
+        for path in (*results, self._path(1)):
+            refuse_unwritable(path)
+        if self._force or self._earlier != wanted:
             refuse_existing(results, force=self._force)
-        refuse_existing([self._path(1), *results], force=True)
-        if self._force:
             for path in results:
                 path.unlink(missing_ok=True)
         # A run that was killed while writing leaves its draft behind.
-        for draft in [*self.folder.glob(".qqw-*"), *self._pieces.glob(".qqw-*")]:
+        for draft in [
+            *self.folder.glob(f"{DRAFT_PREFIX}*"),
+            *self._pieces.glob(f"{DRAFT_PREFIX}*"),
+        ]:
             shutil.rmtree(draft, ignore_errors=True)
         if self._earlier != wanted:
             _write(self.folder / _DESCRIPTION, self._description)
@@ -70,6 +80,7 @@ class Journal:
 
     def save(self, number: int, tables: Tables) -> None:
         record = {"checksum": self._checksum(number, tables), "tables": tables}
+        self._path(number).unlink(missing_ok=True)  # a damaged piece of this study
         _write(self._path(number), json.dumps(record))
 
     def _path(self, number: int) -> Path:
@@ -88,5 +99,5 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _write(path: Path, text: str) -> None:
-    with atomic_path(path, force=True) as draft:
+    with atomic_path(path, force=False, kind="JSON file") as draft:
         draft.write_bytes(text.encode())

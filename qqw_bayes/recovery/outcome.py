@@ -121,7 +121,7 @@ class Outcome(ABC):
         if journal is None:
             return
         for name, table in self._present_files().items():
-            if not (journal.folder / name).exists():
+            if not os.path.lexists(journal.folder / name):
                 write_table(table, journal.folder / name, force=False)
 
     def __repr__(self) -> str:

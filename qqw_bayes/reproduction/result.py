@@ -7,7 +7,7 @@ from textwrap import fill
 
 import pandas as pd
 
-from qqw_bayes.data.write import expand_home, write_table
+from qqw_bayes.data.write import expand_home, refuse_existing, write_table
 from qqw_bayes.reproduction.findings import NO, YES, Verdict
 from qqw_bayes.reproduction.methods import PUBLISHED, TITLES
 from qqw_bayes.reproduction.parts import HEADLINES, PARTS
@@ -110,8 +110,10 @@ class Reproduction:
         files = {"verdicts": self.verdicts, "fits": self.fits}
         for name, tables in self.tables.items():
             files |= {f"{name}_{key}": tables[key] for key in PARTS[name].captions}
-        for name, table in files.items():
-            write_table(table, expand_home(folder) / f"{name}.csv", force=force)
+        paths = {expand_home(folder) / f"{name}.csv": table for name, table in files.items()}
+        refuse_existing(paths, force=force)
+        for path, table in paths.items():
+            write_table(table, path, force=force)
 
     def __repr__(self) -> str:
         claims = [

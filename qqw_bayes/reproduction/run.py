@@ -6,11 +6,11 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from qqw_bayes.data.write import expand_home, refuse_existing
+from qqw_bayes.data.write import destination
 from qqw_bayes.models.model import require_known
 from qqw_bayes.reproduction.parts import PARTS
 from qqw_bayes.reproduction.result import Reproduction
-from qqw_bayes.reproduction.workspace import STAMP, Workspace
+from qqw_bayes.reproduction.workspace import Workspace
 from qqw_bayes.simulation.play import require_count
 
 
@@ -61,10 +61,8 @@ def reproduce(
     require_count("seed", seed, 0)
     if cores is not None:
         require_count("cores", cores)
-    work = Workspace(expand_home(folder), int(seed), mirror, cores, progress)
-    refuse_existing([work.folder / STAMP], force=True)
-    if not force:
-        work.refuse_other_run()
+    work = Workspace(destination(folder), int(seed), mirror, cores, progress)
+    work.check_folder(PARTS, force)
 
     done = {name: tables for name in PARTS if (tables := work.saved_tables(name))}
     left = [name for name in PARTS if name in asked and name not in done]

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +15,7 @@ from qqw_bayes import __version__
 from qqw_bayes.comparison.comparable import require_comparable
 from qqw_bayes.data import datasets
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.data.write import atomic_path
+from qqw_bayes.data.write import atomic_path, refuse_existing, refuse_unwritable
 from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import fit
@@ -26,6 +26,7 @@ from qqw_bayes.models.problem import Problem
 Tables = dict[str, pd.DataFrame]
 FITS = "fits"
 STAMP = Path("saved", "run.json")
+_METHODS = ("mle", "map", "mcmc")
 _FIT_COLUMNS = ["dataset", "model", "method", "variant", "converged", "verdict", "file"]
 
 
@@ -51,18 +52,25 @@ class Workspace:
         if self.progress:
             print(text, file=sys.stderr, flush=True)
 
-    def refuse_other_run(self) -> None:
-        """Keep work with another seed or version from being replaced unasked."""
+    def check_folder(self, parts: Iterable[str], force: bool) -> None:
+        """Refuse a folder that holds what this run may not replace."""
         earlier = _read(self.folder / STAMP)
-        if earlier and earlier != self._stamp:
+        if earlier == self._stamp:
+            refuse_unwritable(self.folder / STAMP)
+            return
+        if earlier.keys() == self._stamp.keys() and not force:
             raise QqwError(
-                f"{self.folder} holds a run with seed {earlier.get('seed')} by qqw-bayes "
-                f"{earlier.get('version')}, and this one has seed {self.seed} and version "
+                f"{self.folder} holds a run with seed {earlier['seed']} by qqw-bayes "
+                f"{earlier['version']}, and this one has seed {self.seed} and version "
                 f"{__version__}. Choose another folder, or pass force=True (--force) to replace it."
             )
+        fits = [x for method in _METHODS for x in self._saved.glob(f"*/{method}-*.nc")]
+        files = [*fits, *(self._saved / f"{name}.json" for name in parts), self.folder / STAMP]
+        refuse_existing(files, force=force)
 
     def claim_folder(self) -> None:
-        _write(self.folder / STAMP, self._stamp)
+        if _read(self.folder / STAMP) != self._stamp:
+            _write(self.folder / STAMP, self._stamp)
 
     def trials(self, dataset: str) -> Trials:
         if dataset not in self._trials:
@@ -93,7 +101,8 @@ class Workspace:
                 found = fit(
                     trials, model, method, seed=self.seed, cores=self.cores, progress=self.progress
                 )
-            found.save(path, force=True)
+            path.unlink(missing_ok=True)  # damaged, or passed by check_folder
+            found.save(path)
             state = "" if found.converged else ": NOT CONVERGED"
             self.say(f"  Fitted {dataset}/{name} in {time.perf_counter() - started:.0f} s{state}")
         if method != "mcmc":
@@ -144,5 +153,6 @@ def _read(path: Path) -> dict:
 
 
 def _write(path: Path, record: dict) -> None:
-    with atomic_path(path, force=True) as draft:
+    path.unlink(missing_ok=True)  # damaged, or passed by check_folder
+    with atomic_path(path, force=False, kind="JSON file") as draft:
         draft.write_text(json.dumps(record), encoding="utf-8")

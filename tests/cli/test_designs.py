@@ -48,7 +48,7 @@ def test_correlations_are_written_and_removed_when_stale(qqw, options, name):
     assert written["mean"].item() == pytest.approx(getattr(qb.load("result"), name)["mean"].item())
     assert f"{name.capitalize()}</h2>" in Path("result/report.html").read_text("utf-8")
     qqw("fit study.csv --model random --method mle --no-report --force --out result")
-    assert sorted(path.name for path in Path("result").iterdir()) == ["fit.nc", "subjects.csv"]
+    assert sorted(path.name for path in Path("result").glob("[!.]*")) == ["fit.nc", "subjects.csv"]
 
 
 def test_a_formula_on_the_command_line_runs_no_code(qqw):

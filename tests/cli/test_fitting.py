@@ -13,7 +13,9 @@ pytestmark = pytest.mark.usefixtures("choices")
 
 
 def files(folder):
-    return sorted(p.relative_to(folder).as_posix() for p in Path(folder).rglob("*") if p.is_file())
+    return sorted(
+        p.relative_to(folder).as_posix() for p in Path(folder).rglob("[!.]*") if p.is_file()
+    )
 
 
 def fail_on(monkeypatch, name, error):

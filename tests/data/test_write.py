@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qqw_bayes as qb
+from qqw_bayes.data.ledger import LEDGER
 from qqw_bayes.data.write import atomic_path, refuse_existing, write_table
 
 
@@ -17,20 +18,17 @@ def test_a_file_appears_only_when_complete_with_ordinary_permissions(tmp_path):
         draft.write_text("new")
         assert not path.exists()
     (tmp_path / "ordinary").touch()
-    assert list(path.parent.iterdir()) == [path]
+    assert set(path.parent.iterdir()) == {path, path.parent / LEDGER}
     assert path.read_text() == "new"
     assert path.stat().st_mode == (tmp_path / "ordinary").stat().st_mode
 
 
-def test_only_force_replaces_a_file_even_one_that_appears_meanwhile(tmp_path):
+def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):
     path = tmp_path / "fit.nc"
-    with pytest.raises(qb.QqwError, match="--force"), atomic_path(path, force=False) as draft:
+    with pytest.raises(qb.QqwError, match="on record"), atomic_path(path, force=True) as draft:
         draft.write_text("ours")
         path.write_text("theirs")
     assert path.read_text() == "theirs"
-    with atomic_path(path, force=True) as draft:
-        draft.write_text("ours")
-    assert path.read_text() == "ours"
 
 
 @pytest.mark.parametrize(
@@ -42,11 +40,12 @@ def test_only_force_replaces_a_file_even_one_that_appears_meanwhile(tmp_path):
 )
 def test_an_interrupted_write_leaves_the_old_file_alone(tmp_path, fault, raised, message):
     path = tmp_path / "fit.nc"
-    path.write_text("old")
+    with atomic_path(path, force=False) as draft:
+        draft.write_text("old")
     with pytest.raises(raised, match=message), atomic_path(path, force=True) as draft:
         draft.write_text("half")
         raise fault
-    assert list(tmp_path.iterdir()) == [path]
+    assert set(tmp_path.iterdir()) == {path, tmp_path / LEDGER}
     assert path.read_text() == "old"
 
 
@@ -92,6 +91,6 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     for path in ("~/t.csv", "~$t.csv"):
         write_table(pd.DataFrame({"a": [1]}), path, force=False)
-    assert {path.name for path in tmp_path.rglob("*")} == {"home", "t.csv", "~$t.csv"}
+    assert {path.name for path in tmp_path.rglob("*")} == {"home", "t.csv", "~$t.csv", LEDGER}
     with pytest.raises(qb.QqwError, match="already exists"):
         refuse_existing(["~/t.csv"], force=False)

@@ -66,7 +66,7 @@ def test_results_are_not_replaced_without_force(saved):
         fit.save(saved)
     assert saved.read_bytes() == before
     fit.save(saved, force=True)
-    assert [path.name for path in saved.parent.iterdir()] == ["fit.nc"]
+    assert [path.name for path in saved.parent.glob("[!.]*")] == ["fit.nc"]
 
 
 @pytest.mark.parametrize(

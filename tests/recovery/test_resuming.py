@@ -10,13 +10,15 @@ import pytest
 
 import qqw_bayes as qb
 from qqw_bayes.cli import main
+from qqw_bayes.data.ledger import LEDGER
 from qqw_bayes.recovery import running
 
 STUDY = {"models": ["random", "wsls"], "task": "bandit", "subjects": 6, "trials": 20, "cores": 1}
 
 
 def contents(folder):
-    return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+    paths = [path for path in folder.rglob("*") if path.name != LEDGER]
+    return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in paths}
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def test_a_killed_study_resumes_to_the_same_files(tmp_path, pieces_run):
 
 def test_the_same_call_resumes_without_a_seed_and_redoes_what_is_damaged(tmp_path, pieces_run):
     first = qb.recover(**STUDY, folder=tmp_path)
-    before, (one, two) = contents(tmp_path), sorted(tmp_path.glob("pieces/*"))
+    before, (one, two) = contents(tmp_path), sorted(tmp_path.glob("pieces/*.json"))
     assert qb.recover(**STUDY, folder=tmp_path).estimates.equals(first.estimates)
     assert pieces_run == [1, 2]
     for damage in (
@@ -65,7 +67,7 @@ def test_the_same_call_resumes_without_a_seed_and_redoes_what_is_damaged(tmp_pat
     ):
         two.write_bytes(damage)
         (tmp_path / "confusion.csv").unlink()
-        (tmp_path / ".qqw-draft").mkdir()
+        (tmp_path / ".qqw-draft-x").mkdir()
         qb.recover(**STUDY, folder=tmp_path)
         assert contents(tmp_path) == before
     assert pieces_run == [1, 2] + [2] * 5
@@ -99,18 +101,16 @@ def test_another_studys_folder_is_refused_unless_forced(change, named, tmp_path)
 
 
 def test_results_are_replaced_only_by_force_which_leaves_none_stale(tmp_path):
-    (tmp_path / "parameters.csv").write_text("mine")
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(qb.QqwError, match="already exists"):
-        qb.recover(**STUDY, folder=tmp_path)
-    result = qb.recover(**STUDY, folder=tmp_path, force=True)
+    result = qb.recover(**STUDY, folder=tmp_path)
     with pytest.raises(qb.QqwError, match="already exists"):
         result.save(tmp_path)
 
     (tmp_path / "parameters.csv").write_text("edited")
     qb.recover(**STUDY, folder=tmp_path)
     assert (tmp_path / "parameters.csv").read_text() == "edited"
+    (tmp_path / "parameters.csv").unlink()
     qb.recover(**STUDY | {"models": "wsls"}, folder=tmp_path, force=True)
     assert not (tmp_path / "confusion.csv").exists()
-    assert len(list(tmp_path.glob("pieces/*"))) == 1
+    assert len(list(tmp_path.glob("pieces/*.json"))) == 1
     assert (tmp_path / "notes.txt").read_text() == "mine"

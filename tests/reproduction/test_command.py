@@ -53,13 +53,32 @@ def test_a_stopped_run_goes_on_and_later_parts_join_it(qqw, fitted, monkeypatch)
 def test_another_run_s_results_are_replaced_only_by_force(qqw, fitted):
     Path("out").mkdir()
     Path("out/report.html").write_text("mine")
-    assert "already exists" in qqw(STABLE_POINT).err and fitted == []
-    assert qqw(STABLE_POINT, "--force").code == 0
+    assert "report.html is not on record" in qqw(STABLE_POINT, "--force").err and fitted == []
+    Path("out/report.html").unlink()
+    assert qqw(STABLE_POINT).code == 0
     other = "reproduce --out out --part changes --seed 2 --no-report"
     refused = qqw(other)
     assert refused.code == 1 and "seed 1" in refused.err and len(fitted) == 2
     assert qqw(other, "--force").code == 0 and len(fitted) == 6
     assert not list(Path("out/tables").glob("stable_point*"))
+
+
+def test_going_on_leaves_a_table_that_was_edited_since(qqw, fitted):
+    assert qqw(STABLE_POINT, "--no-report").code == 0
+    Path("out/tables/verdicts.csv").write_text("annotated")
+    refused = qqw("reproduce --out out --part changes --no-report")
+    assert refused.code == 1 and "verdicts.csv has changed" in refused.err and len(fitted) == 2
+    assert Path("out/tables/verdicts.csv").read_text() == "annotated"
+
+
+@pytest.mark.parametrize("name", ["run.json", "stable_point.json", "study2/mle-rw.nc"])
+def test_a_folder_of_the_user_s_that_is_called_saved_is_left_alone(fitted, tmp_path, name):
+    mine = tmp_path / "saved" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(qb.QqwError, match=f"{mine.name} is not on record"):
+        qb.reproduce(tmp_path, "stable_point", force=True)
+    assert mine.read_text() == "mine" and fitted == []
 
 
 def test_a_saved_fit_is_used_only_if_it_is_the_one_wanted(fitted, tmp_path):

@@ -96,4 +96,4 @@ def check_page_and_files(result, folder):
     assert "six parameters" in page and "NOT CONVERGED" in page
     assert not re.search(r"have not been run|\bnan\b", re.sub(r'src="[^"]*"', "", page))
     result.to_csv(folder / "tables")
-    assert sorted(path.name for path in (folder / "tables").iterdir()) == sorted(CSV_FILES)
+    assert sorted(path.name for path in folder.glob("tables/[!.]*")) == sorted(CSV_FILES)
