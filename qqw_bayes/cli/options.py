@@ -44,16 +44,24 @@ def reader_options(
     column: Annotated[Texts, _option("NAME=YOURS", "Your column for a standard name.")] = None,
     missing: Annotated[Texts, _option("CODE", "A code for a missed trial.")] = None,
     where: Annotated[Texts, _option("TEST", "Keep only such rows: phase=test.")] = None,
-    options: Annotated[str | None, _option("A,B", "The labels of choices 1, 2, ...")] = None,
+    options: Annotated[
+        str | None, _option("A,B", "The labels of choices 1, 2, ..., or their number.")
+    ] = None,
+    positions: Annotated[
+        str | None, _option("A,B", "The choices that pick option1, option2, ...")
+    ] = None,
     blocks: Annotated[
         str | None, _option("KIND", "fresh: values restart in each block. breaks: they carry on.")
     ] = None,
+    better: Annotated[str | None, _option("KIND", "The good outcomes: higher or lower.")] = None,
+    as_is: Annotated[Texts, _option("COLUMN", "Take this column as it is, unquestioned.")] = None,
     signed_outcomes: Annotated[
         bool, Option("--signed-outcomes", help="Keep two-valued outcomes such as -1 and 1.")
     ] = False,
     outcome_scale: Annotated[float | None, _option("X", "Rules see outcomes over this.")] = None,
     report_scale: Annotated[float | None, _option("X", "The report that means certainty.")] = None,
-    sheet: Annotated[str | None, _option("NAME", "A workbook's sheet.")] = None,
+    sheet: Annotated[str | None, _option("NAME", "A sheet, or a MATLAB or R variable.")] = None,
+    header: Annotated[str | None, _option("A,B", "Names for columns that have none.")] = None,
     encoding: Annotated[str | None, _option("NAME", "A text file's encoding.")] = None,
     separator: Annotated[str | None, _option("CHAR", "A text file's separator.")] = None,
 ) -> Keywords:

@@ -1,20 +1,16 @@
 """Number choices and states from 1, and refuse codes that only look like options."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.columns import missing_column, name_key
-from qqw_bayes.data.missing import MissingCodes
+from qqw_bayes.data.missing import MISS, MissingCodes
 from qqw_bayes.data.sheet import Column, Sheet, as_number, listed, quoted
+from qqw_bayes.data.stimuli import read_own_stimuli, refuse_stimuli_of_sets
 from qqw_bayes.errors import QqwError
 
-_MISS = re.compile(
-    r"miss(ed|ing)?|time(d)?out|too(slow|late)|slow|late|no(resp(onse)?|answer|choice|key)|nr"
-    r"|omit(ted)?|omission|skip(ped)?|invalid|error|\?*|\[\]|#.+|99+"
-)
 _MAX_GAPPED_OPTION = 8  # options 1, 2 and 4 are plausible; 1, 2 and 9 are not
 _DECLARE = "If it is an option, list them all, as in options=[1, 2, 3] (--options 1,2,3)."
 _CLEAR_Z = 3.5  # chance passes this for one subject in 4,000
@@ -28,24 +24,37 @@ def missed_rows(sheet: Sheet, name: str, codes: MissingCodes) -> np.ndarray:
 
 
 def read_bandit_choices(
-    sheet: Sheet, missed: np.ndarray, outcome: np.ndarray, options: Sequence[str], notes: list[str]
+    sheet: Sheet,
+    missed: np.ndarray,
+    options: Sequence[str] | int,
+    groups: tuple[np.ndarray, np.ndarray],
+    notes: list[str],
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Return the choices, and the label of each option."""
-    choice, labels = _number(sheet, "choice", missed, options, notes)
-    if len(labels) > 2 and not options:
-        _refuse_false_options(sheet, choice, labels, outcome)
-        _refuse_mixed_codes(sheet, choice)
+    """Return the choices, and the label of each option.
+
+    `options` are the labels or their number, if the user gave either. `groups` codes each row's
+    subject, and its run of trials that share values.
+    """
+    if options and not isinstance(options, int):
+        return _number(sheet, "choice", missed, options, notes)
+    count = options if isinstance(options, int) else None
+    own = read_own_stimuli(sheet, missed, count, groups, notes)
+    choice, labels = own or _number(sheet, "choice", missed, (), notes)
+    if len(labels) > 2 and not count:
         for name in ("context", "block"):
             if name in sheet:
-                _refuse_stimulus_ids(sheet, name, choice)
+                refuse_stimuli_of_sets(sheet, name, groups[0], choice)
+        if not own:
+            paid = next(name for name in ("outcome", "gain", "outcome1") if name in sheet)
+            _refuse_false_options(sheet, choice, labels, sheet[paid].numbers)
     return choice, labels
 
 
 def read_two_step_choices(
-    sheet: Sheet, codes: MissingCodes, options: Sequence[str], notes: list[str]
+    sheet: Sheet, codes: MissingCodes, options: Sequence[str] | int, notes: list[str]
 ) -> tuple[dict[str, np.ndarray], tuple[str, ...], np.ndarray]:
     """Return the choices and states, the first stage's labels, and the unfinished trials."""
-    if len(options) not in (0, 2):
+    if isinstance(options, int) or len(options) not in (0, 2):
         raise QqwError("The two-step task has two first-stage options; options= must list two.")
     missed = missed_rows(sheet, "choice1", codes)
     table = {}
@@ -87,9 +96,11 @@ def _read_second_choices(
     number = np.where(missed, np.nan, sheet["choice2"].numbers)
     implied = np.ceil(number / 2)
     if state is None:
-        four = np.isin(number, (3, 4)).any() or name_key(sheet.names["choice2"]) == "level2choice"
-        if not four:
-            raise missing_column(sheet, "state2")
+        if not np.isin(number, (3, 4)).any():
+            raise QqwError(
+                f"{missing_column(sheet, 'state2')} Column {quoted(sheet.names['choice2'])} tells "
+                "the state only if its choices are 1 or 2 in one, and 3 or 4 in the other."
+            )
         if not (number == 4).any() and 0 < (number == 3).sum() < 0.1 * (~missed).sum():
             sheet.refuse_code(number == 3, "choice2", "but the other choices are 1 or 2")
         state = implied
@@ -169,7 +180,7 @@ def _infer_options(
         words = pd.Series(column.text[answered & ~numeric]).value_counts().index
         spellings: dict[str, str] = {}
         for word in words:
-            if not _MISS.fullmatch(name_key(word)):
+            if not MISS.fullmatch(name_key(word)):
                 spellings.setdefault(word.casefold(), word)
         labels = sorted(list(spellings.values())[:most], key=str.casefold)
     fitting = answered & column.equals(labels)
@@ -184,10 +195,10 @@ def _infer_options(
 
 
 def _numeric_options(numbers: np.ndarray, most: int, is_state: bool) -> list[str]:
-    """The run of whole numbers that the options are. Whatever is outside it gets refused."""
+    """The whole numbers that are options. Any other gets refused."""
     counts = pd.Series(numbers).value_counts()
     seen = {int(number) for number in counts.index if number >= 0 and number.is_integer()}
-    seen -= {number for number in seen if _MISS.fullmatch(str(number))}
+    seen -= {number for number in seen if MISS.fullmatch(str(number))}
     if len(seen) == 2 and min(seen) > _MAX_GAPPED_OPTION:  # key codes, such as 37 and 39
         return [str(number) for number in sorted(seen)]
     if most == 2:
@@ -198,7 +209,11 @@ def _numeric_options(numbers: np.ndarray, most: int, is_state: bool) -> list[str
     last = max([first + 1, *(number for number in seen if number <= _MAX_GAPPED_OPTION)])
     while last + 1 in seen:
         last += 1
-    return [str(number) for number in range(first, last + 1)]
+    chosen = sorted(number for number in seen if first <= number <= last)
+    # An option that nobody chose is no option, unless that leaves nothing to choose between.
+    if len(chosen) < 2 and last == first + 1:
+        chosen = [first, last]
+    return list(map(str, chosen))
 
 
 def _refuse_false_options(
@@ -206,7 +221,7 @@ def _refuse_false_options(
 ) -> None:
     """A code for a miss can sit next to the options. It shows by being rare or never paying."""
     answered = ~np.isnan(choice)
-    numeric = labels[0] in ("0", "1")
+    numeric = labels[0].isdecimal()
     for number, label in enumerate(labels, 1):
         if numeric and label not in ("0", labels[-1]):
             continue
@@ -226,34 +241,6 @@ def _refuse_false_options(
             spelled = ",".join(labels)
             fix = f"If it is an option, pass options=[{', '.join(map(_shown, labels))}]"
             sheet.refuse_code(rows, "choice", cause, f"{fix} (--options {spelled}).")
-
-
-def _refuse_mixed_codes(sheet: Sheet, choice: np.ndarray) -> None:
-    """Some subjects coded 0 or 1, and others 1 or 2, would be fitted with three options."""
-    used = pd.DataFrame({"subject": sheet["subject"].text, "choice": choice}).dropna()
-    used = used.drop_duplicates()
-    firsts = used.drop_duplicates("choice").index
-    if len(firsts) > 2 and used["subject"].value_counts().max() == 2:
-        sheet.refuse(
-            int(firsts[2]),
-            "choice",
-            ", a third option, but no subject uses more than two.\nCode every subject's choices "
-            f"in the same way. {_DECLARE}",
-        )
-
-
-def _refuse_stimulus_ids(sheet: Sheet, name: str, choice: np.ndarray) -> None:
-    """Four pairs of stimuli numbered 1 to 8 would be fitted as one choice among eight."""
-    pairs = pd.DataFrame({"set": sheet[name].text, "choice": choice}).dropna().drop_duplicates()
-    sizes = pairs["set"].value_counts()
-    if len(sizes) > 1 and sizes.max() > 1 and pairs["choice"].is_unique:
-        sheet.refuse(
-            int(pairs.index[pairs["set"] != pairs["set"].iloc[0]][0]),
-            "choice",
-            f", and no two {name}s share an option, so choices seem to name stimuli.\n"
-            f"Number the options from 1 within each {name}. If all were on offer on every trial, "
-            "list them, as in options=[1, 2, 3, 4] (--options 1,2,3,4).",
-        )
 
 
 def _shown(label: str) -> str:

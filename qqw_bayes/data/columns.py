@@ -3,18 +3,27 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from qqw_bayes.data.sheet import Sheet, as_text, listed, quoted
+import numpy as np
+
+from qqw_bayes.data.advice import passing
+from qqw_bayes.data.sheet import Column, Sheet, as_text, listed, quoted
 from qqw_bayes.errors import QqwError
 
 # Each task's standard columns, in the order in which `Trials.table` has them.
 COLUMNS = {
     "report": ("subject", "block", "trial", "context", "outcome", "report"),
-    "bandit": ("subject", "block", "trial", "context", "choice", "outcome", "outcome_unchosen"),
+    "bandit": (
+        *("subject", "block", "trial", "context"),
+        *("forced", "choice", "outcome", "outcome_unchosen"),
+    ),
     "two_step": (
         *("subject", "block", "trial", "context"),
         *("state1", "left1", "choice1", "state2", "choice2", "outcome"),
     ),
 }
+# A bandit may also have any number of these: what is on offer, and what each place showed.
+OFFER = re.compile(r"option[1-9]\d*")
+SHOWN = re.compile(r"outcome[1-9]\d*")
 RESPONSE = {"report": "report", "bandit": "choice", "two_step": "choice1"}
 _STANDARD = list(dict.fromkeys(name for names in COLUMNS.values() for name in names))
 _NUMBERED = ("number", "num", "no", "nr", "index", "id")
@@ -28,6 +37,7 @@ _USUAL_NAMES = {
     "block": tuple("block" + end for end in _NUMBERED),
     "outcome": ("reward",),
     "choice": ("action",),
+    "forced": ("isforced", "forcedchoice", "forcedtrial"),
     "choice1": ("level1choice",),
     "choice2": ("level2choice",),
 }
@@ -42,6 +52,10 @@ def known_keys(columns: Mapping[str, str | None]) -> set[str]:
     """The names by which a header row is told from the titles above it."""
     usual = (name for names in _USUAL_NAMES.values() for name in names)
     return {name_key(name) for name in (*_STANDARD, *usual, *columns.values())} - {""}
+
+
+def is_subject_name(name: object) -> bool:
+    return name_key(name) in ("subject", *_USUAL_NAMES["subject"])
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:
@@ -67,6 +81,20 @@ def find_column(sheet: Sheet, name: str) -> str:
     )
 
 
+def join_columns(sheet: Sheet, columns: Mapping[str, str | None]) -> Sheet:
+    """Add the columns that the user writes as ``session+game``: one label for each combination."""
+    for name in ("subject", "block", "context"):
+        yours = as_text(columns.get(name))
+        if "+" in yours and not _matching(list(sheet.cells.columns), [name_key(yours)]):
+            first, *rest = (Column(sheet.cells[find_column(sheet, k)]) for k in yours.split("+"))
+            joined = first.text
+            for part in rest:
+                blank = (joined == "") | (part.text == "")
+                joined = np.where(blank, "", joined + "+" + part.text)
+            sheet = sheet.with_column(yours, joined)
+    return sheet
+
+
 def identify_columns(
     sheet: Sheet, task: str | None, columns: Mapping[str, str | None]
 ) -> tuple[str, dict[str, str]]:
@@ -74,10 +102,11 @@ def identify_columns(
     if task is not None and task not in COLUMNS:
         raise QqwError(f"There is no task {task!r}. The tasks are {listed(COLUMNS)}.")
     for name in columns:
-        if name not in _STANDARD:
+        if name not in _STANDARD and not _is_numbered(name):
             raise QqwError(
                 f"{name!r} is not a standard column. The standard name comes first, as in "
-                f"{_mapping_hint('subject')}. The standard names are {listed(_STANDARD)}."
+                f"{_mapping_hint('subject')}. The standard names are "
+                f"{listed([*_STANDARD, 'option1', 'option2'])}."
             )
     given = {name: find_column(sheet, yours) for name, yours in columns.items() if yours}
     if len(set(given.values())) < len(given):
@@ -90,13 +119,21 @@ def identify_columns(
             found[name] = exact or _matching(header, _USUAL_NAMES.get(name, ()))
 
     task = task or _tell_task(sheet, {name for name in found if found[name]}, set(given))
-    for name in given.keys() - set(COLUMNS[task]):
+    numbered = sorted(filter(_is_numbered, given), key=lambda name: (len(name), name))
+    for name in given.keys() - {*COLUMNS[task], *numbered * (task == "bandit")}:
         raise QqwError(f"The {task} task has no column {name!r}, only {listed(COLUMNS[task])}.")
-    if task != "report" and not found.get("outcome"):
+    shown = list(filter(SHOWN.fullmatch, numbered))
+    if shown:
+        if given.keys() & {"outcome", "outcome_unchosen"}:
+            raise QqwError("In columns= (--column), give either outcome or outcome1 and outcome2.")
+        found |= {"outcome": [], "outcome_unchosen": []}
+    elif task != "report" and not found.get("outcome"):
         parts = {name: _matching(header, [name]) for name in ("gain", "loss")}
         found |= parts if all(parts.values()) else {}
+    offers = _find_offers(sheet, header, columns, given) if task == "bandit" else {}
+    found |= offers
     names = {}
-    for name in (*COLUMNS[task], "gain", "loss"):
+    for name in (*COLUMNS[task], *offers, *shown, "gain", "loss"):
         if len(found.get(name, ())) > 1:
             raise QqwError(
                 f"{sheet.name}: the columns {listed(map(quoted, found[name]))} could each be "
@@ -108,6 +145,32 @@ def identify_columns(
     return task, names
 
 
+def _is_numbered(name: object) -> bool:
+    return isinstance(name, str) and bool(OFFER.fullmatch(name) or SHOWN.fullmatch(name))
+
+
+def _find_offers(
+    sheet: Sheet, header: list[str], columns: Mapping[str, str | None], given: dict[str, str]
+) -> dict[str, list[str]]:
+    """The candidates for option1, option2 and so on, in that order."""
+    offers = {name: [column] for name, column in given.items() if OFFER.fullmatch(name)}
+    if "option1" in columns and "option1" not in given:
+        return {}
+    for key in map(name_key, header):
+        if re.fullmatch(r"option\d+", key) and key not in columns:
+            offers[key] = _matching(header, [key])
+    names = [f"option{number + 1}" for number in range(len(offers))]
+    if offers.keys() != set(names):
+        yours = [offers[key][0] for key in sorted(offers, key=lambda key: int(key[6:]))]
+        raise QqwError(
+            f"{sheet.name}: the columns of what is on offer must count from option1, but they are "
+            f"{listed(map(quoted, yours))}.\nPass "
+            f"{passing(columns=dict(zip(names, yours, strict=True)))}, or "
+            f"{passing(columns={'option1': None})} if they do not name stimuli."
+        )
+    return {name: offers[name] for name in names}
+
+
 def missing_column(sheet: Sheet, name: str) -> QqwError:
     """The error for a table that lacks a required column."""
     return QqwError(
@@ -117,7 +180,8 @@ def missing_column(sheet: Sheet, name: str) -> QqwError:
 
 
 def _require(sheet: Sheet, task: str, names: dict[str, str]) -> None:
-    required = [RESPONSE[task], "gain" if "gain" in names else "outcome"]
+    paid = next((name for name in ("gain", "outcome1") if name in names), "outcome")
+    required = [RESPONSE[task], paid]
     if task == "two_step" and "choice2" not in names:
         required.append("state2")  # otherwise second choices numbered 1 to 4 may tell it
     for name in required:

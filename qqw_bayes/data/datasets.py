@@ -148,7 +148,7 @@ def load(
     cache = cache or os.environ.get("QQW_DATA_CACHE")
     folder = Path(cache or platformdirs.user_cache_path("qqw-bayes") / "datasets")
     table = _DATASETS[name].tidy(_fetch(name, os.fspath(mirror).rstrip("/"), folder.expanduser()))
-    trials = read_trials(table.reset_index(drop=True), quiet=True)
+    trials = read_trials(table.reset_index(drop=True), as_is=True, quiet=True)
     trials = replace(trials, notes=(*trials.notes, note))
     if not quiet:
         print(describe(trials, name), file=sys.stderr)

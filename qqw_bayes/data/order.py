@@ -1,29 +1,10 @@
-"""Find whose trial each row is, and put the rows in the order in which they were run."""
+"""Put the rows in the order in which they were run."""
 
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.data.sheet import DROP_ROWS, Sheet, quoted
-
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
-
-
-def read_subjects(sheet: Sheet) -> pd.api.extensions.ExtensionArray:
-    """Return the ids as text. ``NA`` and ``None`` are ids like any other."""
-    column = sheet["subject"]
-    hint = "" if sheet.files else " (pandas reads the id NA as blank; give us the file instead)"
-    sheet.refuse_any(
-        (column.labels == "")[column.codes],
-        "subject",
-        f", but every trial needs a subject{hint}.\nFill it in. {DROP_ROWS}",
-    )
-    summary = np.array([label.casefold().rstrip(":") in _SUMMARIES for label in column.labels])
-    sheet.refuse_any(
-        (summary & (np.bincount(column.codes) == 1))[column.codes],
-        "subject",
-        f", which looks like a summary and not a subject.\n{DROP_ROWS}",
-    )
-    return pd.array(column.labels, dtype="str").take(column.codes)
+from qqw_bayes.data.advice import passing
+from qqw_bayes.data.sheet import DROP_ROWS, Sheet
 
 
 def read_labels(sheet: Sheet, name: str) -> np.ndarray | pd.api.extensions.ExtensionArray:
@@ -36,18 +17,25 @@ def read_labels(sheet: Sheet, name: str) -> np.ndarray | pd.api.extensions.Exten
         np.asarray(pd.isna(labels)) | (column.blank & column.equals(["NA", "NaN"])),
         name,
         f", but every trial needs a {name}.\nFill it in, or ignore the column with "
-        f'columns={{"{name}": None}} (--column {name}=). {DROP_ROWS}',
+        f"{passing(columns={name: None})}. {DROP_ROWS}",
     )
+    if labels.dtype == "str":
+        sheet.refuse_other_case(name)
     # As numbers, the labels 1.1 and 1.10 would be one.
     if labels.dtype == float and len(set(column.labels)) > len(np.unique(labels)):
         return pd.array(column.text, dtype="str")
     return labels
 
 
-def order_trials(sheet: Sheet, table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Add ``trial`` to a table that has ``subject`` and ``block``, and sort it."""
+def order_trials(
+    sheet: Sheet, table: pd.DataFrame, blocks: str | None, notes: list[str]
+) -> pd.DataFrame:
+    """Add ``trial`` to a table that has ``subject`` and ``block``, and sort it.
+
+    Blocks decide the order only where the trials' numbers restart in them. A column that the user
+    mapped may number kinds of block, so its blocks stay in the order of the rows, if they have one.
+    """
     subject = pd.factorize(table["subject"])[0]
-    numeric_blocks = pd.api.types.is_numeric_dtype(table["block"])
     block = pd.factorize(table["block"], sort=True)[0]
     run = pd.factorize(subject * (block.max() + 1) + block)[0]  # one subject's one block
     if "trial" in sheet:
@@ -64,24 +52,37 @@ def order_trials(sheet: Sheet, table: pd.DataFrame, notes: list[str]) -> pd.Data
         )
 
     order = np.lexsort((trial, subject))
-    new_subject = np.diff(subject[order], prepend=-1) != 0
-    restarts = ((np.diff(trial[order], prepend=0) == 0) & ~new_subject).any()
-    if not restarts:
-        starts = order[np.diff(run[order], prepend=-1) != 0]
-        for at in starts[pd.Series(run[starts]).duplicated().to_numpy()][:1]:
-            sheet.refuse(
-                int(at),
-                "block",
-                " again after another block, but values start afresh in each block.\nGive each "
-                "block its own label. If these are interleaved sets of options, pass "
-                f'columns={{"context": {quoted(sheet.names["block"])}}} '
-                f"(--column context={sheet.names['block']}).",
-            )
-    if numeric_blocks or restarts:
-        order = np.lexsort((trial, block if numeric_blocks else run, subject))
+    if ((np.diff(trial[order]) == 0) & (np.diff(subject[order]) == 0)).any():
+        counted = pd.api.types.is_numeric_dtype(table["block"]) and (
+            "block" not in sheet.stated
+            or _visits(run[np.argsort(subject, kind="stable")]).max() > 1
+        )
+        order = np.lexsort((trial, block if counted else run, subject))
     if (np.diff(order)[np.diff(subject[order]) == 0] < 0).any():
         notes.append("Rows were sorted by block and trial.")
-    return table.assign(trial=trial).take(order)
+    table = table.assign(trial=trial).take(order)
+
+    visit = _visits(run[order])
+    if visit.max() == 1 or blocks == "breaks":
+        return table
+    if blocks is None:
+        sheet.refuse(
+            int(order[(visit > 1).argmax()]),
+            "block",
+            " again after another block, but values start afresh in each block.\nIf these are "
+            f"interleaved sets of options, pass "
+            f"{passing(columns={'context': sheet.names['block']})}. If values start afresh at "
+            f"every change, pass {passing(blocks='fresh')}, and if they never do, "
+            f"{passing(blocks='breaks')}.",
+        )
+    notes.append("A block that returns after another was numbered as a new one.")
+    again = np.where(visit > 1, np.strings.mod(" (%d)", visit), "")
+    return table.assign(block=table["block"].astype("str") + again)
+
+
+def _visits(run: np.ndarray) -> np.ndarray:
+    """For each row, how many separate stretches of its run there have been so far."""
+    return pd.Series(np.diff(run, prepend=-1) != 0).groupby(run).cumsum().to_numpy()
 
 
 def _read_trial_numbers(sheet: Sheet, run: np.ndarray) -> np.ndarray:
@@ -97,11 +98,13 @@ def _read_trial_numbers(sheet: Sheet, run: np.ndarray) -> np.ndarray:
     if repeated.any():
         at = int(repeated.argmax())
         first = int(((run == run[at]) & (trial == trial[at])).argmax())
+        block = f"yours+{sheet.names['block']}" if "block" in sheet else "yours"
         sheet.refuse(
             at,
             "trial",
             f" again; this trial is already in {sheet.place(first)}.\nIf the numbers restart in "
-            'each block or session, name that column with columns={"block": "yours"} '
-            f"(--column block=yours). {DROP_ROWS}",
+            f"each block or session, name that column with {passing(columns={'block': block})}, "
+            f"and add {passing(blocks='breaks')} if learning carries on across them. If the rows "
+            f"are in running order, {passing(columns={'trial': None})} will do. {DROP_ROWS}",
         )
     return trial

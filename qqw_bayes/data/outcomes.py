@@ -1,14 +1,20 @@
 """Put outcomes and probability reports on their standard scales."""
 
-import re
+import math
 
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.data.missing import MissingCodes
-from qqw_bayes.data.sheet import Column, Sheet, as_number, listed
+from qqw_bayes.data.advice import passing
+from qqw_bayes.data.columns import SHOWN
+from qqw_bayes.data.missing import MissingCodes, distinct, is_far_nines
+from qqw_bayes.data.sheet import Column, Sheet, as_number, as_text, listed
+from qqw_bayes.errors import QqwError
 
-_NINES = re.compile(r"-?(9+|8{3,}|7{3,})")
+_SHORT_SCALE = 50  # nobody's percentages stop here, and ratings often do
+_STRAY_FACTOR = 5  # the Iowa gambling task's largest loss is 4.6 times the next
+_STRAY_SHARE = 0.005
+_FEWEST_OUTCOMES = 20
 _KEEP = "If it is a real outcome, pass outcome_scale= (--outcome-scale) with the largest magnitude."
 
 
@@ -19,8 +25,8 @@ def read_reports(
     column = sheet["outcome"]
     # A code of 0 or 1 for a missed report must not erase real outcomes.
     absent = [code for code in codes.general if not 0 <= as_number(code) <= 1]
-    outcome = sheet.numbers("outcome", column, column.equals(absent + codes.specific["outcome"]))
-    if len(_distinct(outcome)) < 2:
+    outcome = sheet.numbers("outcome", column, column.equals(absent + codes.only("outcome")))
+    if len(distinct(outcome)) < 2:
         sheet.refuse_any(
             column.equals([code for code in absent if as_number(code) in (-1, 2)]),
             "outcome",
@@ -66,11 +72,13 @@ def _infer_report_scale(sheet: Sheet, report: np.ndarray, beside_percent: bool) 
     lone = len(np.unique(report[above])) == 1 and above.sum() < (report <= 1).sum()
     if above.sum() <= fraction.sum() or lone:
         return 100 if beside_percent and not fraction.any() else 1
-    if report[above].max() <= 10 and not beside_percent:
+    if report[above].max() <= _SHORT_SCALE and not beside_percent:
         sheet.refuse_any(
             report == report[above].max(),
             "report",
-            f" as the largest report, which suits neither 0 to 1 nor 0 to 100.\nPass {declare}.",
+            f" as the largest report, which suits neither 0 to 1 nor 0 to 100.\nPass the report "
+            f"that means certainty, as in {passing(report_scale=math.ceil(report[above].max()))}, "
+            f"or {passing(report_scale=100)} for percentages.",
         )
     if fraction.any():
         reaches = pd.Series(above).groupby(sheet["subject"].text).transform("any").to_numpy()
@@ -92,8 +100,8 @@ def read_outcomes(
     """
     read = {
         name: _read_amounts(sheet, name, missed, codes, trusted, notes)
-        for name in ("outcome", "gain", "loss", "outcome_unchosen")
-        if name in sheet
+        for name in sheet.names
+        if name in ("outcome", "gain", "loss", "outcome_unchosen") or SHOWN.fullmatch(name)
     }
     if "gain" in read:
         gain, loss = read.pop("gain"), read.pop("loss")
@@ -105,6 +113,21 @@ def read_outcomes(
     return read
 
 
+def pick_shown(
+    sheet: Sheet, shown: dict[str, np.ndarray], position: np.ndarray, places: int
+) -> dict[str, np.ndarray]:
+    """Turn what each place showed into the chosen and the unchosen outcome."""
+    if places != 2 or list(shown) != ["outcome1", "outcome2"]:
+        raise QqwError(
+            f"{sheet.name}: outcome1 and outcome2 go together, and are for choices between two."
+        )
+    first, second = shown.values()
+    return {
+        "outcome": np.where(position == 0, first, second),
+        "outcome_unchosen": np.where(position == 0, second, first),
+    }
+
+
 def _read_amounts(
     sheet: Sheet,
     name: str,
@@ -114,17 +137,18 @@ def _read_amounts(
     notes: list[str],
 ) -> np.ndarray:
     column = sheet[name]
-    standard = name if name in codes.specific else "outcome"
+    standard = name if name == "outcome_unchosen" else "outcome"
     words = [code for code in codes.general if np.isnan(as_number(code))]
-    amounts = sheet.numbers(name, column, missed | column.equals(words + codes.specific[standard]))
+    declared = column.equals(words + codes.only(standard) + codes.only(name))
+    amounts = sheet.numbers(name, column, missed | declared)
     # The code for a missed choice is often a real outcome too: 0, or -1.
     for number in sorted(map(as_number, set(codes.general) - set(words)), key=abs, reverse=True):
         rows = amounts == number
         if not rows.any():
             continue
-        if _is_far_nines(number, amounts):
+        if is_far_nines(number, amounts):
             amounts[rows] = np.nan
-        elif len(_distinct(amounts)) <= 2:
+        elif len(distinct(amounts)) <= 2:
             notes.append(f"In {name}, {number:g} was kept as a real outcome.")
         else:
             response = "choice" if "choice" in sheet else "choice1"
@@ -137,14 +161,15 @@ def _read_amounts(
                 "missing outcome too.",
             )
     _note_blanked(name, column, amounts, missed, notes)
-    values = _distinct(amounts)
-    if not trusted and len(values) > 1:
+    values = distinct(amounts)
+    if not trusted and not sheet.is_as_is(name) and len(values) > 1:
         for number, others in ((values[-1], values[:-1]), (values[0], values[1:])):
             if _looks_like_code(number, amounts):
                 span = f"run from {others[0]:g} to {others[-1]:g}"
                 if len(others) <= 2:
                     span = "are " + listed((f"{other:g}" for other in others), "or")
                 sheet.refuse_code(amounts == number, name, f"but the other outcomes {span}", _KEEP)
+        _refuse_extra_zeros(sheet, name, amounts)
     return amounts
 
 
@@ -155,39 +180,55 @@ def _note_blanked(
         notes.append(f"In {name}, declared codes were blanked on {count:,} answered trial(s).")
 
 
-def _is_far_nines(number: float, amounts: np.ndarray) -> bool:
-    others = _distinct(amounts[amounts != number])
-    if not (_NINES.fullmatch(f"{number:.15g}") and (len(others) > 1 or abs(number) > 9)):
-        return False
-    rest = [abs(other) for other in others if abs(other) < abs(number)]
-    return abs(number) > 3 * max(rest, default=0)
+def _refuse_extra_zeros(sheet: Sheet, name: str, amounts: np.ndarray) -> None:
+    """One mistyped outcome would set the scale, and shrink all the others."""
+    sizes = np.sort(np.abs(amounts[~np.isnan(amounts)]))
+    top = sizes[-1 - max(1, int(_STRAY_SHARE * len(sizes))) :]
+    gaps = np.flatnonzero((top[1:] >= _STRAY_FACTOR * top[:-1]) & (top[:-1] > 0))
+    if len(sizes) >= _FEWEST_OUTCOMES and len(gaps):
+        stray = np.abs(amounts) > top[gaps[0]]
+        codes = [f"{name}={as_text(number)}" for number in distinct(amounts[stray])]
+        sheet.refuse_any(
+            stray,
+            name,
+            f", but all except {stray.sum():,} of the {len(sizes):,} outcomes are at most "
+            f"{top[gaps[0]]:g} in size, and the largest sets the scale.\nIf it is mistyped, "
+            f"correct it, or blank it with {passing(missing=codes)}. If it is real, pass "
+            f"{passing(outcome_scale=float(sizes[-1]))}.",
+        )
 
 
 def _looks_like_code(number: float, amounts: np.ndarray) -> bool:
     """Whether a value is nines far outside the rest, or a stray third among binary outcomes."""
     stray = (amounts == number).sum() < 0.05 * (~np.isnan(amounts)).sum()
-    binary = list(_distinct(amounts[amounts != number])) in ([0, 1], [-1, 1])
-    return bool(stray and binary) or _is_far_nines(number, amounts)
+    binary = list(distinct(amounts[amounts != number])) in ([0, 1], [-1, 1])
+    return bool(stray and binary) or is_far_nines(number, amounts)
 
 
 def scale_outcomes(
-    outcomes: dict[str, np.ndarray], signed: bool, scale: float | None, notes: list[str]
+    outcomes: dict[str, np.ndarray],
+    signed: bool,
+    scale: float | None,
+    reverse: bool,
+    notes: list[str],
 ) -> tuple[dict[str, np.ndarray], float]:
-    """Map two-valued outcomes to 0 and 1 unless asked not to, and find the outcome scale."""
-    values = _distinct(np.concatenate(list(outcomes.values())))
-    if len(values) == 2 and list(values) != [0, 1] and not signed and scale is None:
-        low, high = values
-        notes.append(
-            f"Outcomes {low:g} and {high:g} became 0 and 1; signed_outcomes=True "
-            "(--signed-outcomes) keeps them."
-        )
-        return {name: (amounts - low) / (high - low) for name, amounts in outcomes.items()}, 1.0
+    """Map two-valued outcomes to 0 and 1 unless asked not to, and find the outcome scale.
+
+    `reverse` says that lower outcomes are the better ones.
+    """
+    values = distinct(np.concatenate(list(outcomes.values())))
+    if len(values) == 2 and (reverse or list(values) != [0, 1]) and not signed and scale is None:
+        worse, better = values[::-1] if reverse else values
+        keep = "" if reverse else "; signed_outcomes=True (--signed-outcomes) keeps them"
+        notes.append(f"Outcomes {worse:g} and {better:g} became 0 and 1{keep}.")
+        step = abs(better - worse)
+        return {name: np.abs(amounts - worse) / step for name, amounts in outcomes.items()}, 1.0
+    if reverse:
+        notes.append("Lower outcomes are better, so their signs were reversed.")
+        outcomes = {name: 0 - amounts for name, amounts in outcomes.items()}
+        values = 0 - values[::-1]
     scale = float(scale or np.abs(values).max(initial=0) or 1)
     if scale != 1 or not np.isin(values, (0, 1)).all():
         span = f"from {values[0]:g} to {values[-1]:g} " if len(values) else ""
         notes.append(f"Outcomes {span}were kept; their scale is {scale:g}.")
     return outcomes, scale
-
-
-def _distinct(amounts: np.ndarray) -> np.ndarray:
-    return np.unique(amounts[~np.isnan(amounts)])

@@ -1,37 +1,50 @@
 """Read researchers' tables of trials as they are."""
 
 import math
-import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.data.alignment import POSITION, label_rows
+from qqw_bayes.data.alignment import label_rows
 from qqw_bayes.data.choices import missed_rows, read_bandit_choices, read_two_step_choices
 from qqw_bayes.data.columns import (
     COLUMNS,
+    OFFER,
     RESPONSE,
-    free_name,
+    find_column,
     identify_columns,
+    join_columns,
     known_keys,
-    missing_column,
     name_key,
 )
-from qqw_bayes.data.files import FileOptions, Location, file_sheet, frame_sheet
+from qqw_bayes.data.covariates import read_covariates
+from qqw_bayes.data.doubts import refuse_doubtful_labels
+from qqw_bayes.data.files import open_sheet
+from qqw_bayes.data.grids import FileOptions
 from qqw_bayes.data.missing import MissingCodes
-from qqw_bayes.data.order import order_trials, read_labels, read_subjects
-from qqw_bayes.data.outcomes import read_outcomes, read_reports, scale_outcomes
+from qqw_bayes.data.offers import read_forced, read_offers, refuse_unclear_unchosen
+from qqw_bayes.data.order import order_trials, read_labels
+from qqw_bayes.data.outcomes import pick_shown, read_outcomes, read_reports, scale_outcomes
 from qqw_bayes.data.row_filter import filter_rows
-from qqw_bayes.data.sheet import Column, Sheet, as_text, listed, quoted
+from qqw_bayes.data.sheet import Sheet, as_text, listed, quoted
+from qqw_bayes.data.simulated import is_simulated, simulated_blocks, simulated_options
+from qqw_bayes.data.sources import Location
+from qqw_bayes.data.stimuli import NAME_OFFERS
+from qqw_bayes.data.subjects import (
+    add_parts_of_file_names,
+    merge_float_ids,
+    name_subjects_after_files,
+    read_subjects,
+)
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.data.write import expand_home
 from qqw_bayes.errors import QqwError
+
+_MOST_OPTIONS = 100
 
 
 def read_trials(
@@ -41,12 +54,16 @@ def read_trials(
     columns: Mapping[str, str | None] | None = None,
     missing: Iterable[object] | float | None = None,
     where: str | Iterable[str] | None = None,
-    options: str | Iterable[object] | None = None,
+    options: str | Iterable[object] | int | None = None,
+    positions: str | Iterable[object] | None = None,
     blocks: str | None = None,
+    better: str | None = None,
+    as_is: str | Iterable[str] | bool = False,
     signed_outcomes: bool = False,
     outcome_scale: float | None = None,
     report_scale: float | None = None,
     sheet: str | None = None,
+    header: str | Iterable[str] | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     quiet: bool = False,
@@ -56,23 +73,31 @@ def read_trials(
     Parameters
     ----------
     source : DataFrame, path, list of paths, or Trials
-        A text, Excel or Parquet file, or a folder or pattern of them. Files in a folder or pattern
-        that have no subject column are each one subject. `Trials` are returned as they are, and
-        take no options.
+        A text, Excel, Parquet, JSON, MATLAB, R, SPSS or Stata file, or a folder, zip file or
+        pattern of them. Files in these that have no subject column are named after their subjects.
+        `Trials` are returned as they are, and take no options.
     task : {"report", "bandit", "two_step"}, optional
         Needed only if the columns suit more than one task.
     columns : dict, optional
         Your column for each standard name, as in ``{"choice": "key_resp.keys"}``. None or ``""``
-        means that there is no such column.
+        means that there is no such column, and ``"session+game"`` combines two.
     missing : list, optional
         Codes for a missed trial, besides blanks and ``NA``. ``"choice=0"`` is for one column.
     where : str or list of str, optional
         Conditions that a row must meet, such as ``"phase=test"``, ``"phase!=practice,demo"``,
         ``"trial>10"`` or ``"stimulus!="`` (not blank).
-    options : list or comma-separated str, optional
-        The labels of (first-stage) choices 1, 2 and so on.
+    options : list, comma-separated str, or int, optional
+        The labels of (first-stage) choices 1, 2 and so on. Or how many options there are, if each
+        subject, block or context has its own stimuli.
+    positions : list or comma-separated str, optional
+        If choices are places and not stimuli: the choices that pick ``option1``, ``option2``, ...
     blocks : {"fresh", "breaks"}, optional
-        Whether values start afresh in each block, or blocks are only breaks.
+        Whether values start afresh in each block, or blocks are only breaks. By default they start
+        afresh, and the table is refused if the responses clearly say otherwise.
+    better : {"higher", "lower"}, optional
+        Which outcomes are the good ones. By default the higher, which is checked in the same way.
+    as_is : str, list of str, or True, optional
+        Columns that mean what they would be taken for, however they look. True is all of them.
     signed_outcomes : bool
         Keep two-valued outcomes such as -1 and 1, which otherwise become 0 and 1.
     outcome_scale : float, optional
@@ -80,8 +105,11 @@ def read_trials(
         largest magnitude.
     report_scale : float, optional
         The report that means certainty, if it is neither 1 nor 100.
+    header : list or comma-separated str, optional
+        The names of the columns, for a MATLAB matrix or a file that has none.
     sheet, encoding, separator : str, optional
-        A workbook's sheet, and a text file's encoding and separator, if they are not found.
+        A workbook's sheet (or a MATLAB or R variable), and a text file's encoding and separator,
+        if they are not found.
     quiet : bool
         Do not print the line, on standard error, that says what was read and converted.
 
@@ -112,7 +140,11 @@ def read_trials(
             "missing": missing,
             "where": where,
             "options": options,
+            "positions": positions,
             "blocks": blocks,
+            "better": better,
+            "as_is": as_is or None,
+            "header": header,
             "signed_outcomes": signed_outcomes or None,
             "outcome_scale": outcome_scale,
             "report_scale": report_scale,
@@ -129,52 +161,66 @@ def read_trials(
     for name, scale in (("outcome_scale", outcome_scale), ("report_scale", report_scale)):
         if scale is not None and not (isinstance(scale, Real) and 0 < scale < math.inf):
             raise QqwError(f"{name} (--{name.replace('_', '-')}) must be a positive number.")
-    if blocks not in (None, "fresh", "breaks"):
-        raise QqwError(f'blocks (--blocks) must be "fresh" or "breaks", not {blocks!r}.')
+    for name, said, known in (
+        ("blocks", blocks, ("fresh", "breaks")),
+        ("better", better, ("higher", "lower")),
+    ):
+        if said not in (None, *known):
+            raise QqwError(f"{name} (--{name}) must be {listed(map(quoted, known), 'or')}.")
     if not isinstance(columns := columns or {}, Mapping):
         raise QqwError('columns must be a dict, such as {"subject": "your column"}.')
-    notes: list[str] = []
-    rows = _open(source, FileOptions(known_keys(columns), sheet, encoding, separator), notes)
-    task, names = identify_columns(rows, task, columns)
-    rows = replace(rows, names=names)
-    notes += [
-        f"Column {quoted(yours)} is the {name}."
-        for name, yours in names.items()
-        if name_key(yours) != name_key(name)
-    ]
-    if "subject" not in rows:
-        rows = _name_subjects_after_files(rows, notes)
-    if where is not None:
-        rows = filter_rows(rows, where, notes)
+    declared, places = _declared_options(options), _labels("positions", positions)
 
-    table: dict[str, Any] = {"subject": read_subjects(rows), "block": read_labels(rows, "block")}
+    notes: list[str] = []
+    how = FileOptions(known_keys(columns), sheet, encoding, separator, _texts(header))
+    task, rows = _identify(open_sheet(source, how, notes), task, columns, notes)
+    if is_simulated(rows, task):
+        as_is, blocks = True, blocks or simulated_blocks(rows)
+        if task == "bandit" and "option1" not in rows:
+            declared = declared or simulated_options(rows)
+    rows = merge_float_ids(replace(rows, as_is=_as_is_columns(rows, as_is)), notes)
+    rows, filtered = (rows, set()) if where is None else filter_rows(rows, where, notes)
+    table: dict[str, Any] = {"subject": read_subjects(rows)}
+    refuse_doubtful_labels(rows, task, filtered)
+
+    table["block"] = read_labels(rows, "block")
     if task == "bandit" or "context" in rows:
         table["context"] = read_labels(rows, "context")
-    codes, labels, scale = MissingCodes(missing), _declared_options(options), 1.0
+    if places and "option1" not in rows:
+        raise QqwError(f"positions= (--positions) needs a bandit's offer: {NAME_OFFERS}.")
+    codes, trusted = MissingCodes(missing, rows.names), signed_outcomes or outcome_scale is not None
+    labels: tuple[str, ...] = ()
+    scale = 1.0
     if task == "report":
-        if outcome_scale not in (None, 1) or signed_outcomes or labels:
+        if outcome_scale not in (None, 1) or signed_outcomes or declared:
             raise QqwError("options, signed_outcomes and outcome_scale are for choice tasks only.")
         table |= read_reports(rows, codes, report_scale, notes)
+        if better == "lower":
+            table["outcome"] = 1 - table["outcome"]
+            notes.append("Outcomes 1 and 0 became 0 and 1.")
     else:
-        trusted = signed_outcomes or outcome_scale is not None
         if task == "bandit":
-            missed = missed_rows(rows, "choice", codes) & ~rows["choice"].equals(labels)
-            paid = rows["outcome" if "outcome" in rows else "gain"].numbers
-            table["choice"], labels = read_bandit_choices(rows, missed, paid, labels, notes)
+            groups = _groups(table, blocks)
+            choices, labels, outcomes = _read_bandit(
+                rows, codes, declared, places, groups, trusted, notes
+            )
         else:
-            choices, labels, missed = read_two_step_choices(rows, codes, labels, notes)
-            table |= choices
-        outcomes = read_outcomes(rows, missed, codes, trusted, notes)
-        outcomes, scale = scale_outcomes(outcomes, signed_outcomes, outcome_scale, notes)
-        table |= outcomes
+            choices, labels, missed = read_two_step_choices(rows, codes, declared, notes)
+            outcomes = read_outcomes(rows, missed, codes, trusted, notes)
+        outcomes, scale = scale_outcomes(
+            outcomes, signed_outcomes, outcome_scale, better == "lower", notes
+        )
+        table |= choices | outcomes
     for name in (RESPONSE[task], "outcome"):
         if np.isnan(table[name]).all():
-            column = quoted(names.get(name, name))
+            column = quoted(rows.names.get(name, name))
             raise QqwError(f"{rows.name}: column {column} is blank or missed on every trial.")
 
-    covariates = _read_covariates(rows, task, notes)
-    frame = order_trials(rows, pd.DataFrame(table | covariates, index=rows.cells.index), notes)
-    frame = frame[[*(name for name in COLUMNS[task] if name in frame), *covariates]]
+    covariates, _ = read_covariates(rows, task, codes, np.isnan(table[RESPONSE[task]]), notes)
+    frame = pd.DataFrame(table | covariates, index=rows.cells.index)
+    frame = order_trials(rows, frame, blocks, notes)
+    standard = [name for name in COLUMNS[task] if name in frame]
+    frame = frame[[*standard, *filter(OFFER.fullmatch, table), *covariates]]
     frame = label_rows(frame, rows.labels, notes)
     trials = Trials(task, frame, labels, scale, tuple(dict.fromkeys(notes)), blocks or "fresh")
     if not quiet:
@@ -183,72 +229,99 @@ def read_trials(
 
 
 def describe(trials: Trials, source: str) -> str:
-    """One line on what was read and converted."""
-    subjects, missed = len(trials.subjects), trials.table[RESPONSE[trials.task]].isna().sum()
+    """One line on what was read and converted, and where values start afresh."""
+    table, subjects = trials.table, len(trials.subjects)
+    missed = table[RESPONSE[trials.task]].isna()
     among = f" with {len(trials.options)} options" if trials.task == "bandit" else ""
-    counts = f"{subjects:,} subject{'s' * (subjects > 1)}, {len(trials.table):,} trials"
-    line = f"Read {source}: {trials.task} task{among}, {counts} ({missed:,} missed)."
-    return " ".join([line, *trials.notes])
+    counts = f"{subjects:,} subject{'s' * (subjects > 1)}, {len(table):,} trials"
+    untaught = (table["outcome"].isna() & ~missed).sum()
+    gaps = f"{missed.sum():,} missed" + f", {untaught:,} more with no outcome" * bool(untaught)
+    line = f"Read {source}: {trials.task} task{among}, {counts} ({gaps})."
+    return " ".join([line, _describe_restarts(trials), *trials.notes])
 
 
-def _open(source: Any, how: FileOptions, notes: list[str]) -> Sheet:
-    if isinstance(source, pd.DataFrame):
-        rows = frame_sheet(source)
-        if rows.cells.empty:
-            raise QqwError("The DataFrame has no trials.")
-        return rows
-    paths = list(source) if isinstance(source, list | tuple) else [source]
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise QqwError(
-            f"Cannot read trials from this {type(source).__name__}. Give a pandas DataFrame, or "
-            "the path of a file, folder or pattern."
-        )
-    return file_sheet(paths, how, notes)
+def _describe_restarts(trials: Trials) -> str:
+    each = []
+    for name in trials.restarts:
+        counts = trials.table.groupby("subject")[name].nunique()
+        if counts.max() > 1:
+            span = "up to " * bool(counts.min() < counts.max())
+            each.append(f"each {name} ({span}{counts.max():,} for a subject)")
+    where = f"in {listed(each)}" if each else "only for each subject"
+    return f"Values start afresh {where}{'; blocks are breaks' * (trials.blocks == 'breaks')}."
 
 
-def _name_subjects_after_files(rows: Sheet, notes: list[str]) -> Sheet:
-    # A file named alone more likely has its ids under an unusual name than one subject only.
-    if not rows.files or list(map(Path, rows.files)) == [expand_home(rows.name)]:
-        raise missing_column(rows, "subject")
-    stems = [Path(file).stem for file in rows.files]
-    if len(set(stems)) < len(stems):
-        raise missing_column(rows, "subject")
-    notes.append("Each file is one subject, named after it.")
-    name = free_name("file", rows.cells.columns)
-    cells = rows.cells.assign(**{name: np.array(stems, dtype=object)[rows.file[rows.cells.index]]})
-    return replace(rows, cells=cells, names=rows.names | {"subject": name})
+def _identify(
+    rows: Sheet, task: str | None, columns: Mapping[str, str | None], notes: list[str]
+) -> tuple[str, Sheet]:
+    """Tell the task, and give the sheet its standard names."""
+    rows = join_columns(add_parts_of_file_names(rows), columns)
+    task, names = identify_columns(rows, task, columns)
+    rows = replace(rows, names=names, stated=frozenset(columns))
+    notes += [
+        f"Column {quoted(yours)} is the {name}."
+        for name, yours in names.items()
+        if name_key(yours) != name_key(name)
+    ]
+    return task, rows if "subject" in rows else name_subjects_after_files(rows, notes)
 
 
-def _declared_options(options: str | Iterable[object] | None) -> tuple[str, ...]:
-    if options is None:
-        return ()
-    given = options.split(",") if isinstance(options, str) else options
-    labels = tuple(map(as_text, given)) if isinstance(given, Iterable) else ()
-    if len({label.casefold() for label in labels} - {""}) < max(len(labels), 2):
-        raise QqwError("options (--options) must list two or more different labels.")
+def _groups(table: dict[str, Any], blocks: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Code each row's subject, and its run of trials that share values."""
+    frame = pd.DataFrame(table)
+    names = [name for name in frame if name != "block" or blocks != "breaks"]
+    return pd.factorize(frame["subject"])[0], frame.groupby(names, sort=False).ngroup().to_numpy()
+
+
+def _read_bandit(
+    rows: Sheet,
+    codes: MissingCodes,
+    options: tuple[str, ...] | int,
+    positions: tuple[str, ...],
+    groups: tuple[np.ndarray, np.ndarray],
+    trusted: bool,
+    notes: list[str],
+) -> tuple[dict[str, np.ndarray], tuple[str, ...], dict[str, np.ndarray]]:
+    """Return the choices and what goes with them, the options' labels, and the outcomes."""
+    declared = () if isinstance(options, int) else options
+    missed = missed_rows(rows, "choice", codes) & ~rows["choice"].equals(positions or declared)
+    if "option1" in rows:
+        table, labels, place = read_offers(rows, missed, codes, declared, positions, groups, notes)
+        places = len(table) - 1
+    else:
+        choice, labels = read_bandit_choices(rows, missed, options, groups, notes)
+        table, place, places = {"choice": choice}, choice - 1, len(labels)
+    outcomes = read_outcomes(rows, missed, codes, trusted, notes)
+    if "outcome1" in rows:
+        outcomes = pick_shown(rows, outcomes, place, places)
+    refuse_unclear_unchosen(rows, table | outcomes)
+    return table | read_forced(rows, missed, table, notes), labels, outcomes
+
+
+def _texts(given: str | Iterable[object] | None) -> tuple[str, ...]:
+    given = given.split(",") if isinstance(given, str) else given
+    return tuple(map(as_text, given)) if isinstance(given, Iterable) else ()
+
+
+def _labels(name: str, given: Any) -> tuple[str, ...]:
+    labels = _texts(given)
+    if given is not None and len({text.casefold() for text in labels} - {""}) < max(len(labels), 2):
+        raise QqwError(f"{name} (--{name}) must list two or more different labels.")
     return labels
 
 
-def _read_covariates(rows: Sheet, task: str, notes: list[str]) -> dict[str, Any]:
-    used = {rows.names[name] for name in COLUMNS[task] if name in rows}
-    covariates: dict[str, Any] = {}
-    for name in rows.cells.columns:
-        if name in used:
-            continue
-        column = Column(rows.cells[name])
-        kept = f"{name}_original" if name in (*COLUMNS[task], POSITION) else name
-        values = covariates[free_name(kept, covariates)] = column.as_covariate()
-        if kept != name:
-            notes.append(f"Your column {quoted(name)} is kept as {quoted(kept)}.")
-        if values.dtype != "str":
-            continue
-        odd = (np.isnan(column.numbers) & ~column.blank) | column.ambiguous
-        if 0 < odd.sum() < (~odd & ~column.blank).sum():
-            example = quoted(column.text[odd.argmax()])
-            notes.append(f"Column {quoted(name)} is text, as {example} is not clearly a number.")
-        if practice := column.equals(["practice"]).sum():
-            notes.append(
-                f"The {practice:,} practice rows were kept; where={quoted(f'{name}!=practice')} "
-                f"(--where '{name}!=practice') leaves them out."
-            )
-    return covariates
+def _declared_options(options: str | Iterable[object] | int | None) -> tuple[str, ...] | int:
+    count = str(options).strip()
+    if count.isdecimal() and 2 <= int(count) <= _MOST_OPTIONS:
+        return int(count)
+    return _labels("options", options)
+
+
+def _as_is_columns(rows: Sheet, as_is: str | Iterable[str] | bool) -> frozenset[str]:
+    if as_is is True:
+        return frozenset(rows.cells.columns)
+    names = as_is if isinstance(as_is, Iterable) and not isinstance(as_is, str) else [as_is]
+    return frozenset(
+        rows.names[name] if name in rows and name not in rows.cells else find_column(rows, name)
+        for name in map(as_text, filter(None, names))
+    )

@@ -14,19 +14,24 @@ _CONDITION = re.compile(r"([^!=<>]+)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def filter_rows(sheet: Sheet, where: str | Iterable[str], notes: list[str]) -> Sheet:
-    """Keep the rows that meet every condition."""
+def filter_rows(
+    sheet: Sheet, where: str | Iterable[str], notes: list[str]
+) -> tuple[Sheet, set[str]]:
+    """Keep the rows that meet every condition, and say which columns the conditions name."""
     conditions = [where] if isinstance(where, str) or not isinstance(where, Iterable) else where
     keep = np.ones(len(sheet.cells), dtype=bool)
+    named = set()
     for condition in conditions:
-        keep &= _meets(sheet, condition)
+        name, rows = _meets(sheet, condition)
+        named.add(name)
+        keep &= rows
     if not keep.any():
         raise QqwError(f"No row of {sheet.name} meets every condition in where= (--where).")
     notes.append(f"The filter left out {(~keep).sum():,} of {len(keep):,} rows.")
-    return sheet.keep(keep)
+    return sheet.keep(keep), named
 
 
-def _meets(sheet: Sheet, condition: str) -> np.ndarray:
+def _meets(sheet: Sheet, condition: str) -> tuple[str, np.ndarray]:
     parts = _CONDITION.fullmatch(condition) if isinstance(condition, str) else None
     if not parts:
         raise QqwError(
@@ -41,7 +46,7 @@ def _meets(sheet: Sheet, condition: str) -> np.ndarray:
     if relation in _ORDERINGS:
         if np.isnan(limit := as_number(value)):
             raise QqwError(f"In the filter {quoted(condition)}, {relation} needs a number.")
-        return _ORDERINGS[relation](column.numbers, limit)
+        return name, _ORDERINGS[relation](column.numbers, limit)
 
     found = np.zeros(len(sheet.cells), dtype=bool)
     for word in value.split(","):
@@ -54,4 +59,4 @@ def _meets(sheet: Sheet, condition: str) -> np.ndarray:
                 f"of {sheet.name} holds only {listed(map(quoted, dict.fromkeys(column.labels)))}."
             )
         found |= rows
-    return ~found if relation == "!=" else found
+    return name, ~found if relation == "!=" else found

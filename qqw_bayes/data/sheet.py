@@ -11,6 +11,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.data.advice import passing
 from qqw_bayes.errors import QqwError
 
 # How R, pandas, MATLAB, SPSS, Excel, PsychoPy and jsPsych write a cell that has no value.
@@ -72,9 +73,21 @@ class Column:
             self.codes[absent] = len(distinct)
             self._distinct = np.append(self._distinct, np.nan)
 
+    def __len__(self) -> int:
+        """The number of distinct cells."""
+        return len(self._distinct)
+
     @cached_property
     def labels(self) -> np.ndarray:
         return np.array([as_text(cell) for cell in self._distinct], dtype=object)
+
+    @property
+    def commonest_case(self) -> np.ndarray:
+        """`labels`, with those that differ only in letter case spelled in the commonest way."""
+        usual: dict[str, str] = {}
+        for label in self.labels[np.argsort(-np.bincount(self.codes), stable=True)]:
+            usual.setdefault(label.casefold(), label)
+        return np.array([usual[label.casefold()] for label in self.labels], dtype=object)
 
     @property
     def text(self) -> np.ndarray:
@@ -167,6 +180,12 @@ class Sheet:
         The user's column for each standard name, once that is known.
     labels : Index
         By position in the input: the label that pandas gives the row.
+    alone : bool
+        Whether the source is one file that was named by itself.
+    stated : set
+        The standard names for which the user gave a column, or said that there is none.
+    as_is : set
+        The columns that the user does not want questioned.
     """
 
     name: str
@@ -176,6 +195,9 @@ class Sheet:
     row: np.ndarray
     names: dict[str, str]
     labels: pd.Index
+    alone: bool = False
+    stated: frozenset[str] = frozenset()
+    as_is: frozenset[str] = frozenset()
 
     def __getitem__(self, name: str) -> Column:
         """The column that has this standard name."""
@@ -187,6 +209,18 @@ class Sheet:
     def keep(self, rows: np.ndarray) -> Sheet:
         return replace(self, cells=self.cells[rows])
 
+    def with_column(self, name: str, cells: np.ndarray) -> Sheet:
+        files = {file: [*header, name] for file, header in self.files.items()}
+        return replace(self, cells=self.cells.assign(**{name: cells}), files=files)
+
+    def by_file(self, labels: list[str]) -> np.ndarray:
+        """Spread one label for each file over its rows."""
+        return np.array(labels, dtype=object)[self.file[self.cells.index]]
+
+    def is_as_is(self, name: str) -> bool:
+        """Whether a column, by its standard name or the user's, is not to be questioned."""
+        return name in self.as_is or self.names.get(name) in self.as_is
+
     def place(self, at: int) -> str:
         """Where the user will find one of `cells`' rows."""
         position = self.cells.index[at]
@@ -197,19 +231,37 @@ class Sheet:
     def cell(self, at: int, name: str) -> str:
         return as_text(self.cells[self.names[name]].iloc[at])
 
-    def refuse(self, at: int, name: str, problem: str) -> NoReturn:
-        """Stop at a cell. `problem` follows "found <the cell>"."""
+    def refuse(self, at: int, name: str, problem: str, *, standard: bool = True) -> NoReturn:
+        """Stop at a cell. `problem` follows "found <the cell>".
+
+        `name` is a standard name, or else the user's.
+        """
         subject = self.cell(at, "subject") if name != "subject" and "subject" in self else ""
         whose = f" (subject {quoted(subject)})" if subject else ""
-        text = self.cell(at, name)
+        column = self.names[name] if standard else name
+        text = as_text(self.cells[column].iloc[at])
         found = "a blank" if not text else text if _NUMBER.fullmatch(text) else quoted(text)
-        column = quoted(self.names[name])
-        raise QqwError(f"{self.place(at)}{whose}, column {column}: found {found}{problem}")
+        raise QqwError(f"{self.place(at)}{whose}, column {quoted(column)}: found {found}{problem}")
 
-    def refuse_any(self, rows: np.ndarray, name: str, problem: str) -> None:
+    def refuse_any(
+        self, rows: np.ndarray, name: str, problem: str, *, standard: bool = True
+    ) -> None:
         """Stop at the first of these rows, if there is one."""
         if rows.any():
-            self.refuse(int(rows.argmax()), name, problem)
+            self.refuse(int(rows.argmax()), name, problem, standard=standard)
+
+    def refuse_other_case(self, name: str) -> None:
+        """Stop at a label that is another one but for its letter case."""
+        column = self[name]
+        usual = column.commonest_case
+        rows = (usual != column.labels)[column.codes]
+        if rows.any() and not self.is_as_is(name):
+            self.refuse_any(
+                rows,
+                name,
+                f", but other rows have {quoted(usual[column.codes[rows.argmax()]])}.\nIf they are "
+                f"one {name}, spell them alike. If not, pass {passing(as_is=[self.names[name]])}.",
+            )
 
     def refuse_code(self, rows: np.ndarray, name: str, cause: str, other_fix: str = "") -> None:
         """Stop at the first of these rows, whose cell may be an undeclared code for a miss."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.data.columns import OFFER
 from qqw_bayes.data.sheet import as_text
 from qqw_bayes.errors import QqwError
 
@@ -17,13 +18,15 @@ class Trials:
     ----------
     task : {"report", "bandit", "two_step"}
     table : DataFrame
-        One row per trial, sorted by subject (in order of first appearance), block and trial. Its
+        One row per trial, by subject (in order of first appearance) and then as they were run. Its
         index holds the input's row labels, if those are unique integers; unless they also rise,
         ``input_position`` gives the input's order. ``subject`` is text; ``block`` and
         ``trial`` are always present, and so is ``context`` in a bandit. ``outcome``,
         ``outcome_unchosen`` and ``report`` (0 to 1) are floats. ``choice``, ``choice1``,
         ``choice2``, ``state1``, ``state2`` and ``left1`` are floats that count from 1. NaN marks
-        what was missed. Any other column is a covariate.
+        what was missed. A bandit may have ``forced`` (0 or 1), and ``option1``, ``option2`` and so
+        on, which hold the stimuli on offer in the codes of ``choice``, with any NaN last. Any
+        other column is a covariate.
     options : tuple of str
         In a choice task, the input's labels for (first-stage) choices 1, 2 and so on.
     outcome_scale : float
@@ -46,6 +49,11 @@ class Trials:
         """The columns, besides ``subject``, within whose groups values start afresh."""
         names = ["context"] if self.blocks == "breaks" else ["block", "context"]
         return [name for name in names if name in self.table]
+
+    @property
+    def offers(self) -> list[str]:
+        """The columns ``option1``, ``option2`` and so on, if a bandit's offer changes."""
+        return list(filter(OFFER.fullmatch, self.table)) if self.task == "bandit" else []
 
     @property
     def subjects(self) -> pd.Index:

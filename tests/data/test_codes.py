@@ -28,7 +28,9 @@ def table(**columns):
         ("right left Left left", {}, [2, 1, 1, 1], ("left", "right")),
         ("TRUE FALSE TRUE TRUE", {}, [2, 1, 2, 2], ("0", "1")),
         ("39 37 37 39", {}, [2, 1, 1, 2], ("37", "39")),
-        ("4 1 2 1", {}, [4, 1, 2, 1], ("1", "2", "3", "4")),
+        ("4 1 2 1", {}, [3, 1, 2, 1], ("1", "2", "4")),
+        ("4 1 1 4", {}, [2, 1, 1, 2], ("1", "4")),
+        ("4 1 1 4", {"options": "1,2,3,4"}, [4, 1, 1, 4], ("1", "2", "3", "4")),
         ("1 -1.0 2 x", {"missing": [-1, "x"]}, [1, nan, 2, nan], ("1", "2")),
         ("1 -1 1 1", {"options": [1, -1]}, [1, 2, 1, 1], ("1", "-1")),
         ("go none go _", {"options": "go,none"}, [1, 2, 1, nan], ("go", "none")),
@@ -66,12 +68,13 @@ def test_a_frequent_code_is_refused_too(refusal, choices, cause):
 
 def test_subjects_coded_differently_are_refused(refusal):
     text = table(subject="a a b b", choice="0 1 1 2", outcome="1 0 0 1")
-    assert "no subject uses more than two" in refusal(text)
+    assert "no subject uses more than 2" in refusal(text)
 
 
 def test_stimulus_numbers_are_not_taken_for_options(read, refusal):
     text = table(context="A A B B", choice="1 2 3 4", outcome="1 0 0 1")
-    assert "within each context" in refusal(text)
+    assert "options=2 (--options 2)" in refusal(text)
+    assert read(text, options=2).table["choice"].tolist() == [1, 2, 1, 2]
     assert len(read(text, options=[1, 2, 3, 4]).options) == 4
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qqw_bayes as qb
-from qqw_bayes.data import files
+from qqw_bayes.data import sources
 from qqw_bayes.data.write import write_table
 
 CLEAN = "subject,trial,outcome,report\n007,1,1,0.81\n007,2,0,\nZoë,1,0,0.25\nZoë,2,1,1\n"
@@ -58,7 +58,7 @@ def test_a_file_saved_another_way_gives_the_same_table(read, way):
         ("", "study.csv is empty"),
         ("subject,outcome,report\n", "a header but no rows"),
         ("Dear colleague", "study.csv"),
-        (bytes(range(256)), "cannot be read as text"),
+        (bytes(range(256)), "is a binary file"),
         (CLEAN.replace("0.25", "0,25"), "row 4: found 5 cells"),
         (CLEAN + "Zoë,3,1", "row 6: found 3 cells"),
         (CLEAN.replace("007,2", '"007,2'), "row 3: a quotation mark is not closed"),
@@ -157,7 +157,7 @@ def test_a_copied_file_is_not_taken_for_more_trials(tmp_path):
 
 def test_oversized_input_is_refused_quickly(tmp_path, refusal):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(files.MAX_FILE_BYTES + 1)
+        file.truncate(sources.MAX_FILE_BYTES + 1)
     start = time.process_time()
     with pytest.raises(qb.QqwError, match="limit of 200 MB"):
         qb.read_trials(tmp_path / "huge.csv")

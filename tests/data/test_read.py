@@ -52,7 +52,7 @@ def test_unclear_columns_and_options_are_refused(refusal, header, options, cause
 
 
 def test_ids_are_text_in_order_of_appearance(read):
-    ids = ["s10", "007", "7", "NA", "Zoë", "s2", "7.0", "None"]
+    ids = ["s10", "007", "7", "NA", "Zoë", "s2", "8.0", "None"]
     assert list(read(BANDIT + " / ".join(f"{name},1,1" for name in ids)).subjects) == ids
 
 
@@ -100,7 +100,8 @@ def test_a_named_index_is_read_as_columns():
 @pytest.mark.parametrize(
     "rows",
     [
-        "10,1,3 / 2,10,2 / 2,9,1",
+        "10,9,3 / 2,10,2 / 2,9,1",
+        "1,3,3 / 2,2,2 / 2,1,1",
         "late,3,3 / start,2,2 / start,1,1",
         "start,2,2 / late,1,3 / start,1,1",
         "1.1,1,1 / 1.10,1,2 / 1.2,1,3",
@@ -139,7 +140,7 @@ def test_a_column_can_be_ignored_or_given_another_role(read):
         ("Phase == 'test'", [2, 3, 4]),
         ("phase!=practice,instructions", [2, 3, 4]),
         ("trial>=2", [2, 3, 4]),
-        ("reward!=", [1, 2, 4]),
+        (["reward!=", "phase!="], [1, 2, 4]),
         (["phase=test", "subject!=7"], [4]),
     ],
 )
@@ -161,8 +162,18 @@ def test_a_mistaken_filter_is_refused(refusal, where, cause):
     assert cause in refusal(JSPSYCH, columns={"choice": "response"}, where=where)
 
 
-def test_practice_rows_left_in_are_pointed_out(read):
-    assert 'where="phase!=practice"' in read(JSPSYCH, columns={"choice": "response"}).notes[-1]
+def test_practice_rows_are_refused_until_left_out_or_kept(read, refusal):
+    assert 'where="phase!=practice"' in refusal(JSPSYCH, columns={"choice": "response"})
+    assert len(read(JSPSYCH, columns={"choice": "response"}, as_is="phase").table) == 5
+
+
+@pytest.mark.parametrize("trials", ["1,2,3,4", "1,2,1,2"])
+def test_mapping_a_column_to_block_keeps_the_order_of_the_trials(read, trials):
+    rows = (
+        f"a,{stake},{trial},1,1" for stake, trial in zip("5511", trials.split(","), strict=True)
+    )
+    text = "subject,stake,trial,choice,outcome / " + " / ".join(rows)
+    assert list(read(text, columns={"block": "stake"}).table.index) == [0, 1, 2, 3]
 
 
 def test_a_psychopy_export_is_read(read):
