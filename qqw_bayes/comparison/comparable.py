@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -137,3 +137,25 @@ def _differs(ours: pd.Series, theirs: pd.Series) -> NDArray:
         # A table that went through a text file, or through percentages, differs in its last digit.
         return ~np.isclose(ours, theirs, rtol=1e-12, atol=1e-12, equal_nan=True)
     return (ours.astype(str).fillna("") != theirs.astype(str).fillna("")).to_numpy()
+
+
+def group_terms(fit: Fit) -> frozenset[str]:
+    """What a fit says of how subjects differ, which no figure for a subject alone can see."""
+    if fit.pooling != "hierarchical":
+        return frozenset()
+    design = fit.problem.design
+    terms = [f"{design.owners[d]}:{e.term}" for d, e in design.effects[len(design.owners) :]]
+    terms += [
+        f"{name} by {column}"
+        for name, column in fit.model.by.items()
+        if not design.expansions[name].codings[column].within
+    ]
+    if fit.model.correlated:
+        terms.append("correlations" if fit.model.retest is None else "test-retest correlations")
+    return frozenset(terms)
+
+
+def unshared_group_terms(fits: Iterable[Fit]) -> list[str]:
+    """The `group_terms` that some of these fits have, and others lack."""
+    terms = list(map(group_terms, fits))
+    return sorted(frozenset.union(*terms) - frozenset.intersection(*terms))

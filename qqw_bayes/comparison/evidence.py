@@ -21,7 +21,8 @@ _WORTH_REPAIR = 0.04
 _KEPT_BATCHES = 100
 _SUBJECTS_PER_TASK = 24
 _GROUP_DRAWS = 1000
-_EVIDENCE: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
+_UNDER_GROUP: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
+_UNDER_PRIORS: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
 
 
 def log_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
@@ -40,16 +41,25 @@ def log_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
     >>> round(float(np.exp(log_evidence(fit).loc["A", "log_evidence"])), 2)  # 3! 1! / 5!
     0.05
     """
-    if fit not in _EVIDENCE:
-        _EVIDENCE[fit] = _evidence(fit, workers or Workers())
-    return _EVIDENCE[fit].copy()
+    if fit.pooling != "hierarchical":
+        return prior_evidence(fit, workers)
+    if fit not in _UNDER_GROUP:
+        _UNDER_GROUP[fit] = _evidence(fit, _group_draws(fit), workers or Workers())
+    return _UNDER_GROUP[fit].copy()
 
 
-def _evidence(fit: Fit, workers: Workers) -> pd.DataFrame:
+def prior_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
+    """As `log_evidence`, but under the model's priors even if the fit is hierarchical.
+
+    Its group was learned as if everyone followed its model, and so predicts badly the few who do.
+    """
+    if fit not in _UNDER_PRIORS:
+        _UNDER_PRIORS[fit] = _evidence(fit, FixedPriors(fit.problem.design), workers or Workers())
+    return _UNDER_PRIORS[fit].copy()
+
+
+def _evidence(fit: Fit, population: FixedPriors | GroupDraws, workers: Workers) -> pd.DataFrame:
     count = len(fit.problem.subjects)
-    population = (
-        _group_draws(fit) if fit.pooling == "hierarchical" else FixedPriors(fit.problem.design)
-    )
     kept = max(1, _KEPT_BATCHES // count) if isinstance(population, GroupDraws) else 0
     tasks = np.array_split(np.arange(count), math.ceil(count / _SUBJECTS_PER_TASK))
     workers.stage("integrating over subjects' parameters", count)

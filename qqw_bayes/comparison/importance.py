@@ -101,9 +101,14 @@ def integrate(
     """Each subject's estimate, and at most `kept` batches of the points behind it."""
     rng = np.random.default_rng([fit.seed, subjects[0], len(fit.problem.subjects)])
     likelihood = Likelihood(fit.problem, subjects, _LANES)
+    practice = [1, 1, 2]
     if isinstance(fit.result, Optima):
-        mixtures = _around_modes(likelihood, fit.result, rng, workers)
-        practice = [1, 1, 2]
+        optimum = fit.problem.design.coefficients.unconstrain(fit.result.values[:, subjects])
+        mixtures = _around_modes(likelihood, optimum, rng, workers)
+    elif fit.pooling == "hierarchical" and isinstance(population, FixedPriors):
+        # Pooled draws are too narrow for the posterior under the priors, and may lie elsewhere.
+        pooled = np.median(evenly(fit.draws.z[..., subjects], 200), axis=0)
+        mixtures = _around_modes(likelihood, pooled, rng, workers)
     else:
         mixtures, practice = _around_draws(fit, subjects), []
     integral = _Integral(likelihood, population, mixtures, rng, workers)
@@ -146,13 +151,12 @@ def _around_draws(fit: Fit, subjects: NDArray) -> Mixtures:
 
 
 def _around_modes(
-    likelihood: Likelihood, optima: Optima, rng: np.random.Generator, workers: Workers
+    likelihood: Likelihood, estimate: NDArray, rng: np.random.Generator, workers: Workers
 ) -> Mixtures:
-    """Search for the posterior's modes, and add the fit's optimum in case that finds another."""
+    """Search for the posterior's modes, and add the fit's estimate in case that finds another."""
     mixtures, _ = find_modes(likelihood, rng, workers.inner())
     links = likelihood.problem.design.coefficients
     low, high = links.each(
         "prior_quantile", np.full((2, len(links.names), 1), [[[1e-3]], [[0.999]]])
     )
-    optimum = np.clip(links.unconstrain(optima.values[:, likelihood.subjects]), low, high)
-    return mixtures.with_component_at(np.nan_to_num(optimum), _MOST_COMPONENTS)
+    return mixtures.with_component_at(np.nan_to_num(np.clip(estimate, low, high)), _MOST_COMPONENTS)

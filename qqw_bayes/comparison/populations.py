@@ -180,4 +180,4 @@ def log_student(squares: NDArray | float, freedom: float, dimensions: int) -> ND
     power = (freedom + dimensions) / 2
     height = math.lgamma(power) - math.lgamma(freedom / 2)
     height -= dimensions / 2 * math.log(freedom * math.pi)
-    return height - power * np.log1p(squares / freedom)
+    return height - power * np.log1p(np.asarray(squares) / freedom)

@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
+import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from qqw_bayes.comparison import wording
-from qqw_bayes.comparison.comparable import admitted
+from qqw_bayes.comparison.comparable import admitted, group_terms, unshared_group_terms
 from qqw_bayes.comparison.display import Verdict
-from qqw_bayes.comparison.evidence import log_evidence
+from qqw_bayes.comparison.evidence import prior_evidence
 from qqw_bayes.comparison.ranking import by_figure
 from qqw_bayes.comparison.selection import RandomEffects, random_effects, require_prior
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.diagnostics import listed
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.summaries import INTERVAL
 from qqw_bayes.inference.workers import working
 
 _CONVINCING = 0.95
@@ -34,7 +34,7 @@ def select(
     ----------
     *fits : Fit
         Two or more fits of the same trials, or one list of them, or one dict of them by label.
-        Either all are hierarchical, or all are per subject, by any method.
+        Whatever their method and pooling, each subject is judged under the models' priors.
     prior : float
         Each model's count in the Dirichlet prior of the frequencies. The default is flat.
     cores : int, optional
@@ -58,21 +58,40 @@ def select(
     require_prior(prior)
     if len(labelled) < 2:
         raise QqwError("select needs fits of two or more models.")
-    pooled = [label for label, fit in labelled.items() if fit.pooling == "hierarchical"]
-    if 0 < len(pooled) < len(labelled):
-        raise QqwError(
-            f"Only some fits are hierarchical ({listed(pooled)}), and a prior learned from the "
-            "other subjects would favour them. Fit every model with the same pooling."
-        )
+    _require_different_subjects(labelled)
     evidence = {}
     for label, fit in labelled.items():
         with working(label, cores, progress) as workers:
-            evidence[label] = log_evidence(fit, workers)
+            evidence[label] = prior_evidence(fit, workers)
     figures = by_figure(evidence)
-    counts = random_effects(figures["log_evidence"], prior).counts
-    order = pd.Series(-counts, list(labelled)).sort_values(kind="stable").index
-    ordered = {name: table[order] for name, table in figures.items()}
-    return Selection({label: labelled[label] for label in order}, ordered, prior)
+    found = random_effects(figures["log_evidence"], prior)
+    order = np.argsort(-found.frequencies, kind="stable")
+    ordered = {name: table.iloc[:, order] for name, table in figures.items()}
+    ranked = {label: labelled[label] for label in ordered["log_evidence"]}
+    return Selection(ranked, ordered, prior, found.of(order))
+
+
+def _require_different_subjects(fits: Mapping[str, Fit]) -> None:
+    """Refuse two models that say the same of any one subject, and differ only in the group."""
+    for (one, ours), (other, theirs) in combinations(fits.items(), 2):
+        terms = unshared_group_terms([ours, theirs])
+        if terms and _one_subject(ours) == _one_subject(theirs):
+            raise QqwError(
+                f"{one} and {other} differ only in how subjects differ ({listed(terms)}), so no "
+                "subject follows one and not the other. Use compare, or read the effects."
+            )
+
+
+def _one_subject(fit: Fit) -> tuple[object, ...]:
+    """What a subject's evidence depends on: the model, its priors, and conditions within."""
+    own = [(p.name, p.lower, p.upper, p.value, str(p.prior)) for p in fit.model.parameters.values()]
+    within = {
+        coefficient.name
+        for part in fit.problem.design.expansions.values()
+        if any(coding.within for coding in part.codings.values())
+        for coefficient in part.coefficients
+    }
+    return fit.model.name, own, within
 
 
 def suits_selection(fits: Mapping[str, Fit]) -> bool:
@@ -93,32 +112,29 @@ class Selection(Verdict):
         The columns of `log_evidence`, each with a row for each subject and a column for each model.
     prior : float
         Each model's count in the Dirichlet prior.
+    found : RandomEffects
+        The posterior, with the models in the table's order.
     """
 
     fits: dict[str, Fit]
     figures: dict[str, pd.DataFrame]
     prior: float
-
-    @cached_property
-    def _found(self) -> RandomEffects:
-        return random_effects(self.figures["log_evidence"], self.prior)
+    found: RandomEffects
 
     @property
     def omnibus_risk(self) -> float:
         """The probability that all models are equally frequent."""
-        return self._found.omnibus_risk
+        return self.found.omnibus_risk
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per model, with the columns of selection.csv, indexed by the labels."""
-        found, evidence = self._found, self.figures["log_evidence"]
-        rest = found.counts.sum() - found.counts
-        lower, upper = (betaincinv(found.counts, rest, share) for share in INTERVAL)
+        found, evidence = self.found, self.figures["log_evidence"]
         columns = {
             "model": evidence.columns,
             "frequency": found.frequencies,
-            "lower": lower,
-            "upper": upper,
+            "lower": found.lower,
+            "upper": found.upper,
             "exceedance": found.exceedance,
             "protected_exceedance": found.protected_exceedance,
             "omnibus_risk": found.omnibus_risk,
@@ -137,7 +153,7 @@ class Selection(Verdict):
         ``probability`` that the subject follows the model.
         """
         kept = {name: self.figures[name] for name in ("log_evidence", "mcse", "reliable")}
-        probability = pd.DataFrame(self._found.posterior, *kept["mcse"].axes)
+        probability = pd.DataFrame(self.found.posterior, *kept["mcse"].axes)
         return pd.concat(kept | {"probability": probability}, axis=1)
 
     @cached_property
@@ -165,16 +181,18 @@ class Selection(Verdict):
     @cached_property
     def notes(self) -> list[str]:
         """How the figures were computed."""
-        over = "the model's priors, on which it therefore depends"
-        if self.fits[self.best].pooling == "hierarchical":
-            over = "the group that the other subjects imply, were they all to follow that model"
         errors = self.figures["mcse"]
         said = [
             f"The unit is the subject (n = {len(errors):,}). A subject's log evidence is the log "
-            f"marginal likelihood, with its parameters integrated over {over}. Its Monte Carlo "
-            f"error is at most {errors.max(axis=None):.3f}. The frequencies have a Dirichlet "
-            f"prior with a count of {self.prior:g} for each model."
+            "marginal likelihood, with its parameters integrated over the model's priors, on which "
+            f"it therefore depends. Its Monte Carlo error is at most {errors.max(axis=None):.3f}. "
+            f"The frequencies have a Dirichlet prior with a count of {self.prior:g} for each "
+            "model, and their posterior is sampled."
         ]
+        if any(fit.pooling == "hierarchical" for fit in self.fits.values()):
+            said.append("A hierarchical fit lends each subject the priors of its group's medians.")
+        if terms := sorted(frozenset().union(*map(group_terms, self.fits.values()))):
+            said.append(f"How subjects differ ({listed(terms)}) plays no part.")
         if any(fit.method == "mle" for fit in self.fits.values()):
             said.append("A fit by maximum likelihood is judged under its model's default priors.")
         return said

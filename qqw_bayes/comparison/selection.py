@@ -1,7 +1,8 @@
 """Random-effects model selection: each subject follows one model, but not all the same one.
 
-This is the variational scheme of Stephan et al. (2009), with the protection against chance of
-Rigoux et al. (2014).
+This is the model of Stephan et al. (2009), with the protection against chance of Rigoux et al.
+(2014). Its posterior is sampled. Their variational one counts an undecided subject as so many
+certain fractions of one, and so is far too narrow.
 """
 
 import math
@@ -10,12 +11,15 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
+from scipy import optimize, special
 
+from qqw_bayes.comparison.memberships import sample_memberships
 from qqw_bayes.errors import QqwError
+from qqw_bayes.inference.summaries import INTERVAL
 
-_MOST_STEPS = 100_000
+PARTICLES = 20_000
 _TAIL = 1e-14
+_PARTICLES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,8 @@ class RandomEffects:
 
     Attributes
     ----------
-    counts : array, shaped (model,)
-        The parameters of the Dirichlet posterior of the models' frequencies.
-    frequencies : array, shaped (model,)
-        Its mean.
+    frequencies, lower, upper : arrays, shaped (model,)
+        The posterior mean of the models' frequencies, and their central 90% intervals.
     exceedance : array, shaped (model,)
         The probability that a model is the most frequent, given that the frequencies differ.
     protected_exceedance : array, shaped (model,)
@@ -38,19 +40,27 @@ class RandomEffects:
         The probability that a subject follows a model.
     """
 
-    counts: NDArray
     frequencies: NDArray
+    lower: NDArray
+    upper: NDArray
     exceedance: NDArray
     protected_exceedance: NDArray
     omnibus_risk: float
     posterior: NDArray
 
+    def of(self, models: NDArray) -> RandomEffects:
+        """The same figures, with the models in another order."""
+        arrays = {k: v[..., models] for k, v in vars(self).items() if k != "omnibus_risk"}
+        return RandomEffects(omnibus_risk=self.omnibus_risk, **arrays)
 
-def random_effects(log_evidence: ArrayLike, prior: float = 1.0) -> RandomEffects:
+
+def random_effects(
+    log_evidence: ArrayLike, prior: float = 1.0, *, particles: int = PARTICLES, seed: int = 0
+) -> RandomEffects:
     """Infer the models' frequencies from log marginal likelihoods shaped (subject, model).
 
-    `prior` is each model's count in the Dirichlet prior. The default of 1 is flat. Below 1/2, the
-    variational updates hand every undecided subject to whichever model is ahead by a hair.
+    `prior` is each model's count in the Dirichlet prior. The default of 1 is flat. The order of
+    the subjects and of the models changes no figure.
 
     Examples
     --------
@@ -65,21 +75,28 @@ def random_effects(log_evidence: ArrayLike, prior: float = 1.0) -> RandomEffects
             "blank, and a finite value in every row."
         )
     require_prior(prior)
-    evidence -= evidence.max(axis=1, keepdims=True)
-    n_models = evidence.shape[1]
+    likelihood = np.exp(evidence - evidence.max(axis=1, keepdims=True))
+    n_subjects, n_models = likelihood.shape
+    models = np.lexsort(np.sort(likelihood, axis=0))
+    subjects = np.lexsort(likelihood[:, models].T)
+    counts, weights, if_free, posterior = sample_memberships(
+        likelihood[np.ix_(subjects, models)], prior, particles, np.random.default_rng(seed)
+    )
+    counts, which = np.unique(counts, axis=0, return_inverse=True)
+    weights, total = np.bincount(which, weights), n_models * prior + n_subjects
 
-    counts = np.full(n_models, float(prior))
-    for _ in range(_MOST_STEPS):
-        posterior = special.softmax(evidence + special.digamma(counts), axis=1)
-        before, counts = counts, prior + posterior.sum(axis=0)
-        if np.abs(counts - before).max() < 1e-9:
-            break
-
-    if_equal = special.logsumexp(evidence - math.log(n_models), axis=1).sum()
-    risk = float(special.expit(if_equal - _free_energy(evidence, counts, prior)))
-    exceedance = _exceedance(counts)
-    protected = (1 - risk) * exceedance + risk / n_models
-    return RandomEffects(counts, counts / counts.sum(), exceedance, protected, risk, posterior)
+    risk = float(special.expit(np.log(likelihood.mean(axis=1)).sum() - if_free))
+    exceedance = _exceedance(counts, weights, prior)
+    lower, upper = np.array([_interval(own, weights, prior, total) for own in counts.T]).T
+    return RandomEffects(
+        (prior + weights @ counts) / total,
+        lower,
+        upper,
+        exceedance,
+        (1 - risk) * exceedance + risk / n_models,
+        risk,
+        posterior[np.argsort(subjects)],
+    ).of(np.argsort(models))
 
 
 def require_prior(prior: object) -> None:
@@ -87,26 +104,31 @@ def require_prior(prior: object) -> None:
         raise QqwError(f"prior must be a positive number; got {prior!r}.")
 
 
-def _free_energy(evidence: NDArray, counts: NDArray, prior: float) -> float:
-    """The variational bound on the log probability of the data, if the frequencies are free."""
-    log_share = special.digamma(counts) - special.digamma(counts.sum())
-    divergence = _log_beta(np.full(len(counts), prior)) - _log_beta(counts)
-    divergence += (counts - prior) @ log_share
-    return float(special.logsumexp(evidence + log_share, axis=1).sum() - divergence)
+def _interval(counts: NDArray, weights: NDArray, prior: float, total: float) -> list[float]:
+    """One model's frequency is a mixture of beta distributions."""
+    seen, which = np.unique(counts, return_inverse=True)
+    shape, weights = prior + seen, np.bincount(which, weights)
+
+    def excess(x: float, share: float) -> float:
+        return weights @ special.betainc(shape, total - shape, x) - share
+
+    return [optimize.brentq(excess, 0, 1, (share,)) for share in INTERVAL]
 
 
-def _log_beta(counts: NDArray) -> float:
-    return float(special.gammaln(counts).sum() - special.gammaln(counts.sum()))
-
-
-def _exceedance(counts: NDArray) -> NDArray:
+def _exceedance(counts: NDArray, weights: NDArray, prior: float) -> NDArray:
     """A Dirichlet is normalised gamma variables, so integrate over the log of the largest."""
-    top = counts.max()
-    ends = special.gammaincinv(top, _TAIL), special.gammainccinv(top, _TAIL / len(counts))
-    low, high = np.log(np.maximum(ends, 1e-300))
-    log_x = np.linspace(low, high, 4001)
-    shape, x = counts[:, None], np.exp(log_x)
-    below = np.log(np.maximum(special.gammainc(shape, x), 1e-300))
-    log_density = shape * log_x - x - special.gammaln(shape)
-    mass = np.trapezoid(np.exp(log_density + below.sum(axis=0) - below), axis=1)
+    tops = prior + counts.max(axis=1)
+    low = math.log(special.gammaincinv(tops.min(), _TAIL))
+    high = math.log(special.gammainccinv(tops.max(), _TAIL / counts.shape[1]))
+    # On a smooth curve that dies away at both ends, three points to an SD give every digit.
+    log_x = np.arange(low, high, 0.3 / math.sqrt(tops.max() + 1))
+    seen, which = np.unique(counts, return_inverse=True)
+    shape, x = prior + seen[:, None], np.exp(log_x)
+    below = np.maximum(special.gammainc(shape, x), 1e-300)
+    hazard = np.exp(shape * log_x - x - special.gammaln(shape)) / below
+    mass = np.zeros(counts.shape[1])
+    for first in range(0, len(counts), _PARTICLES_AT_ONCE):
+        some = slice(first, first + _PARTICLES_AT_ONCE)
+        all_below = weights[some, None] * below[which[some]].prod(axis=1)
+        mass += np.einsum("px,pmx->m", all_below, hazard[which[some]])
     return mass / mass.sum()

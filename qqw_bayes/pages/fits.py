@@ -10,6 +10,7 @@ from qqw_bayes import plots
 from qqw_bayes.comparison.pointwise import FLAT_WEIGHT
 from qqw_bayes.comparison.prevalence import Selection, select, suits_selection
 from qqw_bayes.comparison.result import Comparison
+from qqw_bayes.comparison.selection import PARTICLES
 from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import short_number
@@ -159,6 +160,8 @@ def _how_compared(result: Comparison, selection: Selection | None) -> str:
         sentences.append(
             "Subjects' marginal likelihoods were estimated by adaptive importance sampling, and "
             "entered random-effects model selection (Stephan et al., 2009) with a flat Dirichlet "
-            "prior and protected exceedance probabilities (Rigoux et al., 2014)."
+            "prior and protected exceedance probabilities (Rigoux et al., 2014). Its posterior was "
+            f"sampled by sequential Monte Carlo (Chopin, 2002) with {PARTICLES:,} particles and "
+            "the Gibbs step of Penny et al., 2010."
         )
     return " ".join(sentences)

@@ -25,6 +25,10 @@ PRIORS_EXPLAINED = (
 _REFERENCES = {
     "Brunton et al., 2016": "Brunton, Proctor & Kutz (2016). Discovering governing equations from "
     "data by sparse identification of nonlinear dynamical systems. PNAS, 113(15), 3932-3937.",
+    "Chopin, 2002": "Chopin (2002). A sequential particle filter method for static models. "
+    "Biometrika, 89(3), 539-552. https://doi.org/10.1093/biomet/89.3.539",
+    "Penny et al., 2010": "Penny, Stephan, Daunizeau, Rosa, Friston, Schofield & Leff (2010). "
+    "Comparing families of dynamic causal models. PLoS Computational Biology, 6(3), e1000709.",
     "Martin et al., 2026": "Martin, Abril-Pla, Deklerk, Axen, Carroll, Hartikainen & Vehtari "
     "(2026). ArviZ: a modular and flexible library for exploratory analysis of Bayesian models. "
     "Journal of Open Source Software, 11(119), 9889. https://doi.org/10.21105/joss.09889",

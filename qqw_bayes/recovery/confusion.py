@@ -11,6 +11,11 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.models.model import require_known
 from qqw_bayes.recovery.study import CELL, FAILED, SIZE
 
+# Only the winner of each study is wanted, and there are hundreds of studies.
+_PARTICLES = 4000
+# A hierarchical fit's log_evidence is under its group, so selection needs a column of its own.
+UNDER_PRIORS = "log_evidence_under_priors"
+
 
 class Criterion(NamedTuple):
     column: str
@@ -43,6 +48,8 @@ def confusion(fits: pd.DataFrame, labels: list[str], criterion: str, level: str)
     Ties share the credit. If any model's fit failed, the credit goes to a last column, ``failed``.
     """
     column, sign, _ = CRITERIA[criterion]
+    if criterion == "selection" and UNDER_PRIORS in fits:
+        column = UNDER_PRIORS
     rows = {}
     for (model, n_subjects, n_trials), own in fits.groupby(CELL, sort=False):
         merit = sign * np.array(
@@ -50,7 +57,7 @@ def confusion(fits: pd.DataFrame, labels: list[str], criterion: str, level: str)
         )
         merit = merit.T.reshape(-1, n_subjects if level == "study" else 1, len(labels))
         if criterion == "selection":
-            rows[n_subjects, n_trials, model] = _shares(np.array(list(map(_counts, merit))))
+            rows[n_subjects, n_trials, model] = _shares(np.array(list(map(_frequencies, merit))))
         else:
             rows[n_subjects, n_trials, model] = _shares(merit.sum(axis=1))
     index = pd.MultiIndex.from_tuples(rows, names=[*SIZE, "simulated"])
@@ -58,12 +65,16 @@ def confusion(fits: pd.DataFrame, labels: list[str], criterion: str, level: str)
     return table if table[FAILED].any() else table.drop(columns=FAILED)
 
 
-def _counts(evidence: NDArray) -> NDArray:
-    """The model with the highest count also has the highest protected exceedance probability."""
+def _frequencies(evidence: NDArray) -> NDArray:
+    """The expected number of subjects who follow each model, by which `select` ranks them."""
     from qqw_bayes.comparison.selection import random_effects
 
-    complete = np.isfinite(evidence.max(axis=1)).all()
-    return random_effects(evidence).counts if complete else np.full(evidence.shape[1], np.nan)
+    if not np.isfinite(evidence.max(axis=1)).all():
+        return np.full(evidence.shape[1], np.nan)
+    counts = len(evidence) * random_effects(evidence, particles=_PARTICLES).frequencies
+    # Sampling must not part models that no subject's evidence can.
+    alike = np.isclose(evidence[:, :, None], evidence[:, None], rtol=0, atol=TIE).all(axis=0)
+    return alike @ counts / alike.sum(axis=1)
 
 
 def _shares(merit: NDArray) -> NDArray:

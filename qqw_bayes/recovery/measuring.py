@@ -5,14 +5,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.comparison.criteria import bic_by_subject, predictive_by_trial
-from qqw_bayes.comparison.evidence import log_evidence
+from qqw_bayes.comparison.evidence import log_evidence, prior_evidence
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.inference.profile import profile_intervals
 from qqw_bayes.inference.summaries import group_draws, summarise
 from qqw_bayes.inference.workers import Workers
-from qqw_bayes.recovery.confusion import CRITERIA
+from qqw_bayes.recovery.confusion import CRITERIA, UNDER_PRIORS
 from qqw_bayes.recovery.effects import direction, group_labels
 from qqw_bayes.recovery.ranks import fractional_ranks
 
@@ -56,6 +56,8 @@ def subject_scores(fit: Fit, criterion: str) -> pd.DataFrame:
         scores = scores.join(by_trial.groupby("subject").sum())
     if CRITERIA[criterion].column not in scores:
         scores = scores.join(log_evidence(fit)["log_evidence"])
+        if fit.pooling == "hierarchical":
+            scores[UNDER_PRIORS] = prior_evidence(fit)["log_evidence"]
     return scores
 
 

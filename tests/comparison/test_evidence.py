@@ -50,6 +50,15 @@ def test_the_evidence_matches_quadrature(choices, how):
     assert found["reliable"].all() and found["mcse"].between(1e-4, 0.025).all()
 
 
+def test_selection_judges_a_hierarchical_fit_under_its_priors(choices):
+    alpha, beta = special.expit(-np.log(3) + 1.5 * NORMAL), 3 * np.exp(NORMAL)
+    expected = quadrature(choices, alpha, beta, stats.norm.pdf(NORMAL))
+    short = QUICK | {"draws": 100, "warmup": 100}
+    result = qb.select([qb.fit(choices, model, **short) for model in ("rw", "random")])
+    assert result.subjects["log_evidence"]["rw"].tolist() == pytest.approx(expected, abs=0.05)
+    assert not result.cautions and "priors of its group's medians" in " ".join(result.notes)
+
+
 def test_priors_that_bounds_cut_short_are_rescaled(choices):
     settings = {"priors": {"alpha": "beta(0.7, 1)", "beta": "normal(1, 5)"}}
     fit = qb.fit(choices, "rw", "map", bounds={"beta": (0, 8)}, **settings, **QUICK)
@@ -121,10 +130,13 @@ def test_unreliable_subjects_are_named(mixed):
 
 
 def test_selection_refuses_what_it_cannot_judge(mixed):
-    pooled = qb.fit(mixed["rw"].trials, "random", draws=20, warmup=50, **QUICK)
+    table = mixed["rw"].trials.table
+    table = table.assign(arm=table["subject"].isin(list("ABX")).map({True: "a", False: "b"}))
+    short = QUICK | {"draws": 20, "warmup": 50}
+    with_arm = qb.fit(table, "random", formulas={"p_first": "~ arm"}, **short)
     for arguments, options, cause in [
         ([mixed["rw"]], {}, "two or more models"),
-        ([mixed["rw"], pooled], {}, r"Only some fits are hierarchical \(random\)"),
+        ([mixed["random"], with_arm], {}, r"only in how subjects differ \(p_first:arm=b\)"),
         ([mixed], {"prior": 0}, "prior must be a positive number"),
         (["rw"], {}, "select takes the results of fit"),
     ]:

@@ -135,4 +135,3 @@ def test_a_comparison_leads_with_it_and_names_every_unit(study):
     assert set(result["elpd_loo_unit"]) == set(result["elpd_waic_unit"]) == {"trial"}
     assert {"subject LOO", "trial LOO", "trial WAIC"} < set(result.overview())
     assert qb.plot.comparison(result).axes[0].get_xlabel().startswith("Subject LOO")
-    assert "the other subjects imply" in qb.select(fits).notes[0]

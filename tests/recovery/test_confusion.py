@@ -68,6 +68,7 @@ def test_every_criterion_tells_plainly_different_models_apart(how, others):
     truth = {"p_first": (0.85, 0.95), "epsilon": (0.05, 0.2)}
     size = {"subjects": 5, "trials": 60, "replications": 1, "draws": 100, "warmup": 50, "budget": 1}
     result = qb.recover(["random", "wsls"], "bandit", parameters=truth, **size, **how, **QUICK)
+    assert ("log_evidence_under_priors" in result.fits) == result.study.hierarchical
     for table in (result.confusion, result.inversion, *map(result.confusion_by, others)):
         np.testing.assert_array_equal(table, np.eye(2))
 
