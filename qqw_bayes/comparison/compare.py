@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 
-from qqw_bayes.comparison.comparable import admitted
+from qqw_bayes.comparison.comparable import admitted, unshared_group_terms
 from qqw_bayes.comparison.criteria import bic_by_subject, predictive_by_trial
 from qqw_bayes.comparison.evidence import log_evidence
 from qqw_bayes.comparison.ranking import Scores, by_figure
 from qqw_bayes.comparison.result import Comparison
+from qqw_bayes.errors import QqwError
+from qqw_bayes.inference.diagnostics import listed
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.workers import working
 
@@ -30,7 +33,8 @@ def compare(
     """Rank fits of the same trials by BIC and, if all used MCMC, by LOO and WAIC.
 
     Hierarchical fits are ranked by leaving out one subject, other MCMC fits by leaving out one
-    trial, and the rest by BIC.
+    trial, and the rest by BIC. BIC fits each subject alone, so it is blank if the models differ in
+    a term between subjects or in correlations.
 
     Parameters
     ----------
@@ -49,7 +53,8 @@ def compare(
     Raises
     ------
     QqwError
-        If the fits have different data, score different trials, or are not on one scale.
+        If the fits have different data, score different trials, or are not on one scale; or if only
+        BIC could rank them, and it cannot see how they differ.
 
     Warns
     -----
@@ -67,21 +72,38 @@ def compare(
     labelled = admitted(fits, cores, "compare")
     sampled = all(fit.method == "mcmc" for fit in labelled.values())
     grouped = sampled and any(fit.pooling == "hierarchical" for fit in labelled.values())
+    unseen = unshared_group_terms(labelled.values())
+    if unseen and not sampled:
+        raise QqwError(
+            f"These models differ in {listed(unseen)}, which BIC cannot see, since it fits each "
+            'subject alone. Fit every model with method="mcmc", so that subject LOO ranks them.'
+        )
     evidence = {}
     for label, fit in labelled.items():
         with working(label, cores, progress) as workers:
-            if fit not in _BIC:
+            if not unseen and fit not in _BIC:
                 _BIC[fit] = bic_by_subject(fit, workers)
             if sampled and fit not in _PREDICTIVE:
                 _PREDICTIVE[fit] = predictive_by_trial(fit, workers)
             if grouped:
                 evidence[label] = log_evidence(fit, workers).rename(columns=_SUBJECT_FIGURES)
-    scores = _scores(labelled, sampled, evidence)
+    bic = {label: _no_bic(fit) if unseen else _BIC[fit] for label, fit in labelled.items()}
+    scores = _scores(labelled, sampled, bic, evidence)
     return Comparison({name: labelled[name] for name in scores.order(scores.criterion)}, scores)
 
 
-def _scores(fits: dict[str, Fit], sampled: bool, evidence: dict[str, pd.DataFrame]) -> Scores:
-    tables = {label: _BIC[fit] for label, fit in fits.items()}
+def _no_bic(fit: Fit) -> pd.DataFrame:
+    columns = {"n_obs": fit.problem.n_obs, "bic": np.nan, "settled": True}
+    return pd.DataFrame(columns, fit.problem.subjects)
+
+
+def _scores(
+    fits: dict[str, Fit],
+    sampled: bool,
+    bic: dict[str, pd.DataFrame],
+    evidence: dict[str, pd.DataFrame],
+) -> Scores:
+    tables = dict(bic)
     for label, figures in evidence.items():
         tables[label] = tables[label].join(figures)
     by_trial = {}

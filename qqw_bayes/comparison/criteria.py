@@ -15,7 +15,6 @@ from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.optimise import Optima, optimise
 from qqw_bayes.inference.summaries import bic
 from qqw_bayes.inference.workers import Workers
-from qqw_bayes.models.problem import Problem
 
 # Draws times trials. A chunk of subjects aims at the first; no matrix exceeds the second, however
 # long one subject is.
@@ -33,8 +32,6 @@ def bic_by_subject(fit: Fit, workers: Workers) -> pd.DataFrame:
     """Each subject's ``n_obs`` and ``bic``, and whether the search behind it ``settled``."""
     problem, optima = fit.problem, fit.result
     if not (isinstance(optima, Optima) and (fit.method == "mle" or bic_at_mode(fit))):
-        if fit.model.formulas:
-            problem = Problem(fit.trials, fit.model.replace(formulas={}, correlated=False))
         # A saved fit must compare without CmdStan, but only CmdStan may be right for own Stan code.
         engine = fit.engine if fit.model.rule and fit.model.rule.own_code else "embedded"
         starts = fit.settings.get("starts")

@@ -37,12 +37,14 @@ class Scores:
 
     @property
     def criteria(self) -> list[str]:
-        return [name for name in SIGNS if name in self.by_subject]
+        """Those that have figures. BIC is blank if it cannot see how the models differ."""
+        present = (name for name in SIGNS if name in self.by_subject)
+        return [name for name in present if self.by_subject[name].notna().any(axis=None)]
 
     @property
     def verdicts(self) -> list[str]:
         """The criteria that the conclusion speaks of, beginning with the one that ranks."""
-        return [name for name in _PRECEDENCE if name in self.by_subject]
+        return [name for name in _PRECEDENCE if name in self.criteria]
 
     @property
     def criterion(self) -> str:
@@ -68,7 +70,11 @@ class Scores:
     def totals(self) -> pd.DataFrame:
         """One row per model. Differences are from the model that is best by that criterion."""
         columns = {}
-        for name in self.criteria:
+        for name in (name for name in SIGNS if name in self.by_subject):
+            if name not in self.criteria:
+                blank = pd.Series(float("nan"), self.by_subject[name].columns)
+                columns |= {name + end: blank for end in ("", "_diff", "_diff_se", "_n_best")}
+                continue
             order, total = self.order(name), self.by_subject[name].sum()
             errors = {rival: self.gap(name, order[0], rival).se for rival in order[1:]}
             columns[name] = total

@@ -66,11 +66,11 @@ class Comparison(Verdict):
         """The table in short, as text: each criterion, its difference, and the subjects won."""
         table, columns = self.table, []
         for name, title in wording.TITLES.items():
-            if name in table:
+            if name in self.scores.criteria:
                 pairs = zip(table[f"{name}_diff"], table[f"{name}_diff_se"], strict=True)
                 columns.append((title, table[name].map("{:,.1f}".format).tolist()))
                 # Four differences would not fit on a line, and WAIC's all but repeats trial LOO's.
-                if name != "elpd_waic" or self.criterion != "elpd_loo_subject":
+                if name != "elpd_waic" or len(self.scores.criteria) < 4:
                     columns.append(("diff (SE)", [_difference(*pair) for pair in pairs]))
         columns.insert(
             2, ("best for", table[f"{self.criterion}_n_best"].map("{:,}".format).tolist())

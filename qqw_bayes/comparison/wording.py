@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+from qqw_bayes.comparison.comparable import group_terms, unshared_group_terms
 from qqw_bayes.comparison.criteria import bic_at_mode
 from qqw_bayes.comparison.gaps import LARGE, TIE, Gap, influence, large_lead
 from qqw_bayes.comparison.ranking import Scores
@@ -29,13 +30,35 @@ def alarm(fits: dict[str, Fit]) -> list[str]:
 
 def conclusion(fits: dict[str, Fit], scores: Scores) -> str:
     first, *others = scores.verdicts
+    best = scores.order(first)[0]
+    if first == "bic" and (twin := _hidden_twin(fits, scores)):
+        blind = f"BIC cannot tell {best} from {twin}: it sees neither priors nor pooling."
+        return " ".join([*alarm(fits), blind])
+    # A further criterion adds nothing by a tie, such as BIC's between two choices of priors.
+    others = [name for name in others if not _is_tied(scores, name, best)]
     sentences = [*alarm(fits), _standing(scores, first)]
-    dissenting = [name for name in others if scores.order(name)[0] != scores.order(first)[0]]
+    dissenting = [name for name in others if scores.order(name)[0] != best]
     sentences += ["The criteria disagree."] * bool(dissenting)
     for name in others:
         if name in dissenting or _is_clear(scores, name) != _is_clear(scores, first):
             sentences.append(_standing(scores, name))
     return " ".join(sentences)
+
+
+def _is_tied(scores: Scores, criterion: str, model: str) -> bool:
+    """Whether this model shares first place."""
+    leader, *rivals = scores.order(criterion)
+    level = [rival for rival in rivals if scores.gap(criterion, leader, rival).total <= TIE]
+    return bool(level) and model in (leader, *level)
+
+
+def _hidden_twin(fits: dict[str, Fit], scores: Scores) -> str | None:
+    """The runner-up by BIC, if it is level with the leader but has other priors or pooling."""
+    leader, *rivals = scores.order("bic")
+    if not _is_tied(scores, "bic", leader):
+        return None
+    one, other = ((fits[k].pooling, fits[k].model.settings["priors"]) for k in (leader, rivals[0]))
+    return rivals[0] if one != other else None
 
 
 def unreliable_subjects(reliable: pd.DataFrame, what: str) -> list[str]:
@@ -86,7 +109,7 @@ def _unvarying(fits: dict[str, Fit]) -> pd.Index:
 def cautions(fits: dict[str, Fit], scores: Scores) -> list[str]:
     said, unvarying = [], _unvarying(fits)
     if len(scores.by_subject["bic"]) > 1:
-        for criterion in dict.fromkeys([scores.criterion, "bic"]):
+        for criterion in (k for k in scores.verdicts if k in (scores.criterion, "bic")):
             said += _influence_cautions(scores, criterion, unvarying)
     if "subject_reliable" in scores.by_subject:
         said += _subject_cautions(scores)
@@ -145,19 +168,28 @@ def _pareto_cautions(scores: Scores) -> list[str]:
     return [sentence]
 
 
-def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
-    n_subjects, said = len(scores.by_subject["bic"]), []
-    at_mode = [label for label, fit in fits.items() if bic_at_mode(fit)]
-    if not at_mode:
-        said.append("BIC (lower is better) sums each subject's, at the maximum likelihood.")
-    else:
+def _bic_notes(fits: dict[str, Fit]) -> list[str]:
+    if unseen := unshared_group_terms(fits.values()):
+        return [
+            f"There is no BIC: it fits each subject alone, and so cannot see {listed(unseen)}, in "
+            "which these models differ."
+        ]
+    said = ["BIC (lower is better) sums each subject's, at the maximum likelihood."]
+    if at_mode := [label for label, fit in fits.items() if bic_at_mode(fit)]:
         rest = " For the others it is at the maximum likelihood." * (len(at_mode) < len(fits))
-        said.append(
+        said = [
             f"BIC (lower is better) sums each subject's. For {listed(at_mode)} it is taken at the "
             f"posterior mode, as published, and not at the maximum likelihood.{rest}"
-        )
-    if any(fit.model.formulas or fit.model.correlated for fit in fits.values()):
-        said.append("BIC leaves out formulas and correlations, so it cannot judge them.")
+        ]
+    if any(fit.problem.design.sloped for fit in fits.values()):
+        said.append("It fits and counts each subject's own slopes.")
+    if shared := sorted(group_terms(next(iter(fits.values())))):
+        said.append(f"It leaves out {listed(shared)}, which every model has.")
+    return said
+
+
+def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
+    n_subjects, said = len(scores.by_subject["bic"]), _bic_notes(fits)
     if scores.criterion == "elpd_loo_subject":
         said = _subject_notes(fits, scores) + said
     if scores.by_trial:
@@ -168,13 +200,12 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
         )
     elif any(fit.method == "mcmc" for fit in fits.values()):
         said.append('LOO and WAIC need every model to be fitted with method="mcmc".')
-    sizes = f"{large_lead('bic'):g} in BIC"
-    if scores.by_trial:
-        sizes = f"{LARGE:g} in LOO or WAIC, or {sizes}"
+    sizes = [f"{LARGE:g} in LOO or WAIC"] * bool(scores.by_trial)
+    sizes += [f"{large_lead('bic'):g} in BIC"] * ("bic" in scores.criteria)
     if n_subjects > 1:
         said.append(
             f"Standard errors are clustered by subject (n = {n_subjects:,}); a lead is "
-            f"clear if its 95% interval excludes 0 and it is at least {sizes}."
+            f"clear if its 95% interval excludes 0 and it is at least {', or '.join(sizes)}."
         )
     elif scores.by_trial:
         said.append("With one subject, standard errors take the trials as independent.")

@@ -115,6 +115,24 @@ class Target:
             np.put_along_axis(self._gradient, rows[:, None], gradient, axis=0)
 
 
+def _sloped_target(likelihood: Likelihood, box: Box, angle: NDArray) -> tuple[NDArray, NDArray]:
+    """As `Target`, where a formula adds each subject's slopes on the link scale."""
+    values, slope = box.values(angle)
+    z = box.links.each("unconstrain", values)
+    total, gradient = likelihood.gradient_of_coefficients(z)
+    return total, gradient * slope * np.exp(-box.links.each("log_slope", z))
+
+
+def _box(problem: Problem) -> Box:
+    """A slope is searched in its covariate's own units, whether seconds or milliseconds."""
+    design = problem.design
+    listed = list(design.coefficients.parameters)
+    for d, (own, owner) in enumerate(zip(listed, design.owners, strict=True)):
+        if owner in design.sloped and own.name != owner:
+            listed[d] = replace(own, limit=own.limit * own.link_unit, knee=own.link_unit)
+    return Box(Links(listed))
+
+
 def _optimise_group(
     problem: Problem,
     starts: NDArray,
@@ -123,10 +141,13 @@ def _optimise_group(
     workers: Workers,
     subjects: NDArray,
 ) -> Optima:
-    box = Box(problem.design.coefficients)
+    box, sloped = _box(problem), bool(problem.design.sloped)
     n_starts, dimensions, _ = starts.shape
     likelihood = Likelihood(problem, subjects, n_starts if engine == "cmdstan" else 2, engine)
-    objective = Target(likelihood, box, with_prior)
+    assert not (sloped and with_prior), "only BIC optimises a model with formulas"
+    objective = (
+        partial(_sloped_target, likelihood, box) if sloped else Target(likelihood, box, with_prior)
+    )
     climb = Climb(objective, np.repeat(starts, len(subjects), axis=2), longest_step=0.3)
     heartbeat = partial(workers.advance, 0)
     # Every start gets a short climb, and only the promising ones a long one.
@@ -148,7 +169,8 @@ def _optimise_group(
     values = box.links.add_floors(box.values(climb.x)[0])
     on_bound = np.abs(np.sin(climb.x[0]) ** 2 - 0.5) > 0.5 - _ON_BOUND
     on_bound &= problem.uses_coefficient[:, subjects]
-    return Optima(values[0], on_bound, likelihood(values)[0], settled)
+    inputs = likelihood.inputs_of(box.links.unconstrain(values)) if sloped else values
+    return Optima(values[0], on_bound, likelihood(inputs)[0], settled)
 
 
 def optimise(
@@ -163,7 +185,7 @@ def optimise(
     """Optimise every subject. All get the same starts, whoever else is fitted."""
     links = problem.design.coefficients
     count = starts or max(4, 16 * len(links.names) - 20)
-    points = Box(links).starts(np.random.default_rng(seed), count)
+    points = _box(problem).starts(np.random.default_rng(seed), count)
     workers.stage("optimising", len(problem.subjects))
     task = partial(_optimise_group, problem, points, with_prior, engine, workers)
     parts = workers.map(task, subject_groups(problem.n_rows, CELLS_PER_TASK), portable=True)

@@ -59,7 +59,20 @@ def optima_checks(problem: Problem, optima: Optima) -> pd.DataFrame:
 
 def bic(problem: Problem, log_lik: NDArray) -> NDArray:
     """Each subject's BIC. A parameter counts only if the subject has trials that use it."""
-    return problem.n_parameters * np.log(problem.n_obs) - 2 * log_lik
+    return (problem.n_parameters - _idle_slopes(problem)) * np.log(problem.n_obs) - 2 * log_lik
+
+
+def _idle_slopes(problem: Problem) -> NDArray:
+    """How many of each subject's slopes its own conditions cannot tell from the other terms."""
+    idle = np.zeros(len(problem.subjects), dtype=int)
+    for part in (problem.design.expansions[name] for name in problem.design.sloped):
+        units = np.array([1, *(slope.link_unit for slope in part.coefficients[1:])])
+        for s in range(len(idle)):
+            met = np.unique(part.level[problem.rows["subject"] == s])
+            idle[s] += len(units) - np.linalg.matrix_rank(
+                part.weights[met, :, s] * units, rtol=1e-9
+            )
+    return idle
 
 
 def optima_table(problem: Problem, optima: Optima) -> pd.DataFrame:

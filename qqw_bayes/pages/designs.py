@@ -1,5 +1,6 @@
 """The sections of a page that answer a study's questions: effects, contrasts and reliability."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from qqw_bayes import plots
@@ -44,6 +45,15 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
     if fit.correlations is not None:
         caption = "Correlations between subjects' parameters on the link scale, with 90% intervals."
         sections["Correlations"] = [table(fit.correlations, state + caption)]
+    return sections
+
+
+def compared_design_sections(fits: Mapping[str, Fit]) -> dict[str, list[Block]]:
+    """The same for several fits, each under its label. A model that lost may hold the effect."""
+    sections: dict[str, list[Block]] = {}
+    for label, fit in fits.items():
+        for title, blocks in design_sections(fit).items():
+            sections.setdefault(title, []).extend([Block("heading", label), *blocks])
     return sections
 
 

@@ -15,7 +15,7 @@ from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
-from qqw_bayes.pages.designs import design_sections
+from qqw_bayes.pages.designs import compared_design_sections, design_sections
 from qqw_bayes.pages.methods import data_sentence, fit_methods
 from qqw_bayes.simulation.predictive import predictive
 
@@ -68,6 +68,7 @@ def comparison_page(result: Comparison) -> Page:
             **({"Model frequencies": _frequencies(selection)} if selection else {}),
             "Diagnostics": _diagnostics(fits),
             "Posteriors" if sampled else "Estimates": estimates + _estimate_figures(leading),
+            **compared_design_sections(fits),
             "Predictive checks": _checks(leading),
             "Methods": fit_methods(fits, _how_compared(result, selection)),
         },

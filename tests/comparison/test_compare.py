@@ -221,10 +221,53 @@ def test_a_subject_who_decides_the_ranking_is_named():
     assert "without subject Z (nearly constant responses) the ranking flips" in result.cautions[0]
 
 
-def test_bic_leaves_out_formulas_and_says_so(choices, optimised):
-    trials = read(choices.assign(late=(choices["trial"] > 20) * 1))
-    short = SHORT | {"draws": 50, "warmup": 50}
-    result = qb.compare(qb.fit(trials, "random", formulas={"p_first": "~ late"}, **short))
-    expected = optimised["random"].subjects["bic"].sum()
-    assert result["bic"].item() == pytest.approx(expected, abs=1e-3)
-    assert "leaves out formulas" in " ".join(result.notes)
+TINY = SHORT | {"draws": 50, "warmup": 50}
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+def test_bic_fits_and_counts_each_subject_s_slopes(choices, unit):
+    """A slope frees the second half's rate of choosing option 1. Subject 8 has no second half."""
+    table = choices.assign(late=(choices["trial"] > 20) * unit, first=choices["choice"] == 1)
+    halves = table.groupby(["subject", "late"], sort=False)["first"]
+    n, p = halves.size(), halves.mean()
+    best = (n * np.log(p**p * (1 - p) ** (1 - p))).groupby("subject")
+    expected = best.size() * np.log(n.groupby("subject").sum()) - 2 * best.sum()
+    fit = qb.fit(read(table), "random", formulas={"p_first": "~ late"}, **TINY)
+    found = criteria.bic_by_subject(fit, Workers())["bic"]
+    assert found.to_dict() == pytest.approx(expected.to_dict(), abs=1e-2)
+
+
+def test_a_formula_within_subjects_has_the_bic_of_a_value_for_each_level():
+    trials = read(qb.simulate("rw", "bandit", subjects=4, seed=2).eval("late = 1 * (trial > 50)"))
+    sloped = qb.fit(trials, "rw", formulas={"alpha": "~ late"}, **TINY)
+    expected = qb.fit(trials, "rw", "mle", by={"alpha": "late"}, seed=1).subjects["bic"]
+    found = qb.compare(sloped).subjects["bic"]["rw"]
+    assert found.tolist() == pytest.approx(expected.tolist(), abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("design", "term"),
+    [
+        ({"formulas": {"alpha": "~ arm"}}, "alpha:arm=b"),
+        ({"by": {"alpha": "arm"}}, "alpha by arm"),
+        ({"correlated": True}, "correlations"),
+    ],
+)
+def test_bic_gives_no_verdict_on_how_subjects_differ(choices, design, term):
+    trials = read(choices.assign(arm=np.where(choices["subject"] < "5", "a", "b")))
+    plain, designed = qb.fit(trials, "rw", **TINY), qb.fit(trials, "rw", **design, **TINY)
+    result = qb.compare(plain, designed)
+    assert result.table.filter(like="bic").isna().all(axis=None)
+    assert "BIC" not in result.overview() and "nan" not in repr(result)
+    assert "BIC" not in " ".join([result.conclusion, *result.cautions])
+    assert f"cannot see {term}" in " ".join(result.notes)
+    with pytest.raises(qb.QqwError, match=f"differ in {term}, which BIC cannot see"):
+        qb.compare(designed, mle(trials, "rw"))
+
+
+def test_bic_declares_no_tie_between_priors(choices, sampled):
+    trials, narrow = read(choices), {"p_first": "beta(50, 50)"}
+    modes = [qb.fit(trials, "random", "map", priors=priors, seed=1) for priors in ({}, narrow)]
+    assert qb.compare(modes).conclusion.startswith("BIC cannot tell")
+    unpooled = qb.fit(trials, "random", pooling="none", priors=narrow, **SHORT)
+    assert "BIC" not in qb.compare(sampled["random"], unpooled).conclusion

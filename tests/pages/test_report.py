@@ -55,6 +55,18 @@ def test_a_comparison_page_leads_with_its_conclusion_and_its_failures(tmp_path):
     assert page.html.count("<li>") == 4
 
 
+def test_a_comparison_page_has_the_effects_of_every_model(tmp_path):
+    table = qb.simulate("random", "bandit", subjects=6, covariates={"arm": ["a", "b"]}, seed=1)
+    short = {"seed": 1, "draws": 50, "warmup": 50, "budget": 1}
+    fit = qb.fit(table, "random", formulas={"p_first": "~ arm"}, **short)
+    result = qb.compare({"null": qb.fit(table, "random", **short), MARKUP: fit})
+    page = Page(qb.report(result, tmp_path))
+    assert {"Effects", "Contrasts"} < set(re.findall("<h2>(.*?)</h2>", page.html))
+    drawn = fit.idata["posterior"]["p_first:arm=b"]
+    effects = page.html.partition("<h2>Effects")[2].partition("<h2>")[0]
+    assert f">{drawn.quantile(0.95).item():.3g}<" in effects and "&lt;script&gt;" in effects
+
+
 def test_a_page_of_per_subject_fits_gives_the_models_frequencies(tmp_path):
     trials = simulated("bandit")
     fits = {
