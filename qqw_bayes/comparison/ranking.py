@@ -69,7 +69,7 @@ class Scores:
 
     def totals(self) -> pd.DataFrame:
         """One row per model. Differences are from the model that is best by that criterion."""
-        columns = {}
+        columns: dict[str, pd.Series] = {}
         for name in (name for name in SIGNS if name in self.by_subject):
             if name not in self.criteria:
                 blank = pd.Series(float("nan"), self.by_subject[name].columns)

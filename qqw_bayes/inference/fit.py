@@ -74,10 +74,11 @@ class Fit:
 
     @cached_property
     def subjects(self) -> pd.DataFrame:
-        """One row per subject: each parameter's optimum or posterior mean, and how good it is.
+        """One row per subject: each parameter's optimum or posterior median, and how good it is.
 
         Optima have ``log_lik``, ``bic`` and ``on_bound``. Posteriors have each parameter's SD and
-        central 90% interval, and the subject's worst ``r_hat`` and ``ess_bulk``.
+        central 90% interval, and the subject's worst ``r_hat`` and ``ess_bulk``. Parameters are on
+        their natural scales, and a slope has a column that names its ``_scale``.
         """
         if isinstance(self.result, Optima):
             return summaries.optima_table(self.problem, self.result)
@@ -91,8 +92,10 @@ class Fit:
     def group(self) -> pd.DataFrame | None:
         """One row per parameter of a hierarchical fit, on its natural scale; otherwise None.
 
-        ``mean``, ``sd``, ``lower`` and ``upper`` describe the posterior of the population's median.
-        ``between_sd`` is the SD between subjects, and ``spread`` the same on the link scale.
+        ``median``, ``lower``, ``upper``, ``mean`` and ``sd`` describe the posterior of the
+        population's median. Nine subjects in ten lie from ``subjects_lower`` to ``subjects_upper``.
+        All these are on ``scale``, which is "natural" except for a slope. ``spread`` is the SD
+        between subjects on ``spread_scale``.
         """
         if self.pooling != "hierarchical":
             return None
@@ -102,8 +105,8 @@ class Fit:
     def effects(self) -> pd.DataFrame | None:
         """One row per term of the model's formulas, if it has any.
 
-        An effect is on its parameter's link scale, per unit of the covariate or against a factor's
-        reference level. ``p_direction`` is the posterior probability of its more likely sign.
+        An effect is on its parameter's link ``scale``, per unit of the covariate or against a
+        factor's reference. ``p_direction`` is the posterior probability of its more likely sign.
         """
         return summaries.effect_table(self.problem, self.draws) if self.model.formulas else None
 
@@ -138,8 +141,8 @@ class Fit:
         Returns
         -------
         DataFrame
-            ``parameter`` and ``contrast``, then the posterior's ``mean``, ``sd``, 90% interval and
-            ``p_direction``, the probability of the more likely sign.
+            ``parameter`` and ``contrast``, then the posterior's ``median``, 90% interval, ``mean``,
+            ``sd`` and ``p_direction``, the probability of the more likely sign.
 
         Examples
         --------
@@ -162,7 +165,8 @@ class Fit:
         Returns
         -------
         DataFrame
-            ``parameter`` and the columns, then the posterior's ``mean``, ``sd`` and 90% interval.
+            ``parameter`` and the columns, then the posterior's ``median``, 90% interval, ``mean``
+            and ``sd``.
         """
         return median_table(self.problem, self._group_draws, over)
 
@@ -282,14 +286,19 @@ class Fit:
     def _tables(self) -> list[pd.DataFrame]:
         tables = self.effects, self.correlations, self.reliability
         further = [table for table in tables if table is not None]
-        return [self.overview(), *(table.set_index(list(table)[:2]) for table in further)]
+        every = [self.overview(), *(table.set_index(list(table)[:2]) for table in further)]
+        return list(map(summaries.for_reading, every))
+
+    @property
+    def _footnotes(self) -> list[str]:
+        return [summaries.GROUP_COLUMNS] * (self.group is not None) + self.notes
 
     def __repr__(self) -> str:
         tables = [table.to_string(float_format=summaries.short_number) for table in self._tables()]
         return "\n\n".join(
-            [f"{self.title}\n{self.verdict}", *tables, "\n".join(self.notes)]
+            [f"{self.title}\n{self.verdict}", *tables, "\n".join(self._footnotes)]
         ).rstrip()
 
     def _repr_html_(self) -> str:
         passed, failed = ([self.verdict], []) if self.converged else ([], [self.verdict])
-        return notebook_view(self.title, [*passed, *self._tables()], failed, self.notes)
+        return notebook_view(self.title, [*passed, *self._tables()], failed, self._footnotes)

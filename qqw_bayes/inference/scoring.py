@@ -70,6 +70,7 @@ def parameter_columns(table: pd.DataFrame, model: Model) -> dict[str, pd.Series]
     """The columns that hold a model's parameters, without their errors or anything else."""
     table = table.set_index("subject") if "subject" in table else table
     errors = {f"{name}_{k}" for name in table for k in ("sd", "lower", "upper")}
+    errors |= {f"{name}_scale" for name in table if ":" in str(name)}
     return {c: table[c] for c in table if owner_of(c) in model.parameters and c not in errors}
 
 

@@ -1,15 +1,23 @@
 """The tables of a fit."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.inference.convergence import Mixing, mixing
-from qqw_bayes.inference.mcmc.draws import Draws
+from qqw_bayes.inference.mcmc.draws import Draws, evenly
 from qqw_bayes.inference.optimise import Optima
+from qqw_bayes.models.design import Design
 from qqw_bayes.models.problem import Problem
 
 INTERVAL = (0.05, 0.95)
+NATURAL = "natural"
+GROUP_COLUMNS = (
+    "The group's median has the 90% interval lower to upper. Nine subjects in ten lie between "
+    "subjects_lower and subjects_upper."
+)
 
 
 def short_number(value: float) -> str:
@@ -23,16 +31,41 @@ def short_number(value: float) -> str:
 
 
 def summarise(draws: NDArray) -> dict[str, NDArray]:
-    """The mean, SD and central 90% interval of draws shaped (chain, draw, column)."""
+    """The median, central 90% interval, mean and SD of draws shaped (chain, draw, column)."""
     ordered = np.sort(np.concatenate(draws).T)
-    places = np.array(INTERVAL) * (ordered.shape[1] - 1)
+    places = np.array([0.5, *INTERVAL]) * (ordered.shape[1] - 1)
     below, share = places.astype(int), places % 1
-    lower, upper = (ordered[:, below] * (1 - share) + ordered[:, below + 1] * share).T
+    median, lower, upper = (ordered[:, below] * (1 - share) + ordered[:, below + 1] * share).T
     return {
-        "mean": ordered.mean(axis=1),
-        "sd": ordered.std(axis=1, ddof=1),
+        "median": median,
         "lower": lower,
         "upper": upper,
+        "mean": ordered.mean(axis=1),
+        "sd": ordered.std(axis=1, ddof=1),
+    }
+
+
+def for_reading(table: pd.DataFrame) -> pd.DataFrame:
+    """A table's quantiles, without the moments that a long tail sways or a second scale."""
+    hidden = ["mean", "sd", "spread", "spread_scale"]
+    if "scale" in table and (table["scale"] == NATURAL).all():
+        hidden.append("scale")
+    return table.drop(columns=hidden, errors="ignore")
+
+
+def link_scale(design: Design, owner: str) -> str:
+    """The name of the scale on which a parameter's effects, slopes and spread lie."""
+    parameter = design.expansions[owner].coefficients[0]
+    name = (NATURAL, "log", "log", "logit")[parameter.link]
+    return f"{name}, of the excess over {parameter.above}" if parameter.above else name
+
+
+def slope_scales(design: Design) -> dict[str, str]:
+    """By name, the coefficients that are slopes on their parameter's link scale."""
+    return {
+        slope.name: link_scale(design, owner)
+        for owner in design.sloped
+        for slope in design.expansions[owner].coefficients[1:]
     }
 
 
@@ -69,9 +102,8 @@ def _idle_slopes(problem: Problem) -> NDArray:
         units = np.array([1, *(slope.link_unit for slope in part.coefficients[1:])])
         for s in range(len(idle)):
             met = np.unique(part.level[problem.rows["subject"] == s])
-            idle[s] += len(units) - np.linalg.matrix_rank(
-                part.weights[met, :, s] * units, rtol=1e-9
-            )
+            rank = np.linalg.matrix_rank(part.weights[met, :, s] * units, rtol=1e-9)
+            idle[s] += len(units) - rank
     return idle
 
 
@@ -128,8 +160,12 @@ def subject_table(problem: Problem, draws: Draws, checks: pd.DataFrame) -> pd.Da
         }
         for d, (name, used) in enumerate(zip(links.names, problem.uses_coefficient, strict=True))
     }
-    columns = {name: part.pop("mean") for name, part in parts.items()} | {"n_obs": problem.n_obs}
-    columns |= {f"{name}_{k}": column for name, part in parts.items() for k, column in part.items()}
+    columns: dict[str, NDArray | str] = {name: part["median"] for name, part in parts.items()}
+    columns["n_obs"], scales = problem.n_obs, slope_scales(problem.design)
+    for name, part in parts.items():
+        columns |= {f"{name}_{k}": part[k] for k in ("sd", "lower", "upper")}
+        if name in scales:
+            columns[f"{name}_scale"] = scales[name]
     own = checks.groupby("subject", sort=False)
     table = pd.DataFrame(columns, index=problem.subjects).assign(
         r_hat=own["r_hat"].max(), ess_bulk=own["ess_bulk"].min(), converged=own["ok"].all()
@@ -150,7 +186,8 @@ def effect_table(problem: Problem, draws: Draws) -> pd.DataFrame:
         "parameter": [design.owners[d] for d, _ in terms],
         "term": [design.effects[k][1].term for _, k in terms],
     }
-    return pd.DataFrame(labels | summarise_signed(own))
+    scales = [link_scale(design, owner) for owner in labels["parameter"]]
+    return pd.DataFrame(labels | summarise_signed(own)).assign(scale=scales)
 
 
 def correlation_table(problem: Problem, draws: Draws) -> pd.DataFrame:
@@ -178,21 +215,39 @@ def reliability_table(problem: Problem, draws: Draws) -> pd.DataFrame:
 
 def group_table(problem: Problem, draws: Draws, checks: pd.DataFrame) -> pd.DataFrame:
     assert draws.group
-    links = problem.design.coefficients
-    location, spread = draws.group.effect[..., : len(links.names), None], draws.group.spread
-    table = pd.DataFrame(
-        summarise(links.constrain(location)[..., 0]), index=pd.Index(links.names, name="parameter")
-    )
-    nodes, weights = np.polynomial.hermite_e.hermegauss(24)
-    weights /= weights.sum()
-    population = links.each("constrain", location + spread[..., None] * nodes)
-    variance = (population - (population @ weights)[..., None]) ** 2 @ weights
+    design, links = problem.design, problem.design.coefficients
+    medians = summarise(links.constrain(draws.group.effect[..., : len(links.names), None])[..., 0])
+    table = pd.DataFrame(medians, index=pd.Index(links.names, name="parameter"))
+    lowest, highest = _range_of_subjects(design, draws).T
+    table.insert(3, "subjects_lower", lowest)
+    table.insert(4, "subjects_upper", highest)
     own = checks[checks["subject"].isna()].set_index("parameter")
     pairs = [own.loc[[f"{name}_median", f"{name}_spread"]] for name in links.names]
     return table.assign(
-        between_sd=np.median(np.sqrt(variance), axis=(0, 1)),
-        spread=spread.mean(axis=(0, 1)),
+        scale=[slope_scales(design).get(name, NATURAL) for name in links.names],
+        spread=np.median(draws.group.spread, axis=(0, 1)),
+        spread_scale=[link_scale(design, owner) for owner in design.owners],
         r_hat=[pair["r_hat"].max() for pair in pairs],
         ess_bulk=[pair["ess_bulk"].min() for pair in pairs],
         converged=[pair["ok"].all() for pair in pairs],
     )
+
+
+def _range_of_subjects(design: Design, draws: Draws) -> NDArray:
+    """The posterior medians of the population's 5% and 95% points, shaped (coefficient, 2)."""
+    assert draws.group
+    links, normal = design.coefficients, NormalDist()
+    location, spread = draws.group.effect[..., : len(links.names), None], draws.group.spread
+    # A link keeps the order of values, and so carries quantiles over as they are.
+    points = location + spread[..., None] * [normal.inv_cdf(share) for share in INTERVAL]
+    ends = np.median(links.each("constrain", points), axis=(0, 1))
+    if summed := [d for d, parameter in enumerate(links.parameters) if parameter.above]:
+        # The quantiles of a floor plus an excess have no such form, so draw subjects.
+        state = draws.group.map(lambda array: evenly(array, 100))
+        noise = np.random.default_rng(0).standard_normal((len(state.spread), len(ends), 2000))
+        if state.correlation is not None:
+            noise = np.linalg.cholesky(state.correlation) @ noise
+        drawn = state.effect[:, : len(ends), None] + state.spread[..., None] * noise
+        quantiles = np.quantile(links.constrain(drawn)[:, summed], INTERVAL, axis=2)
+        ends[summed] = np.median(quantiles, axis=1).T
+    return ends

@@ -5,6 +5,7 @@ from functools import partial
 
 from qqw_bayes import plots
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.summaries import for_reading
 from qqw_bayes.pages.blocks import Block, figure, table
 
 _DIRECTION = "p_direction (pd) is the posterior probability of the more likely sign."
@@ -19,7 +20,7 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
             "with its 90% interval. Estimates from one session are noisier, and correlate less."
         )
         sections["Reliability"] = [
-            table(fit.reliability, state + caption),
+            table(for_reading(fit.reliability), state + caption),
             figure(partial(plots.reliability, fit), "Test-retest correlations."),
         ]
     if fit.effects is not None:
@@ -28,7 +29,7 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
             f"with 90% intervals. {_DIRECTION}"
         )
         sections["Effects"] = [
-            table(fit.effects, state + caption),
+            table(for_reading(fit.effects), state + caption),
             figure(partial(plots.effects, fit), "The effects, with each covariate's per SD."),
         ]
     if fit.has_contrasts:
@@ -38,13 +39,13 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
             f"Other columns are at their centres. {_DIRECTION}"
         )
         sections["Contrasts"] = [
-            table(contrasts, state + caption),
+            table(for_reading(contrasts), state + caption),
             figure(partial(plots.contrasts, fit), "The same differences."),
             *_median_figures(fit),
         ]
     if fit.correlations is not None:
         caption = "Correlations between subjects' parameters on the link scale, with 90% intervals."
-        sections["Correlations"] = [table(fit.correlations, state + caption)]
+        sections["Correlations"] = [table(for_reading(fit.correlations), state + caption)]
     return sections
 
 

@@ -13,7 +13,13 @@ from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.selection import PARTICLES
 from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.summaries import short_number
+from qqw_bayes.inference.summaries import (
+    GROUP_COLUMNS,
+    NATURAL,
+    for_reading,
+    short_number,
+    slope_scales,
+)
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
 from qqw_bayes.pages.designs import compared_design_sections, design_sections
 from qqw_bayes.pages.methods import data_sentence, fit_methods
@@ -27,7 +33,7 @@ _REPLICATIONS = 100
 def fit_page(fit: Fit) -> Page:
     fits = {fit.model.name: fit}
     estimates = [_estimates(fit.model.name, fit), *_estimate_figures(fits)]
-    estimates.append(table(fit.subjects, "Each subject's estimates", folded=True))
+    estimates.append(_subjects(fit))
     alarm = Block("alarm", "NOT CONVERGED. Do not rely on these estimates; see the diagnostics.")
     return Page(
         f"Fit of {fit.model.name}",
@@ -91,12 +97,17 @@ def _frequencies(selection: Selection) -> list[Block]:
 def _headline(fit: Fit) -> str:
     overview = fit.overview()
     if fit.group is not None:
-        what, columns = "The group's medians, with 90% intervals", ["mean", "lower", "upper"]
+        what, columns = "The group's medians, with 90% intervals", ["median", "lower", "upper"]
     else:
         what = "The subjects' medians, with quartiles"
         columns = ["median", "lower quartile", "upper quartile"]
     rows = overview[columns].map(short_number).itertuples()
-    listed = ", ".join(f"{name} {middle} ({low} to {high})" for name, middle, low, high in rows)
+    scales = slope_scales(fit.problem.design)
+    where = {name: f", on the {scale} scale" for name, scale in scales.items() if scale != NATURAL}
+    listed = ", ".join(
+        f"{name} {middle} ({low} to {high}{where.get(name, '')})"
+        for name, middle, low, high in rows
+    )
     return f"{fit.title}. {what}: {listed}."
 
 
@@ -112,11 +123,18 @@ def _diagnostics(fits: Mapping[str, Fit]) -> list[Block]:
 
 
 def _estimates(label: str, fit: Fit, *, folded: bool = False) -> Block:
-    what = "subjects' estimates"
-    if fit.group is not None:
-        what = "the group's median, its 90% interval, and the SD between subjects"
+    what = "subjects' estimates" if fit.group is None else f"the group. {GROUP_COLUMNS}"
     state = "" if fit.converged else " [NOT CONVERGED]"
-    return table(fit.overview(), f"{label}{state}: {what}", folded=folded)
+    return table(for_reading(fit.overview()), f"{label}{state}: {what}", folded=folded)
+
+
+def _subjects(fit: Fit) -> Block:
+    if fit.method != "mcmc":
+        return table(fit.subjects, "Each subject's estimates", folded=True)
+    shown = fit.subjects.drop(
+        columns=[f"{name}_sd" for name in fit.problem.design.coefficients.names]
+    )
+    return table(shown, "Each subject's posterior medians, with 90% intervals", folded=True)
 
 
 def _estimate_figures(fits: Mapping[str, Fit]) -> list[Block]:

@@ -39,7 +39,8 @@ def effects(fit: Fit, *, parameter: str | None = None, ax: Any = None) -> Figure
         own = [scales[part] for part in parts[owner, term] if part in scales]
         sizes.append(np.prod(own))
         names.append(term + f"\n(per SD, {' × '.join(f'{x:.3g}' for x in own)})" * bool(own))
-    table[["mean", "lower", "upper"]] = table[["mean", "lower", "upper"]].mul(sizes, axis=0)
+    drawn = ["median", "lower", "upper"]
+    table[drawn] = table[drawn].mul(sizes, axis=0)
     return _forests(table.assign(name=names), parameter, "effect on {}, link scale", label, ax)
 
 
@@ -118,16 +119,16 @@ def medians(
         # By position, since a user's column may share a name with a statistic.
         groups = list(table.groupby(table.iloc[:, 2 if further else 0], sort=False))
         for k, (value, rows) in enumerate(groups):
-            x, (mean, _, lower, upper) = rows.iloc[:, 1], rows.iloc[:, -4:].to_numpy().T
+            x, (median, lower, upper) = rows.iloc[:, 1], rows.iloc[:, -5:-2].to_numpy().T
             style: dict[str, Any] = {"color": colour(k)}
             named = plain(f"{by}={level_text(value)}") if further else None
             if curve:
                 panel.fill_between(x, lower, upper, alpha=0.2, lw=0, **style)
-                panel.plot(x, mean, label=named, **style)
+                panel.plot(x, median, label=named, **style)
             else:
                 places = np.arange(len(x)) + 0.3 * ((k + 0.5) / len(groups) - 0.5)
                 panel.vlines(places, lower, upper, lw=2, **style)
-                panel.plot(places, mean, "o:", label=named, **style)
+                panel.plot(places, median, "o:", label=named, **style)
                 panel.set_xticks(range(len(x)), [plain(level_text(level)) for level in x])
                 panel.set_xlim(-0.5, len(x) - 0.5)
         panel.set(xlabel=plain(column), ylabel=f"median {name}, 90% interval", title=label)
@@ -158,7 +159,7 @@ def _forests(table: pd.DataFrame, parameter: str | None, axis: str, title: str, 
         side.spines["right"].set_visible(False)
     if ax is None and (grid := axes[0].get_gridspec()):
         grid.set_height_ratios([len(rows) for rows in parts.values()])
-    axes[0].set_title(f"{title}: " * bool(title) + "means and 90% intervals", size="medium")
+    axes[0].set_title(f"{title}: " * bool(title) + "medians and 90% intervals", size="medium")
     return figure
 
 
@@ -166,6 +167,6 @@ def _forest(ax: Axes, rows: pd.DataFrame) -> None:
     places = np.arange(len(rows))
     ax.axvline(0, color=FAINT, lw=1)
     ax.hlines(places, rows["lower"], rows["upper"], color=colour(0), lw=2)
-    ax.plot(rows["mean"], places, "o", color=colour(0))
+    ax.plot(rows["median"], places, "o", color=colour(0))
     ax.set_yticks(places, [plain(name) for name in rows["name"]], size="small")
     ax.set_ylim(len(rows) - 0.5, -0.5)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from scipy.stats import gaussian_kde
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.summaries import NATURAL, slope_scales
 from qqw_bayes.models.model import require_known
 from qqw_bayes.plots.style import FAINT, colour, compress, fit_labels, legend, panels, plain
 
@@ -44,7 +46,7 @@ def posteriors(*fits: Fit, parameters: str | Sequence[str] | None = None, ax: An
         for number, (fit, label) in enumerate(zip(fits, labels, strict=True)):
             if name in _coefficients(fit):
                 _draw_density(panel, _median_draws(fit, name), colour(number), label)
-        panel.set(xlabel=plain(name), yticks=[], ylim=(0, None))
+        panel.set(xlabel=_axis_label(fits, name), yticks=[], ylim=(0, None))
         panel.spines["left"].set_visible(False)
     if ax is None:
         figure.suptitle("Median over subjects")
@@ -94,17 +96,24 @@ def subjects(*fits: Fit, parameters: str | Sequence[str] | None = None, ax: Any 
             panel.plot(at, table[name], "o", color=shade, ms=size, label=labels[k], zorder=on_top)
         if len(order) <= _NAMED_SUBJECTS:
             panel.set_xticks(x, [plain(subject) for subject in order], rotation=90, size="small")
-        panel.set(xlabel="subjects, in order of estimate", ylabel=plain(name))
-        _tame_outliers(panel, np.concatenate([fits[k].subjects[name] for k in having]))
+        panel.set(xlabel="subjects, in order of estimate", ylabel=_axis_label(fits, name))
+        drawn = pd.concat([fits[k].subjects.filter([name, f"{name}_upper"]) for k in having])
+        _tame_outliers(panel, drawn[name].dropna().to_numpy(), drawn.max(axis=None))
     legend(axes, ax is None)
     return figure
 
 
-def _tame_outliers(ax: Axes, estimates: NDArray) -> None:
-    """A few optima near a limit, such as a beta of 1000, would flatten everyone else."""
-    if estimates.min() >= 0 and estimates.max() > max(1, 20 * np.median(estimates)) > 1:
+def _tame_outliers(ax: Axes, estimates: NDArray, top: float) -> None:
+    """An optimum or an interval that reaches far, as to a beta of 1000, would flatten the rest."""
+    if estimates.min() >= 0 and top > max(1, 20 * np.median(estimates)) > 1:
         compress(ax, "y", np.median(estimates))
-        ax.set_ylim(0, 1.3 * estimates.max())
+        ax.set_ylim(0, 1.3 * top)
+
+
+def _axis_label(fits: Sequence[Fit], name: str) -> str:
+    scales = {k: scale for fit in fits for k, scale in slope_scales(fit.problem.design).items()}
+    scale = scales.get(name, NATURAL)
+    return plain(name) + f", {scale} scale" * (scale != NATURAL)
 
 
 def _coefficients(fit: Fit) -> list[str]:

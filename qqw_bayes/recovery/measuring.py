@@ -18,7 +18,7 @@ from qqw_bayes.recovery.ranks import fractional_ranks
 
 LOG_LIKELIHOOD = "log-likelihood"
 ESTIMATE = ["estimate", "lower", "upper"]
-_SUMMARY = ["mean", "lower", "upper"]
+_SUMMARY = ["median", "lower", "upper"]
 
 
 def subject_estimates(fit: Fit) -> pd.DataFrame:

@@ -38,7 +38,9 @@ def population_of(
             raise QqwError("Only a hierarchical fit describes a population. Use parameters=.")
         drawn = group_draws(population.problem, population.draws)
         population = {
-            name.removesuffix("_median"): float(draws.mean())
+            name.removesuffix("_median"): float(
+                draws.mean() if name.startswith("correlation(") else np.median(draws)
+            )
             for name, draws in drawn.items()
             if not _any_given(about.get(name.removesuffix("_median"), ()), given)
         }

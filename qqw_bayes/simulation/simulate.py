@@ -67,7 +67,7 @@ def simulate(
         (``"beta"``), an SD on the link scale (``"beta_spread"``), an effect in the units of
         ``fit.effects`` (``"beta:age"``; those left out are 0), ``"correlation(alpha, beta)"``, or
         the correlation between the levels of ``by`` (``"beta_reliability"``). A hierarchical fit
-        gives its posterior means.
+        gives its posterior medians, and the means of its correlations.
     covariates : dict or DataFrame, optional
         Columns that describe subjects: one value for each, a distribution such as
         ``"uniform(8, 25)"``, or a shorter list of levels. Lists of levels are crossed and balanced.

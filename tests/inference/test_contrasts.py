@@ -89,14 +89,14 @@ def test_a_fit_without_a_design_has_no_contrasts():
 def test_plots_draw_the_tables_figures(fit):
     table = fit.contrasts("arm")
     (panel,) = qb.plot.contrasts(table).axes
-    assert panel.lines[-1].get_xdata().tolist() == table["mean"].tolist()
-    per_sd = fit.effects["mean"].iloc[-1] * fit.trials.table["age in years"].std(ddof=0)
+    assert panel.lines[-1].get_xdata().tolist() == table["median"].tolist()
+    per_sd = fit.effects["median"].iloc[-1] * fit.trials.table["age in years"].std(ddof=0)
     panel.clear()
     assert qb.plot.effects(fit, parameter="beta", ax=panel) is panel.figure
     assert panel.lines[-1].get_xdata().item() == pytest.approx(per_sd)
     assert "not converged" in panel.get_title()
     lines = qb.plot.medians(fit, "stake", "arm").axes[0].lines
-    expected = [alpha(fit, "placebo", stake).mean() for stake in (1, 5)]
+    expected = [np.median(alpha(fit, "placebo", stake)) for stake in (1, 5)]
     assert lines[0].get_ydata().tolist() == pytest.approx(expected)
     (curve,) = qb.plot.medians(fit, "age in years").axes[0].lines
-    assert curve.get_ydata()[0] == pytest.approx(fit.medians({"age in years": 10})["mean"].item())
+    assert curve.get_ydata()[0] == pytest.approx(fit.medians({"age in years": 10})["median"].item())

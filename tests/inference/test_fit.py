@@ -49,17 +49,13 @@ def test_tables_summarise_the_posterior_that_arviz_sees(fit):
     assert posterior["alpha"].dims == ("chain", "draw", "subject")
     assert posterior["alpha_median"].dims == posterior["alpha_spread"].dims == ("chain", "draw")
     beta, over = posterior["beta"], ("chain", "draw")
-    assert fit.subjects["beta"].to_numpy() == pytest.approx(beta.mean(over).to_numpy())
+    assert fit.subjects["beta"].to_numpy() == pytest.approx(beta.median(over).to_numpy())
     assert fit.subjects["beta_upper"].to_numpy() == pytest.approx(
         beta.quantile(0.95, over).to_numpy()
     )
     assert fit.group.loc["alpha", "mean"] == pytest.approx(posterior["alpha_median"].mean().item())
     checks = fit.diagnostics.query("parameter == 'beta'")["ess_bulk"].to_numpy()
     assert checks == pytest.approx(arviz_stats.ess(fit.idata)["beta"].to_numpy(), rel=0.01)
-    # A lognormal's SD has a closed form.
-    median, spread = (posterior[f"beta_{part}"].to_numpy() for part in ("median", "spread"))
-    expected = np.median(stats.lognorm.std(spread, scale=median))
-    assert fit.group.loc["beta", "between_sd"] == pytest.approx(expected)
 
 
 def test_the_log_prior_and_likelihood_serve_arviz(fit):

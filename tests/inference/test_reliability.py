@@ -27,7 +27,7 @@ def test_the_model_sees_through_noise_that_attenuates_the_estimates(tmp_path):
     naive = table.groupby(["subject", "block"])["choice"].mean().unstack().corr().iloc[0, 1]
     assert fit.converged and naive < row.lower < true < row.upper
     assert (row.parameter, row.sessions) == ("p_first", "block=1, block=2")
-    assert qb.plot.reliability(fit).axes[0].lines[-1].get_xdata().item() == row.mean
+    assert qb.plot.reliability(fit).axes[0].lines[-1].get_xdata().item() == row.median
 
     fit.save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(qb.load(tmp_path).reliability, fit.reliability)

@@ -147,7 +147,7 @@ def test_a_conjugate_posterior_is_exact():
     table = pd.DataFrame({"subject": "A", "choice": [1] * 9 + [2], "outcome": [0, 1] * 5})
     fit = qb.fit(table, "random", priors={"p_first": "beta(2, 1)"}, draws=5000, seed=1)
     found, exact = fit.subjects.iloc[0], stats.beta(11, 2)
-    expected = [exact.mean(), exact.std(), *exact.ppf([0.05, 0.95])]
+    expected = [exact.median(), exact.std(), *exact.ppf([0.05, 0.95])]
     columns = ["p_first", "p_first_sd", "p_first_lower", "p_first_upper"]
     assert found[columns].tolist() == pytest.approx(expected, abs=0.007)
 

@@ -110,7 +110,11 @@ def test_files_of_format_1_open_whole(name):
     fit = qb.load(FORMAT_1 / f"{name}.nc")
     expected = pd.read_csv(FORMAT_1 / f"{name}.csv", dtype={"subject": str}, index_col="subject")
     numbers = expected.filter(regex="^(?!on_bound)").select_dtypes(float)
-    pd.testing.assert_frame_equal(fit.subjects[numbers.columns], numbers)
+    found = fit.subjects
+    if name == "hierarchical":  # the file has posterior means, and the table medians
+        means = fit.idata["posterior"].to_dataset()[list(fit.model.free)].mean(["chain", "draw"])
+        found = found.assign(**{k: mean.to_numpy() for k, mean in means.items()})
+    pd.testing.assert_frame_equal(found[numbers.columns], numbers)
     assert (fit.model.name, fit.seed, len(fit.trials.table)) == ("qqw", 1, 120)
     if name == "mle":
         rescored = qb.log_likelihood(fit.trials, fit.model, fit.subjects)

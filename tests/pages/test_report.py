@@ -64,7 +64,9 @@ def test_a_comparison_page_has_the_effects_of_every_model(tmp_path):
     assert {"Effects", "Contrasts"} < set(re.findall("<h2>(.*?)</h2>", page.html))
     drawn = fit.idata["posterior"]["p_first:arm=b"]
     effects = page.html.partition("<h2>Effects")[2].partition("<h2>")[0]
-    assert f">{drawn.quantile(0.95).item():.3g}<" in effects and "&lt;script&gt;" in effects
+    cells = [float(cell) for cell in re.findall(r">(-?[\d.]+)</td>", effects)]
+    assert pytest.approx(drawn.quantile(0.95).item(), rel=0.01) in cells
+    assert "&lt;script&gt;" in effects
 
 
 def test_a_page_of_per_subject_fits_gives_the_models_frequencies(tmp_path):

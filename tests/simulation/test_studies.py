@@ -101,8 +101,8 @@ def test_new_subjects_come_from_a_fits_group_at_their_own_ages(sloped_fit):
     fit, ages = sloped_fit, {"age": [23.5]}
     how = {"environment": Bandit(blocks=2), "subjects": 3000, "trials": 2, "seed": 1}
     true = qb.true_parameters(qb.simulate(fit.model, population=fit, covariates=ages, **how))
-    age, block = fit.effects["mean"]
-    expected = np.log(fit.group.loc["beta", "mean"]) + age * (23.5 - 13.5)
+    age, block = fit.effects["median"]
+    expected = np.log(fit.group.loc["beta", "median"]) + age * (23.5 - 13.5)
     assert np.log(true["beta"]).mean() == pytest.approx(expected, abs=0.05)
     assert true["beta:block"].mean() == pytest.approx(block, abs=0.06)
 
