@@ -58,7 +58,7 @@ def select(
     require_prior(prior)
     if len(labelled) < 2:
         raise QqwError("select needs fits of two or more models.")
-    _require_different_subjects(labelled)
+    _require_distinct(labelled)
     evidence = {}
     for label, fit in labelled.items():
         with working(label, cores, progress) as workers:
@@ -71,7 +71,7 @@ def select(
     return Selection(ranked, ordered, prior, found.of(order))
 
 
-def _require_different_subjects(fits: Mapping[str, Fit]) -> None:
+def _require_distinct(fits: Mapping[str, Fit]) -> None:
     """Refuse two models that say the same of any one subject, and differ only in the group."""
     for (one, ours), (other, theirs) in combinations(fits.items(), 2):
         terms = unshared_group_terms([ours, theirs])
