@@ -68,9 +68,6 @@ def _psis(log_lik: NDArray, efficiency: float) -> tuple[float, float]:
 
     if len(log_lik) < _FEWEST_FOR_A_TAIL:
         return math.nan, math.nan
-    try:
-        with np.errstate(all="ignore"):
-            score, k, _ = array_stats.loo(log_lik[None], r_eff=efficiency)
-    except ValueError:
-        return math.nan, math.nan
+    with np.errstate(all="ignore"):
+        score, k, _ = array_stats.loo(log_lik[None], r_eff=efficiency)
     return float(score) if np.isfinite(k) else math.nan, float(k)

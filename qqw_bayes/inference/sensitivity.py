@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # ArviZ's defaults, from Kallioinen et al. (2024).
 _POWERS = (0.99, 1.01)
 _THRESHOLD = 0.05
+_TAIL = 0.055  # beyond its 89% interval
 _DRAWS_AT_ONCE = 200
 
 
@@ -57,7 +58,8 @@ def _sensitivity(values: NDArray, log_density: NDArray) -> NDArray:
     """Of values shaped (chain, draw, variable), to a power of one factor of the posterior."""
     if np.ptp(log_density) == 0:  # a flat prior, whose weights ArviZ cannot smooth
         return np.zeros(values.shape[2])
-    lower, upper = (np.exp(array_stats.power_scale_lw(log_density, p, (0, 1))) for p in _POWERS)
+    scaled = (array_stats.power_scale_lw(log_density, p, (0, 1), prob=_TAIL) for p in _POWERS)
+    lower, upper = (np.exp(log_weights) for log_weights, _ in scaled)
     each = np.moveaxis(values, 2, 0)
     powers = {"lower_alpha": _POWERS[0], "upper_alpha": _POWERS[1]}
     return np.array([array_stats.power_scale_sense(own, lower, upper, **powers) for own in each])
