@@ -1,5 +1,6 @@
 """The command that tests models and designs on simulated data."""
 
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -122,12 +123,17 @@ def recover(
                 "Leave out other models, true values, criteria and --method."
             )
         run = partial(qb.calibrate, models[0])
+    kept = f"The finished pieces are kept in {out}. Run the same command to resume."
     try:
         with protecting(environment, *truth_files), on_cluster(scheduler):
             result = run(environment=world, folder=out, force=force, **study, **how)
     except KeyboardInterrupt:
         if out:
-            say(f"The finished pieces are kept in {out}. Run the same command to resume.")
+            say(kept)
+        raise
+    except QqwError as error:
+        if out and isinstance(error.__cause__, BrokenExecutor):
+            raise QqwError(f"{error} {kept}") from error
         raise
     print(result, flush=True)
     if out:

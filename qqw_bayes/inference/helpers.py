@@ -6,15 +6,31 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Self
 
 from qqw_bayes.errors import QqwError
 
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
+
+
+@contextmanager
+def starting_processes() -> Iterator[None]:
+    """Processes that start in this block never see Ctrl-C, which their parent answers for them.
+
+    An initializer would come too late: each would print a traceback if it was still importing.
+    """
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class Helpers[Tool]:
@@ -37,8 +53,9 @@ class Helpers[Tool]:
             self._pool = ProcessPoolExecutor(
                 self.count, initializer=_attach, initargs=[os.getpid()], env=_ONE_THREAD
             )
-            for _ in range(self.count):
-                self._pool.submit(_perform, self._packed, pickle.dumps(prepare))
+            with starting_processes():
+                for _ in range(self.count):
+                    self._pool.submit(_perform, self._packed, pickle.dumps(prepare))
 
     def run[Result](self, tasks: Sequence[Callable[[Tool], Result]]) -> list[Result]:
         """Do the first task here and the others elsewhere, on copies of what they refer to."""

@@ -2,8 +2,9 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
@@ -11,7 +12,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from qqw_bayes.inference.helpers import Helpers
+from qqw_bayes.errors import QqwError
+from qqw_bayes.inference.helpers import Helpers, starting_processes
 
 # Hand over all tasks at once, so that workers that join a cluster late find something to do.
 _DISPATCH = {"pre_dispatch": "all", "batch_size": 1}
@@ -91,12 +93,32 @@ class Workers:
         This suits tasks that spend their time in Python, where threads would wait for each other.
         """
         if self.cores == 1 or not items:
-            return map(task, items)
+            yield from map(task, items)
+            return
         import joblib
 
         count = min(self.n_cores, len(items))
-        parallel = joblib.Parallel(count, return_as="generator_unordered", **_DISPATCH)
-        return parallel(_calls(task, items))
+        # The local pool prints a traceback if it is stopped with more tasks than its queue holds.
+        # tests/cli/test_interruptions.py holds this, which joblib does not document.
+        local = isinstance(joblib.parallel.get_active_backend()[0], joblib.parallel.LokyBackend)
+        dispatch = _DISPATCH | ({"pre_dispatch": "2*n_jobs"} if local else {})
+        parallel = joblib.Parallel(count, return_as="generator_unordered", **dispatch)
+        results = None
+        try:
+            with starting_processes():
+                results = parallel(_calls(task, items))
+            for result in results:  # noqa: UP028 (yield from would close it, with a warning)
+                yield result
+        except BrokenExecutor as error:
+            raise QqwError(
+                "A worker process was stopped, most likely for lack of memory. "
+                "Use fewer cores: cores=1, or --cores 1."
+            ) from error
+        finally:
+            if results is not None:
+                # A caller that stops early has its own error to show, and knows that tasks remain.
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                    results.close()
 
     def helpers[Tool](
         self, count: int, tool: Tool, prepare: Callable[[Tool], Any]

@@ -11,7 +11,8 @@ import stanli
 import typer
 
 import qqw_bayes as qb
-from qqw_bayes.cli import app, runs
+from qqw_bayes.cli import runs
+from qqw_bayes.cli.commands import app
 from qqw_bayes.models.rules import RULES
 from qqw_bayes.models.tasks import TASKS
 

@@ -175,7 +175,8 @@ class Group:
         )
         take = accepts(rng, new - old)
         correlation = block_diagonal(np.where(take[..., None, None], *blocks))
-        return GroupState(state.effect, np.where(take.repeat(size, axis=1), *spreads), correlation)
+        spread = np.where(take.repeat(size, axis=1), spreads[0], spreads[1])
+        return GroupState(state.effect, spread, correlation)
 
 
 def log_group_density(deviation: NDArray, state: GroupState) -> NDArray:
