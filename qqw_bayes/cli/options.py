@@ -4,14 +4,13 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from qqw_bayes.errors import QqwError
 
 Keywords = dict[str, Any]
-Value = TypeVar("Value")
 
 
 def _option(metavar: str, help: str, *names: str) -> Any:
