@@ -1,9 +1,7 @@
 """Find the table of trials among a MATLAB file's variables."""
 
 import io
-import struct
 import warnings
-import zlib
 from collections import Counter
 from typing import Any
 
@@ -15,25 +13,21 @@ from qqw_bayes.data.columns import is_subject_name
 from qqw_bayes.data.formats import choose_table
 from qqw_bayes.data.grids import FileOptions, known_names, named_columns
 from qqw_bayes.data.sheet import listed, quoted
-from qqw_bayes.data.sources import check_size, refuse_format
+from qqw_bayes.data.sources import refuse_format
 from qqw_bayes.errors import QqwError
 
 _TOP = "(top level)"
-_HEADER_BYTES, _COMPRESSED = 128, 15  # of the MAT-file format, level 5
 
 
 def read_matlab(file: str, data: bytes, how: FileOptions, notes: list[str]) -> pd.DataFrame:
     """A vector for each column, a cell or struct for each subject, or a matrix."""
     import scipy.io
 
-    if data.startswith(b"MATLAB 7.3"):
-        raise QqwError(f"{file} is in MATLAB's format 7.3. Save it with save(..., '-v7').")
     try:
-        check_size(file, _unpacked_size(data))
         with warnings.catch_warnings(action="ignore"):
             loaded = scipy.io.loadmat(io.BytesIO(data), simplify_cells=True)
-    except QqwError:
-        raise
+    except NotImplementedError as error:
+        refuse_format(file, "MATLAB data", error, "Save it with save(..., '-v7').")
     except Exception as error:  # a damaged file raises whatever the parser runs into
         refuse_format(file, "MATLAB data", error)
     variables = {name: value for name, value in loaded.items() if not name.startswith("__")}
@@ -66,18 +60,6 @@ def read_matlab(file: str, data: bytes, how: FileOptions, notes: list[str]) -> p
             return table.rename(columns={None: "subject"})
         return table.rename(columns={None: "cell"})
     return table
-
-
-def _unpacked_size(data: bytes) -> int:
-    """Each compressed variable begins with its own size."""
-    order, at, size = "<" if data[126:128] == b"IM" else ">", _HEADER_BYTES, 0
-    while data[126:128] in (b"IM", b"MI") and at + 8 <= len(data):
-        tag, length = struct.unpack_from(order + "II", data, at)
-        if tag == _COMPRESSED:
-            start = zlib.decompressobj().decompress(data[at + 8 : at + 1024], 8)
-            size += struct.unpack(order + "II", start)[1]
-        at += 8 + length
-    return size
 
 
 def _tables(fields: dict[str, Any], prefix: str) -> dict[str, pd.DataFrame]:

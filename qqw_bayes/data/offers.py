@@ -1,6 +1,7 @@
 """Read what was on offer on each trial of a bandit, and which trials were forced."""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,14 @@ from qqw_bayes.data.advice import passing
 from qqw_bayes.data.choices import missed_rows
 from qqw_bayes.data.columns import OFFER
 from qqw_bayes.data.missing import MissingCodes, looks_missed
-from qqw_bayes.data.sheet import Sheet, listed, quoted
+from qqw_bayes.data.sheet import Column, Sheet, listed, quoted
 from qqw_bayes.data.stimuli import number_labels, numbered, set_sizes, within
 from qqw_bayes.errors import QqwError
 
 FORCED_WORDS = ("forced", "instructed", "forced choice", "forced_choice", "forced-choice")
 FREE_WORDS = ("free", "choice", "free choice", "free_choice", "free-choice")
+_MOST_PLACES, _MOST_COLUMNS = 4, 10  # in the search for an offer that nobody mapped
+_FEWEST_CHOICES = 20
 
 
 def read_offers(
@@ -131,6 +134,33 @@ def _chosen_positions(
         wrong, "choice", "which is not on offer on this trial", f"Or correct it. {_ignore(sheet)}"
     )
     return picked.argmax(axis=1)
+
+
+def refuse_unmapped_offers(sheet: Sheet, missed: np.ndarray, sequence: np.ndarray) -> None:
+    """Choices between two of six stimuli would be fitted as choices among all six."""
+    if "option1" in sheet.stated or (~missed).sum() < _FEWEST_CHOICES:
+        return
+    choice = sheet["choice"]
+    codes, labels = number_labels([choice], missed[:, None])
+    most = set_sizes(sequence, codes).max()
+    if most < 3:
+        return
+    chosen: dict[str, np.ndarray] = {}
+    for name in sheet.cells.columns.difference(list(sheet.names.values()), sort=False):
+        column = Column(sheet.cells[name])
+        if len(column) <= 2 * len(labels) and not sheet.is_as_is(name):
+            rows = (number_labels([column], missed[:, None], labels)[0] == codes)[~missed, 0]
+            chosen |= {name: rows} if rows.any() else {}
+    for count in range(2, min(most, _MOST_PLACES + 1)):
+        for names in combinations(list(chosen)[:_MOST_COLUMNS], count):
+            if (np.sum([chosen[name] for name in names], axis=0) == 1).all():
+                columns = {f"option{at}": name for at, name in enumerate(names, 1)}
+                raise QqwError(
+                    f"{sheet.name}: all {len(labels):,} options would be on offer at once, but "
+                    f"each choice is in one of the columns {listed(map(quoted, names))}.\nIf these "
+                    f"hold what was on offer, pass {passing(columns=columns)}. If not, pass "
+                    f"{passing(columns={'option1': None})}."
+                )
 
 
 def read_forced(

@@ -1,7 +1,5 @@
 """Put outcomes and probability reports on their standard scales."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
@@ -11,7 +9,7 @@ from qqw_bayes.data.missing import MissingCodes, distinct, is_far_nines
 from qqw_bayes.data.sheet import Column, Sheet, as_number, as_text, listed
 from qqw_bayes.errors import QqwError
 
-_SHORT_SCALE = 50  # nobody's percentages stop here, and ratings often do
+_SHORT_SCALES = (5, 7, 10, 20, 25, 30, 40, 50)  # where ratings stop, and nobody's percentages do
 _STRAY_FACTOR = 5  # the Iowa gambling task's largest loss is 4.6 times the next
 _STRAY_SHARE = 0.005
 _FEWEST_OUTCOMES = 20
@@ -72,12 +70,13 @@ def _infer_report_scale(sheet: Sheet, report: np.ndarray, beside_percent: bool) 
     lone = len(np.unique(report[above])) == 1 and above.sum() < (report <= 1).sum()
     if above.sum() <= fraction.sum() or lone:
         return 100 if beside_percent and not fraction.any() else 1
-    if report[above].max() <= _SHORT_SCALE and not beside_percent:
+    short = [scale for scale in _SHORT_SCALES if scale >= report[above].max()]
+    if short and not beside_percent:
         sheet.refuse_any(
             report == report[above].max(),
             "report",
             f" as the largest report, which suits neither 0 to 1 nor 0 to 100.\nPass the report "
-            f"that means certainty, as in {passing(report_scale=math.ceil(report[above].max()))}, "
+            f"that means certainty, as in {passing(report_scale=short[0])}, "
             f"or {passing(report_scale=100)} for percentages.",
         )
     if fraction.any():

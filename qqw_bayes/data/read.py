@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.alignment import label_rows
+from qqw_bayes.data.behaviour import check_behaviour
 from qqw_bayes.data.choices import missed_rows, read_bandit_choices, read_two_step_choices
 from qqw_bayes.data.columns import (
     COLUMNS,
@@ -27,7 +28,12 @@ from qqw_bayes.data.doubts import refuse_doubtful_labels
 from qqw_bayes.data.files import open_sheet
 from qqw_bayes.data.grids import FileOptions
 from qqw_bayes.data.missing import MissingCodes
-from qqw_bayes.data.offers import read_forced, read_offers, refuse_unclear_unchosen
+from qqw_bayes.data.offers import (
+    read_forced,
+    read_offers,
+    refuse_unclear_unchosen,
+    refuse_unmapped_offers,
+)
 from qqw_bayes.data.order import order_trials, read_labels
 from qqw_bayes.data.outcomes import pick_shown, read_outcomes, read_reports, scale_outcomes
 from qqw_bayes.data.row_filter import filter_rows
@@ -35,6 +41,7 @@ from qqw_bayes.data.sheet import Sheet, as_text, listed, quoted
 from qqw_bayes.data.simulated import is_simulated, simulated_blocks, simulated_options
 from qqw_bayes.data.sources import Location
 from qqw_bayes.data.stimuli import NAME_OFFERS
+from qqw_bayes.data.study import Study
 from qqw_bayes.data.subjects import (
     add_parts_of_file_names,
     merge_float_ids,
@@ -216,13 +223,16 @@ def read_trials(
             column = quoted(rows.names.get(name, name))
             raise QqwError(f"{rows.name}: column {column} is blank or missed on every trial.")
 
-    covariates, _ = read_covariates(rows, task, codes, np.isnan(table[RESPONSE[task]]), notes)
+    covariates, yours = read_covariates(rows, task, codes, np.isnan(table[RESPONSE[task]]), notes)
     frame = pd.DataFrame(table | covariates, index=rows.cells.index)
     frame = order_trials(rows, frame, blocks, notes)
     standard = [name for name in COLUMNS[task] if name in frame]
     frame = frame[[*standard, *filter(OFFER.fullmatch, table), *covariates]]
     frame = label_rows(frame, rows.labels, notes)
-    trials = Trials(task, frame, labels, scale, tuple(dict.fromkeys(notes)), blocks or "fresh")
+    trials = Trials(task, frame, labels, scale, blocks=blocks or "fresh")
+    if as_is is not True:
+        check_behaviour(Study(rows, trials, yours), blocks, better, notes)
+    trials = replace(trials, notes=tuple(dict.fromkeys(notes)))
     if not quiet:
         print(describe(trials, rows.name), file=sys.stderr)
     return trials
@@ -289,6 +299,8 @@ def _read_bandit(
         table, labels, place = read_offers(rows, missed, codes, declared, positions, groups, notes)
         places = len(table) - 1
     else:
+        if not options:
+            refuse_unmapped_offers(rows, missed, groups[1])
         choice, labels = read_bandit_choices(rows, missed, options, groups, notes)
         table, place, places = {"choice": choice}, choice - 1, len(labels)
     outcomes = read_outcomes(rows, missed, codes, trusted, notes)

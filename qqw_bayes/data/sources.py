@@ -23,19 +23,19 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # Experiment software leaves the second kinds beside its tables, so they count only on their own.
 _PLAIN = (".csv", ".tsv", ".txt", *WORKBOOKS, ".parquet", ".pq")
 _OTHER = (".json", ".jsonl", ".mat", ".dta", ".sav", ".zsav", ".rds", ".rda", ".rdata")
-# By their first bytes, since R compresses its files without saying so in their names.
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY&SY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
+_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Location = str | os.PathLike[str]
 
 
 def kind(file: str) -> str:
     """A file's suffix, apart from that of its compression."""
-    return PurePath(re.sub(r"\.(gz|bz2|xz)$", "", file.lower())).suffix
+    return unpacked_name(file).suffix.lower()
+
+
+def unpacked_name(file: str) -> PurePath:
+    path = PurePath(file)
+    return path.with_suffix("") if path.suffix.lower() in _UNPACKERS else path
 
 
 def read_files(location: Location) -> Iterator[tuple[str, bytes]]:
@@ -107,16 +107,15 @@ def _read_archive(path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _unpack(file: str, data: bytes) -> bytes:
-    for start, opener in _UNPACKERS.items():
-        if re.match(start, data):
-            try:
-                with opener(io.BytesIO(data)) as stream:
-                    data = stream.read(MAX_FILE_BYTES + 1)
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                refuse_format(file, "a compressed file", error, "Copy or download it again.")
-            check_size(file, len(data))
-            if any(re.match(again, data) for again in _UNPACKERS):
-                raise QqwError(f"{file} is compressed twice. Unpack it first.")
+    opener = _UNPACKERS.get(PurePath(file).suffix.lower())
+    if opener is None:
+        return data
+    try:
+        with opener(io.BytesIO(data)) as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        refuse_format(file, "a compressed file", error, "Copy or download it again.")
+    check_size(file, len(data))
     return data
 
 

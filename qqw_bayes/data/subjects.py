@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import replace
-from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import free_name, missing_column, name_key
-from qqw_bayes.data.sheet import DROP_ROWS, Sheet, listed, quoted
+from qqw_bayes.data.sheet import DROP_ROWS, Column, Sheet, listed, quoted
+from qqw_bayes.data.sources import unpacked_name
 from qqw_bayes.errors import QqwError
 
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
@@ -68,7 +68,7 @@ def name_subjects_after_files(sheet: Sheet, notes: list[str]) -> Sheet:
 
 
 def _stems(sheet: Sheet) -> list[str]:
-    return [PurePath(re.sub(r"\.(gz|bz2|xz)$", "", file)).stem for file in sheet.files]
+    return [unpacked_name(file).stem for file in sheet.files]
 
 
 def _parts(sheet: Sheet) -> dict[str, list[str]]:
@@ -131,7 +131,17 @@ def _refuse_row_numbers(sheet: Sheet, ids: np.ndarray) -> None:
         raise QqwError(
             f"{sheet.name}: column {quoted(yours)} was taken for the subject, but it seems to "
             f"number the rows.\nName the subjects' column with "
-            f"{passing(columns={'subject': 'yours'})}"
+            f"{passing(columns={'subject': _likely_ids(sheet)})}"
             f"{named * (len(sheet.files) > 1)}. If it is the subject, pass "
             f"{passing(columns={'subject': yours})}."
         )
+
+
+def _likely_ids(sheet: Sheet) -> str:
+    """The first unmapped column in which each label has one stretch of several rows."""
+    for name in sheet.cells.columns.difference(list(sheet.names.values()), sort=False):
+        column = Column(sheet.cells[name])
+        stretches = 1 + np.count_nonzero(np.diff(column.codes))
+        if 1 < len(column) == stretches <= len(column.codes) / _FEWEST_ROWS:
+            return name
+    return "yours"

@@ -1,3 +1,6 @@
+import ast
+import re
+
 import pytest
 
 import qqw_bayes as qb
@@ -25,3 +28,19 @@ def refusal(read):
         return str(caught.value)
 
     return message
+
+
+@pytest.fixture
+def advised():
+    """Read a source that must be refused naming `word`, by one of the refusal's ways out."""
+
+    def follow(source, word, way=0, **options):
+        with pytest.raises(qb.QqwError, match=re.escape(word)) as caught:
+            qb.read_trials(source, **options)
+        ways = re.findall(r"(?<=[a-z] )(?<!-missing )([a-z_]+=[\[{\"\d].*?) \(--", str(caught.value))
+        call = ast.parse(f"f({ways[way]})", mode="eval").body
+        advice = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
+        columns = options.get("columns", {}) | advice.get("columns", {})
+        return qb.read_trials(source, **options | advice | {"columns": columns})
+
+    return follow

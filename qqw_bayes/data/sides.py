@@ -1,0 +1,112 @@
+"""Refuse choices that name a side of the screen, where subjects follow the stimulus."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, permutations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from qqw_bayes.data.advice import passing
+from qqw_bayes.data.columns import name_key
+from qqw_bayes.data.responses import combine, pair_up
+from qqw_bayes.data.sheet import listed, quoted
+from qqw_bayes.data.study import Study
+from qqw_bayes.errors import QqwError
+
+_MOST_PLACES = 4  # every order of their columns is tried
+_MOST_COLUMNS = 8  # that share their labels; more are not a display
+
+
+class _Layout(NamedTuple):
+    """Which stimulus each place may have shown, and the mapping of columns that would say so."""
+
+    columns: dict[str, str]
+    offered: np.ndarray
+
+
+def refuse_sides(study: Study, notes: list[str]) -> None:
+    """Stop if, after a win, subjects go to wherever the stimulus has moved."""
+    sheet, trials = study.sheet, study.trials
+    if trials.task != "bandit" or trials.offers or "option1" in sheet.stated:
+        return
+    if sheet.is_as_is("choice"):
+        return
+    for layouts in (_shown_stimuli, _one_of_two):
+        found = [(_following(study, layout.offered), layout.columns) for layout in layouts(study)]
+        # Mirror images fit equally well, and the likelier order comes first.
+        z, columns = max(found, key=lambda each: round(each[0], 6), default=(0, {}))
+        if z:
+            break
+    else:
+        return
+    names = list(columns.values())
+    if "choice" in columns:
+        advice = passing(columns=columns)
+        if "choice" in sheet.stated:
+            notes.append(f"If {quoted(names[0])} is the chosen stimulus, pass {advice}.")
+            return
+        fix = f"If that is the chosen stimulus, pass {advice}."
+    else:
+        advice = passing(columns=columns, positions=list(trials.options))
+        fix = f"Say which stimulus each choice picks, with {advice}."
+    raise QqwError(
+        f"{sheet.name}: column {quoted(sheet.names['choice'])} seems to be a place, but after a "
+        f"win subjects follow the stimulus in {listed(map(quoted, names))} to another place.\n"
+        f"{fix} If they do learn about places, pass {passing(as_is=names)}."
+    )
+
+
+def _following(study: Study, offered: np.ndarray) -> float:
+    """The win-stay effect for stimuli that have moved, in standard errors, or 0 if unclear."""
+    place = study.responses.response
+    stimulus = offered[np.arange(len(place)), place]
+    responses = replace(study.responses, response=stimulus, offered=offered)
+    pairs = pair_up(responses, study.sequence).against(combine(study.sequence, stimulus))
+    stayed = offered[pairs.later, place[pairs.earlier]] == stimulus[pairs.earlier]
+    moved, unmoved = pairs.effect(~stayed), pairs.effect(stayed)
+    # A stimulus that is followed when it moves is followed about as much when it does not.
+    alike = unmoved.size + 2 * unmoved.error > moved.size / 2
+    return moved.z if moved.is_clear and alike else 0.0
+
+
+def _shown_stimuli(study: Study) -> Iterator[_Layout]:
+    """Sets of columns, one for each place, that share labels and never hold the same at once."""
+    places, spare = study.trials.options, study.spare
+    if len(places) > _MOST_PLACES:
+        return
+    labels = {name: set(found.dropna()) for name, (_, found) in spare.items()}
+    cells = {name: np.asarray(found, object)[codes] for name, (codes, found) in spare.items()}
+    apart = {
+        pair
+        for pair in combinations(spare, 2)
+        if 2 * len(labels[pair[0]] & labels[pair[1]]) >= max(len(labels[name]) for name in pair)
+        and not (cells[pair[0]] == cells[pair[1]]).any()
+    }
+    sharing = [name for name in spare if any(name in pair for pair in apart)][:_MOST_COLUMNS]
+    for names in combinations(sharing, len(places)):
+        if not apart.issuperset(combinations(names, 2)):
+            continue
+        shown = np.column_stack([cells[name] for name in names])
+        offered = pd.factorize(shown.ravel(), use_na_sentinel=False)[0].reshape(shown.shape)
+        for order in sorted(permutations(names), key=lambda order: -_named_for(order, places)):
+            columns = {f"option{at}": name for at, name in enumerate(order, 1)}
+            yield _Layout(columns, offered[:, list(map(names.index, order))])
+
+
+def _named_for(names: tuple[str, ...], places: tuple[str, ...]) -> int:
+    return sum(name_key(place) in name_key(name) for name, place in zip(names, places, strict=True))
+
+
+def _one_of_two(study: Study) -> Iterator[_Layout]:
+    """Columns that hold one of two stimuli: that in the first place, or that which was chosen."""
+    if len(study.trials.options) != 2:
+        return
+    for name, (codes, _) in study.spare.items():
+        if combine(study.sequence, codes).max() >= 2 * (study.sequence.max() + 1):
+            continue
+        shown = pd.Series(codes).groupby(study.sequence)
+        second = 1 * (codes != shown.transform("min").to_numpy())
+        for role, first in (("option1", second), ("choice", second ^ study.responses.response)):
+            yield _Layout({role: name}, np.column_stack([first, 1 - first]))

@@ -1,0 +1,112 @@
+"""Trials as they would be fitted, beside the columns that could say otherwise."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from qqw_bayes.data.columns import name_key
+from qqw_bayes.data.delta_rule import Hint, log_likelihoods
+from qqw_bayes.data.responses import centred, combine, is_win, pair_up, read_responses, successive
+from qqw_bayes.data.sheet import Sheet
+from qqw_bayes.data.trials import Trials
+
+_CLEAR_GAIN = 6.0  # in log-likelihood
+_CLEAR_GAIN_Z = 2.33
+_LEARNING_Z = 1.65
+_LEAK = 0.9  # the share of a column's changes that the responses and outcomes explain
+
+
+class Study:
+    """`yours` has the user's name for each of the table's covariates.
+
+    Attributes
+    ----------
+    codes : dict
+        For ``block`` and ``context``, if values start afresh in them: each row's code.
+    sequence : array of int
+        For each response, its run of trials that share values.
+    pairs : Pairs
+        The responses that follow each other in those runs.
+    """
+
+    def __init__(self, sheet: Sheet, trials: Trials, yours: Mapping[str, str]) -> None:
+        self.sheet, self.trials, self._yours = sheet, trials, yours
+        self.responses = read_responses(trials)
+        self.codes = {name: pd.factorize(trials.table[name])[0] for name in trials.restarts}
+        self.sequence = self.responses.sequences(*self.codes.values())
+        self.pairs = pair_up(self.responses, self.sequence)
+
+    @cached_property
+    def spare(self) -> dict[str, tuple[np.ndarray, pd.Index]]:
+        """The unmapped columns that could describe the design: each response's code, and labels."""
+        found, settled = {}, set(map(name_key, self.sheet.stated))
+        for kept, name in self._yours.items():
+            used = name in self.sheet.names.values()
+            if used or self.sheet.is_as_is(name) or name_key(name) in settled:
+                continue
+            codes, labels = pd.factorize(self.trials.table[kept], sort=True, use_na_sentinel=False)
+            codes = codes[self.responses.row]
+            changes = codes[self.pairs.earlier] != codes[self.pairs.later]
+            if 2 * len(labels) <= len(codes) and changes.any() and not self._leaks(codes):
+                found[name] = codes, labels
+        return found
+
+    def _leaks(self, codes: np.ndarray) -> bool:
+        """Whether a column changes with what happened, as a stay flag or a running total does."""
+        earlier, later, events = self._events
+        changes = 1.0 * (codes[earlier] != codes[later])
+        if len(changes) == 0 or np.ptp(changes) == 0:
+            return False
+        return bool(centred(changes, events).var() < (1 - _LEAK) * changes.var())
+
+    @cached_property
+    def _events(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Adjacent responses, and a code for the wins and repeats on both."""
+        responses = self.responses
+        earlier, later = successive(responses.learner)
+        stay = np.zeros(len(responses.row), dtype=np.int64)
+        stay[later] = responses.response[earlier] == responses.response[later]
+        adjacent = responses.row[later] - responses.row[earlier] == 1
+        earlier, later = earlier[adjacent], later[adjacent]
+        event = combine(stay, is_win(responses))
+        return earlier, later, 4 * event[earlier] + event[later]
+
+    @cached_property
+    def _log_likelihoods(self) -> np.ndarray:
+        return log_likelihoods(self.responses, self.sequence)
+
+    def gain_from_stopping(self, sequence: np.ndarray, level: np.ndarray | None) -> float:
+        """How much better a delta rule fits with these shorter sequences, or 0 if that is unclear.
+
+        People forget something in any break, so starting afresh must also beat keeping half. A
+        `level` may tell what was chosen, as accuracy does, so every fit gets it as a hint.
+        """
+        hint = None if level is None else Hint(level, sequence)
+        fit = partial(log_likelihoods, self.responses, hint=hint)
+        afresh = fit(sequence)
+        gain = _clear(afresh - (fit(self.sequence) if hint else self._log_likelihoods))
+        return gain if gain and _z(afresh - fit(sequence, self.sequence)) > 1 else 0.0
+
+    def carries_on(self, name: str) -> bool:
+        """Whether a delta rule clearly fits better if values outlast a ``block`` or ``context``.
+
+        Nothing can carry over to new options, so keeping half is enough for blocks. Contexts may
+        resemble each other, and count as one only if sharing all is better.
+        """
+        others = (codes for other, codes in self.codes.items() if other != name)
+        joined = self.responses.sequences(*others)
+        learning = self.pairs.effect().z > _LEARNING_Z
+        if not learning or len(np.unique(joined)) == len(np.unique(self.sequence)):
+            return False
+        sequences = (joined, self.sequence) if name == "block" else (joined,)
+        return bool(_clear(log_likelihoods(self.responses, *sequences) - self._log_likelihoods))
+
+
+def _z(gains: np.ndarray) -> float:
+    return float(gains.sum() / (np.sqrt(len(gains) * gains.var()) or np.inf))
+
+
+def _clear(gains: np.ndarray) -> float:
+    return float(gains.sum()) if gains.sum() > _CLEAR_GAIN and _z(gains) > _CLEAR_GAIN_Z else 0.0

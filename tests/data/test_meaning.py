@@ -1,0 +1,154 @@
+"""Offers, forced trials, and labels that mislead. Expected values were worked out by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy import nan
+from numpy.testing import assert_array_equal
+
+import qqw_bayes as qb
+
+PLAIN = pd.DataFrame(
+    {"subject": [*"a" * 12, *"b" * 12], "choice": [1, 2, 2] * 8, "outcome": [1, 0, 0, 1] * 6}
+)
+OFFERS = "subject,option1,option2,option3,choice,outcome / "
+
+
+def test_offers_share_the_codes_of_the_choice(read):
+    trials = read(OFFERS + "a,dog,cat,,cat,1 / a,,Eel,dog,eel, / a,cat,eel,dog,, / a,,,dog,dog,0")
+    assert trials.options == ("cat", "dog", "Eel")
+    assert_array_equal(
+        trials.table[["option1", "option2", "option3", "choice", "outcome", "forced"]],
+        [
+            [2, 1, nan, 1, 1, 0],
+            [3, 2, nan, 3, nan, 0],
+            [1, 3, 2, nan, nan, 0],
+            [2, nan, nan, 2, 0, 1],
+        ],
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (
+            "a,1,2,,1,1 / a,1,2,,3,0",
+            'row 3 (subject "a"), column "choice": found 3, which is not on',
+        ),
+        ("a,1,1,,1,1", "on offer twice"),
+        ("a,1,2,0,1,1 / a,1,2,3,3,0", 'missing=["option3=0"]'),
+        ("a,1,,,1,1", "every trial is forced"),
+    ],
+)
+def test_an_impossible_offer_is_refused(refusal, rows, cause):
+    assert cause in refusal(OFFERS + rows)
+
+
+def test_places_become_the_stimuli_and_outcomes_that_they_showed(advised):
+    frame = pd.DataFrame({"subject": 1, "choice": ["L", "R"], "x": [3, 4], "y": [5, 9]})
+    frame = frame.assign(option1=["b", "c"], option2=["a", "b"])
+    trials = advised(frame, "not on offer", columns={"outcome1": "x", "outcome2": "y"})
+    assert_array_equal(
+        trials.table[["choice", "outcome", "outcome_unchosen"]], [[2, 3, 5], [2, 9, 4]]
+    )
+
+
+def test_an_offer_under_other_names_is_noticed(advised):
+    frame = PLAIN.assign(L=[*"abcd"] * 6, R=[*"bcda"] * 6, outcome=[1] * 12 + [0] * 12)
+    frame["choice"] = frame["L"].where(PLAIN["choice"] == 1, frame["R"])
+    assert_array_equal(advised(frame, '"L" and "R"').table["option2"], [2, 3, 4, 1] * 6)
+    assert advised(frame, '"L" and "R"', way=1).offers == []
+
+
+@pytest.mark.parametrize("cells", [[1, 0], [True, False], ["forced", "free"]])
+def test_forced_trials_are_marked(advised, cells):
+    assert_array_equal(qb.read_trials(PLAIN.assign(Forced=cells * 12)).table["forced"], [1, 0] * 12)
+    other = PLAIN.assign(type=["forced", "free"] * 12)
+    assert_array_equal(advised(other, '"type"').table["forced"], [1, 0] * 12)
+
+
+def test_subjects_may_have_their_own_stimuli(advised):
+    own = PLAIN.assign(choice=["ant", "bee", "bee"] * 4 + ["cow", "doe", "doe"] * 4)
+    assert_array_equal(qb.read_trials(own).table["choice"], PLAIN["choice"])
+    own.loc[12:, "choice"] = "cow"
+    assert_array_equal(advised(own, '"choice"').table["choice"], [1, 2, 2] * 4 + [1] * 12)
+    assert advised(own, '"choice"', way=1).options == ("ant", "bee", "cow")
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "later"),
+    [("stage", "Practice_1", "main"), ("block", "demo", "one"), ("isPractice", True, False)],
+)
+def test_practice_is_noticed_under_any_name(advised, column, first, later):
+    frame = PLAIN.assign(**{column: ([first] * 2 + [later] * 10) * 2})
+    assert len(advised(frame, f'"{column}"').table) == 20
+    assert len(advised(frame, f'"{column}"', way=1).table) == 24
+
+
+def test_an_outcome_with_extra_zeros_is_refused(advised):
+    frame = PLAIN.assign(outcome=[*range(1, 9)] * 3)
+    frame.loc[5, "outcome"] = 600
+    assert advised(frame, "found 600").outcome_scale == 8
+    assert advised(frame, "found 600", way=1).outcome_scale == 600
+
+
+def test_an_outcome_beside_a_different_reward_is_refused(advised):
+    frame = PLAIN.assign(reward=[0, 1] * 12)
+    assert_array_equal(advised(frame, '"reward"').table["outcome"], frame["reward"])
+    same = PLAIN.assign(reward=10 * PLAIN["outcome"])
+    assert_array_equal(qb.read_trials(same).table["outcome"], PLAIN["outcome"])
+
+
+@pytest.mark.parametrize("ids", [range(24), [*range(12)] * 2])
+def test_an_id_that_numbers_rows_is_no_subject(advised, ids):
+    frame = PLAIN.rename(columns={"subject": "worker"}).assign(id=ids)
+    assert list(advised(frame, '"id"').subjects) == ["a", "b"]
+
+
+def test_ids_count_up_in_a_table_that_is_sorted_by_trial():
+    frame = PLAIN.drop(columns="subject").assign(id=[*range(12)] * 2, trial=np.repeat([1, 2], 12))
+    assert len(qb.read_trials(frame).subjects) == 12
+
+
+def test_one_subject_may_be_written_as_1_and_as_1_point_0(read):
+    assert list(read("subject,choice,outcome / 1,1,1 / 1.0,2,0 / 2,1,0").subjects) == ["1", "2"]
+
+
+def test_ratings_out_of_twenty_are_not_percentages(advised):
+    frame = pd.DataFrame({"subject": 1, "outcome": [1, 0, 1], "report": [10, 5, 18]})
+    assert_array_equal(advised(frame, '"report"').table["report"], [0.5, 0.25, 0.9])
+
+
+def test_a_code_in_a_covariate_is_refused(advised):
+    frame = PLAIN.assign(age=[-999] * 12 + [30] * 6 + [31] * 6)
+    assert_array_equal(advised(frame, '"age"').table["age"][11:13], [nan, 30])
+    assert advised(frame, '"age"', way=1).table["age"][11] == -999
+
+
+def test_a_covariates_levels_ignore_letter_case():
+    trials = qb.read_trials(PLAIN.assign(group=["Patient"] + ["patient"] * 11 + ["control"] * 12))
+    assert trials.table["group"].value_counts().to_dict() == {"patient": 12, "control": 12}
+    assert 'In "group", letter case was ignored: "Patient" became "patient".' in trials.notes
+
+
+def test_second_choices_of_1_and_2_do_not_tell_the_state(refusal):
+    text = "subjID,level1_choice,level2_choice,reward / 1,1,2,0 / 1,2,1,1"
+    assert 'Column "level2_choice" tells the state only if' in refusal(text)
+
+
+def test_runs_in_file_names_are_blocks_of_one_subject(tmp_path):
+    for subject, run in np.ndindex(2, 2):
+        folder = tmp_path / f"sub-0{subject}" / "func"
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"sub-0{subject}_task-learn_run-{run + 1}_events.tsv"
+        path.write_text(f"choice\toutcome\n{run + 1}\t{subject}\n")
+    assert qb.read_trials(tmp_path).table[["subject", "block", "choice"]].to_numpy().tolist() == [
+        *(["sub-00", 1, 1], ["sub-00", 2, 2], ["sub-01", 1, 1], ["sub-01", 2, 2])
+    ]
+
+
+def test_columns_that_differ_only_in_case_stay_apart_across_files(tmp_path):
+    (tmp_path / "a.csv").write_text("Choice,choice,outcome\nf,1,0\n")
+    (tmp_path / "b.csv").write_text("choice,Choice,outcome\n2,j,1\n")
+    table = qb.read_trials(tmp_path, columns={"choice": "choice"}).table
+    assert table[["choice", "Choice"]].to_numpy().tolist() == [[1, "f"], [2, "j"]]
