@@ -37,7 +37,9 @@ def advised():
     def follow(source, word, way=0, **options):
         with pytest.raises(qb.QqwError, match=re.escape(word)) as caught:
             qb.read_trials(source, **options)
-        ways = re.findall(r"(?<=[a-z] )(?<!-missing )([a-z_]+=[\[{\"\d].*?) \(--", str(caught.value))
+        ways = re.findall(
+            r"(?<=[a-z] )(?<!-missing )([a-z_]+=[\[{\"\d].*?) \(--", str(caught.value)
+        )
         call = ast.parse(f"f({ways[way]})", mode="eval").body
         advice = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
         columns = options.get("columns", {}) | advice.get("columns", {})

@@ -170,8 +170,8 @@ def test_the_flags_in_a_refusal_can_be_pasted(qqw, tmp_path):
     shown = {"on left": left, "on right": 3 - left}
     table = table.assign(choice=np.where(table["choice"] == left, "left", "right"), **shown)
     table.to_csv(tmp_path / "study.csv", index=False)
-    refused = qqw("stan-code --model rw --table study.csv")
+    refused = qqw("stan-code rw --table study.csv")
     flags = re.search(r"\((--.*?)\)", " ".join(refused.err.split()))[1]
-    followed = qqw(f"stan-code --model rw --table study.csv {flags}")
+    followed = qqw(f"stan-code rw --table study.csv {flags}")
     assert (refused.code > 0, followed.code) == (True, 0)
     assert "became the stimuli in those places" in " ".join(followed.err.split())

@@ -246,7 +246,7 @@ def test_each_context_has_its_own_values_and_breaks_keep_them(task):
     table = table.drop(columns=["block", "context"], errors="ignore")
 
     def score(frame, **how):
-        return qb.log_likelihood(qb.read_trials(frame, quiet=True, **how), model, values).sum()
+        return qb.log_likelihood(qb.read_trials(frame, as_is=True, **how), model, values).sum()
 
     odd = table["trial"] % 2
     apart = score(table[odd == 0]) + score(table[odd == 1])
