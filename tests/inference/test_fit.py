@@ -105,7 +105,7 @@ def test_a_formula_recovers_effects_in_the_users_units():
     design["group"] = np.repeat(np.where(patient, "patient", "control"), 60)
     table = qb.simulate(
         "rw+iid",
-        environment=design,
+        environment=qb.read_trials(design, blocks="fresh"),
         by={"alpha": "block"},
         parameters=values | {"sigma": 0.05},
         seed=2,
