@@ -119,7 +119,9 @@ def _likeliest(study: Study, found: list[_Boundary]) -> _Boundary | None:
     # No fit can tell these, since their values are apart already.
     if owners := [each for each in found if _has_own_options(study, levels[each.name])]:
         return max(owners, key=lambda each: each.within.size)
-    found = sorted(found, key=lambda each: (each.across.size - each.within.size) / each.across.error)
+    found = sorted(
+        found, key=lambda each: (each.across.size - each.within.size) / each.across.error
+    )
     gains = [
         study.gain_from_stopping(each.sequence, levels[each.name] if each.returns else None)
         for each in found[:_MOST_FITS]
