@@ -1,0 +1,1 @@
+"""Stan programs as trees: parse them, rewrite them and print them."""

@@ -1,0 +1,135 @@
+"""Read Stan code into a tree, with its comments."""
+
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any
+
+import lark
+
+from qqw_bayes.errors import QqwError
+from qqw_bayes.language import tree as t
+
+
+@cache
+def _parser() -> lark.Lark:
+    starts = ["program", "functions", "statements"]
+    return lark.Lark.open(
+        "stan.lark", rel_to=__file__, parser="lalr", start=starts, propagate_positions=True
+    )
+
+
+def _body(statement: t.Statement | None) -> t.Body:
+    if isinstance(statement, t.Block):
+        return statement.body
+    return (statement,) if statement else ()
+
+
+class _Builder:
+    """Turns lark's tree into ours. A comment belongs to the statement below it or before it."""
+
+    def __init__(self, code: str) -> None:
+        self._lines = code.split("\n")
+
+    def build(self, node: Any) -> Any:
+        if not isinstance(node, lark.Tree):
+            return node and str(node)
+        built = self._node(node.data, [self.build(child) for child in node.children])
+        if isinstance(built, t.Statement):
+            return replace(built, line=node.meta.line, **self._comments(node.meta))
+        return built
+
+    def _comments(self, span: Any) -> dict[str, Any]:
+        after = self._lines[span.end_line - 1][span.end_column - 1 :].strip()
+        above: list[str] = []
+        if not self._lines[span.line - 1][: span.column - 1].strip():
+            for line in map(str.strip, reversed(self._lines[: span.line - 1])):
+                if line and not line.startswith("//"):
+                    break
+                above.insert(0, line)
+        return {"above": tuple(above), "beside": after if after.startswith("//") else ""}
+
+    def _node(self, rule: str, parts: list[Any]) -> Any:
+        match rule, parts:
+            case "program", blocks:
+                return t.Program(**dict(blocks))
+            case "block_of_program", [name, *body]:
+                return "_".join(name.split()), tuple(body)
+            case "function", [returns, name, *arguments, body]:
+                returns = t.Type("void") if returns == "void" else returns
+                return t.Function(returns, name, tuple(filter(None, arguments)), body.body)
+            case "argument", [kind, name]:
+                return t.Declare(kind, name)
+            case "unsized", [commas, base]:
+                return t.Type(base, () if commas is None else (None,) * (len(commas) + 1))
+            case "type", [array, base, bounds, sizes]:
+                limits = dict(bounds or ())
+                return t.Type(base, array or (), sizes or (), limits.get("lower"), limits.get("upper"))
+            case "block", body:
+                return t.Block(tuple(body))
+            case "loop", [name, first, last, body]:
+                return t.For(name, first, last, _body(body))
+            case "branch", [condition, then, otherwise]:
+                return t.If(condition, _body(then), _body(otherwise))
+            case "give_back", [value]:
+                return t.Leave("return", value)
+            case "perform", call:
+                return t.Perform(t.Call(*call))
+            case "binary", [left, operator, right]:
+                return t.Binary(operator, left, right)
+            case "indexed", [base, *indices]:
+                return t.Index(base, tuple(indices))
+            case "transposed", [operand]:
+                return t.Unary("'", operand)
+            case "current_target", _:
+                return t.Call("target", ())
+            case "row" | "array", [items]:
+                return t.Listing("[]" if rule == "row" else "{}", items)
+        return _PLAIN[rule](*parts) if rule in _PLAIN else tuple(filter(None, parts))
+
+
+_PLAIN = {
+    "declare": t.Declare, "assign": t.Assign, "tilde": t.Tilde, "increment": t.Increment,
+    "leave": t.Leave, "conditional": t.Conditional, "unary": t.Unary, "span": t.Span,
+    "number": t.Number, "name": t.Name, "text": t.Text, "call": t.Call,
+}  # fmt: skip
+
+
+@lru_cache(maxsize=512)
+def _parsed(code: str, start: str, place: str) -> Any:
+    try:
+        return _Builder(code).build(_parser().parse(code, start))
+    except lark.UnexpectedInput as error:
+        found = getattr(error, "token", None) or getattr(error, "char", "")
+        what = f"cannot read {str(found)!r}" if found else "the code ends too soon"
+        raise QqwError(
+            f"{place}, line {error.line}: {what}. Check the brackets and semicolons up to there.\n"
+            + error.get_context(code, 60).rstrip()
+        ) from None
+    except RecursionError:
+        raise QqwError(f"{place} is nested too deeply. Split its longest expression.") from None
+
+
+def parse_program(code: str, place: str = "The program") -> t.Program:
+    """A whole program. `place` names it in messages.
+
+    Examples
+    --------
+    >>> parse_program("parameters { real<lower=0> beta; }").parameters[0].name
+    'beta'
+    """
+    lines = code.split("\n")
+    heading = lines[: next((k for k, x in enumerate(lines) if not x.startswith("//")), 0)]
+    return replace(_parsed(code, "program", place), heading=tuple(heading))
+
+
+def parse_functions(code: str, place: str = "The code") -> tuple[t.Function, ...]:
+    """Function definitions, without a block around them."""
+    return _parsed(code, "functions", place)
+
+
+def parse_statements(code: str) -> t.Body:
+    return _parsed(code, "statements", "The code")
+
+
+def parse_expression(code: str) -> t.Expression:
+    return _parsed(f"target += {code};", "statements", "The code")[0].value
