@@ -1,5 +1,6 @@
 """Read Stan code into a tree, with its comments."""
 
+import re
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
@@ -24,11 +25,17 @@ def _body(statement: t.Statement | None) -> t.Body:
     return (statement,) if statement else ()
 
 
+def _starts_line(before: str) -> bool:
+    return not before.rpartition("\n")[2].strip()
+
+
 class _Builder:
     """Turns lark's tree into ours. A comment belongs to the statement below it or before it."""
 
     def __init__(self, code: str) -> None:
-        self._lines = code.split("\n")
+        self._code = code
+        found = re.finditer(r'"[^"\n]*"|(//[^\n]*|/\*.*?\*/)', code, re.DOTALL)
+        self._comment_ending = {x.start() + len(x[0].rstrip()): x for x in found if x[1]}
 
     def build(self, node: Any) -> Any:
         if not isinstance(node, lark.Tree):
@@ -39,13 +46,16 @@ class _Builder:
         return built
 
     def _comments(self, span: Any) -> dict[str, Any]:
-        after = self._lines[span.end_line - 1][span.end_column - 1 :].strip()
         above: list[str] = []
-        if not self._lines[span.line - 1][: span.column - 1].strip():
-            for line in map(str.strip, reversed(self._lines[: span.line - 1])):
-                if line and not line.startswith("//"):
-                    break
-                above.insert(0, line)
+        before = self._code[: span.start_pos]
+        while True:
+            rest = before.rstrip()
+            above[:0] = [""] * (before[len(rest) :].count("\n") > 1)
+            comment = self._comment_ending.get(len(rest))
+            if comment is None or not _starts_line(before := rest[: comment.start()]):
+                break
+            above[:0] = re.sub(r"\n[ \t]*", "\n ", comment[0].rstrip()).split("\n")
+        after = self._code[span.end_pos :].partition("\n")[0].strip()
         return {"above": tuple(above), "beside": after if after.startswith("//") else ""}
 
     def _node(self, rule: str, parts: list[Any]) -> Any:
@@ -97,7 +107,8 @@ _PLAIN = {
 @lru_cache(maxsize=512)
 def _parsed(code: str, start: str, place: str) -> Any:
     try:
-        return _Builder(code).build(_parser().parse(code, start))
+        parsed = _parser().parse(code, start)
+        return _Builder(code).build(parsed)
     except lark.UnexpectedInput as error:
         found = getattr(error, "token", None) or getattr(error, "char", "")
         what = f"cannot read {str(found)!r}" if found else "the code ends too soon"

@@ -1,0 +1,161 @@
+"""Compile a one-subject Stan program to vector machine code, and run it on a study.
+
+A lane is one set of parameter values. The program must have passed stanc.
+"""
+
+import ctypes
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qqw_bayes.engines.kernel import study
+from qqw_bayes.engines.kernel.emitter import TRIAL_COUNT
+from qqw_bayes.engines.kernel.machine import MachineFunction
+from qqw_bayes.errors import QqwError
+from qqw_bayes.language import tree as t
+from qqw_bayes.language.parse import parse_program
+
+# Enough lanes to hide the latency of each trial's steps, and a narrow width for a few chains.
+_WIDE, _NARROW = 16, 4
+# Python sees Ctrl-C between calls, and this many take about a tenth of a second.
+_LANE_TRIALS_PER_CALL = 20_000_000
+_OWN = threading.local()
+
+
+class KernelFaultError(QqwError):
+    """A bad index or size, with the subject's position and its trial from 1, or else 0."""
+
+    def __init__(self, message: str, subject: int = 0, trial: int = 0) -> None:
+        super().__init__(message)
+        self.subject, self.trial = subject, trial
+
+
+@lru_cache(maxsize=256)
+def _compiled(
+    code: str, constants: tuple[tuple[str, int], ...], width: int, pointwise: bool
+) -> tuple[MachineFunction, list[tuple[int, str]]]:
+    emitted = study.emit(parse_program(code), dict(constants), width, pointwise)
+    return MachineFunction(emitted.text, "study", len(study.ARGUMENTS)), emitted.faults
+
+
+def _workspace() -> int:
+    """Each thread's own. Memory that is never touched costs nothing."""
+    if not hasattr(_OWN, "workspace"):
+        _OWN.workspace = np.empty(study.WORKSPACE_BYTES + 64, dtype=np.uint8)
+    return -(-_OWN.workspace.ctypes.data // 64) * 64
+
+
+class Kernel:
+    """A program with the data of some subjects.
+
+    Parameters
+    ----------
+    code : str
+        The program. Its arrays of size ``n_trials`` hold one subject's trials.
+    data : mapping
+        Those arrays for all subjects, end to end, and whatever else the program declares. With
+        `in_place`, an array may have a first axis more, for replicates.
+    n_trials : array of int
+        How many trials each subject has.
+    fixed_sizes : collection of str
+        Integers that are compiled in, so that loops over them are unrolled.
+    in_place : bool
+        Run one replicate at a time, and let the program draw and write to its arrays.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        data: Mapping[str, Any],
+        n_trials: NDArray,
+        fixed_sizes: tuple[str, ...] = (),
+        *,
+        in_place: bool = False,
+    ) -> None:
+        self._code, self._in_place = code, in_place
+        self._n_trials = np.array(n_trials, dtype=np.int64)
+        self._starts, self._n_rows = np.cumsum(n_trials) - n_trials, int(np.sum(n_trials))
+        declared = parse_program(code).data
+        self._constants = tuple((x.name, int(data[x.name])) for x in declared if x.name in fixed_sizes)
+        self.data: dict[str, NDArray] = {}
+        self._addresses = np.zeros((len(n_trials), len(declared) + 1), dtype=np.int64)
+        self._strides = np.zeros(len(declared) + 1, dtype=np.int64)
+        self._most_replicates = np.inf
+        for k, datum in enumerate(declared):
+            if datum.name == TRIAL_COUNT:
+                self._addresses[:, k] = self._n_trials.ctypes.data + 8 * np.arange(len(n_trials))
+            else:
+                self._bind(k, datum, data)
+
+    def _bind(self, k: int, datum: t.Declare, data: Mapping[str, Any]) -> None:
+        known = {**data, TRIAL_COUNT: self._n_rows}
+        sizes = datum.type.array + datum.type.sizes
+        if not all(isinstance(x, t.Name | t.Number) for x in sizes):
+            raise QqwError(f"Line {datum.line} of the program: a size must be a name or a number.")
+        shape = tuple(int(known[x.name] if isinstance(x, t.Name) else vars(x)["text"]) for x in sizes)
+        kind = np.int64 if datum.type.base == "int" else np.float64
+        values = np.require(data[datum.name], kind, "CW" if self._in_place else "C")
+        if self._in_place and shape and values.shape[1:] == shape:
+            self._strides[k] = values[0].nbytes
+            self._most_replicates = min(self._most_replicates, len(values))
+        elif values.shape != shape or t.Name(TRIAL_COUNT) in sizes[1:] or 0 in shape:
+            raise QqwError(f"{datum.name} has the shape {values.shape}, but needs {shape}.")
+        self.data[datum.name] = values
+        self._addresses[:, k] = values.ctypes.data
+        if sizes[:1] == (t.Name(TRIAL_COUNT),):
+            self._addresses[:, k] += self._starts * 8 * int(np.prod(shape[1:]))
+
+    def _width(self, replicates: int) -> int:
+        return 1 if self._in_place else _NARROW if replicates <= 2 * _NARROW else _WIDE
+
+    def totals(self, inputs: NDArray, counts: NDArray | None = None) -> NDArray:
+        """The target, by (replicate, subject), for parameters by (replicate, input, subject).
+
+        What is ruled out scores minus infinity, as do a subject's replicates beyond its `counts`.
+        """
+        return self._run(inputs, counts, None, None)
+
+    def terms(self, inputs: NDArray, rng: np.random.Generator | None = None) -> NDArray:
+        """What each trial adds to the target, by (replicate, trial)."""
+        width = self._width(_WIDE)
+        terms = np.zeros((-(-len(inputs) // width), self._n_rows, width))
+        self._run(inputs, None, terms, rng or np.random.default_rng(0))
+        return terms.swapaxes(1, 2).reshape(-1, self._n_rows)[: len(inputs)]
+
+    def _run(self, inputs: NDArray, counts: Any, terms: NDArray | None, rng: Any) -> NDArray:
+        inputs = np.ascontiguousarray(inputs, dtype=float)
+        replicates, n_inputs, n_subjects = inputs.shape
+        if n_subjects != len(self._n_trials) or replicates > self._most_replicates:
+            raise ValueError(f"Inputs shaped {inputs.shape} do not suit these data.")
+        wanted = np.full(n_subjects, replicates, dtype=np.int64)
+        if counts is not None:
+            np.minimum(wanted, counts, out=wanted)
+        width = self._width(replicates) if terms is None else terms.shape[2]
+        function, faults = _compiled(self._code, self._constants, width, terms is not None)
+        addresses, strides, random = self._addresses, self._strides, (0, 0)
+        if terms is not None:
+            addresses, strides = addresses.copy(), np.append(strides[:-1], terms[0].nbytes)
+            addresses[:, -1] = terms.ctypes.data + self._starts * 8 * width
+        if self._in_place:
+            source = (rng := rng or np.random.default_rng(0)).bit_generator.ctypes
+            random = ctypes.cast(source.next_double, ctypes.c_void_p).value or 0, source.state_address
+        totals, fault = np.full((replicates, n_subjects), -np.inf), (ctypes.c_int64 * 4)()
+        n_batches = -(-replicates // width)
+        at_once = max(1, _LANE_TRIALS_PER_CALL // (_WIDE * self._n_rows))
+        for first in range(0, n_batches, at_once):
+            status = function.call(
+                addresses.ctypes.data, strides.ctypes.data, n_subjects,
+                first, min(first + at_once, n_batches),
+                inputs.ctypes.data, n_inputs, wanted.ctypes.data, totals.ctypes.data,
+                _workspace(), ctypes.addressof(fault), *random,
+            )  # fmt: skip
+            if status:
+                line, message = faults[status - 1]
+                statement = self._code.split("\n")[line - 1].strip()
+                cause = f"line {line} of the program ({statement}): {message.format(*fault[2:])}"
+                raise KernelFaultError(cause, fault[0], fault[1])
+        return totals

@@ -1,0 +1,143 @@
+"""Stan's distributions, each with its density and its draw. To add one, add a row."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from qqw_bayes.engines.kernel import ir, maths
+from qqw_bayes.engines.kernel.containers import Container, elementwise, position, repeat
+from qqw_bayes.engines.kernel.functions import OF_CONTAINERS, largest, total
+from qqw_bayes.engines.kernel.ir import Cell, Number, Value, compare, where
+from qqw_bayes.engines.kernel.maths import magnitude, real
+
+type Uniform = Callable[[], Value]
+
+
+@dataclass(frozen=True)
+class Term:
+    """A log density, as ``linear + log(times) - log(over)``. NaN marks an invalid argument.
+
+    Both factors lie within some thousands of 1. So those of many trials can be multiplied, and one
+    logarithm serves them all.
+    """
+
+    linear: Number
+    times: Number = None
+    over: Number = None
+
+    def value(self) -> Value:
+        result = real(self.linear)
+        result = result if self.times is None else result + maths.log(self.times)
+        return result if self.over is None else result - maths.log(self.over)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Functions of the response, or of a source of uniform numbers, and then of the arguments.
+
+    The argument of one that `takes_vector` belongs to a single response.
+    """
+
+    density: Callable[..., Term]
+    draw: Callable[..., Value]
+    lcdf: Callable[..., Term] | None = None
+    lccdf: Callable[..., Term] | None = None
+    takes_vector: bool = False
+
+
+def _valid_if(condition: Value, linear: Number) -> Value:
+    return where(condition, linear, math.nan)
+
+
+def _log_of(chance: Value, valid: Value) -> Term:
+    factor, whole = maths.split(chance + 1e-300)
+    return Term(_valid_if(valid, where(chance > 0, whole, -math.inf)), times=factor)
+
+
+def _normal(y: Number, mu: Number, sigma: Number) -> Term:
+    sigma = real(sigma)
+    z, (factor, whole) = (y - mu) / sigma, maths.split(sigma)
+    linear = -0.5 * z * z - (whole + 0.5 * math.log(math.tau))
+    return Term(_valid_if((sigma > 1e-300) & (sigma < math.inf), linear), over=factor)
+
+
+def _normal_lcdf(y: Number, mu: Number, sigma: Number) -> Term:
+    exponent, tail = maths.normal_cdf((y - mu) / real(sigma))
+    factor, whole = maths.split(tail)
+    valid = (real(sigma) > 0) & (magnitude(mu) < math.inf)
+    return Term(_valid_if(valid, exponent + whole), times=factor)
+
+
+def _normal_draw(uniform: Uniform, mu: Number, sigma: Number) -> Value:
+    """Box and Muller (1958)."""
+    radius = ir.call("llvm.sqrt", -2 * maths.log(1 - uniform()))
+    return mu + sigma * radius * ir.call("cos", math.tau * uniform())
+
+
+def _lognormal(y: Number, mu: Number, sigma: Number) -> Term:
+    term = _normal(maths.log(y), mu, sigma)
+    return Term(term.linear - maths.log(y), over=term.over)
+
+
+def _is_one(y: Number) -> Value:
+    return compare("==", position(y + 1, 2), 1)
+
+
+def _bernoulli(y: Number, chance: Number) -> Term:
+    chance = real(chance)
+    return _log_of(where(_is_one(y), chance, 1 - chance), (chance >= 0) & (chance <= 1))
+
+
+def _bernoulli_logit(y: Number, log_odds: Number) -> Term:
+    lead = real(log_odds) * (2 * _is_one(y) - 1)
+    return Term(where(lead > 0, 0.0, lead), over=1 + maths.small_exp(-magnitude(lead)))
+
+
+def _categorical(y: Number, chances: Container) -> Term:
+    simplex = (magnitude(total(chances) - 1) <= 1e-8) & (real(OF_CONTAINERS["min"](chances)) >= 0)
+    return _log_of(real(chances.at(position(y, chances.size))), simplex)
+
+
+def _categorical_logit(y: Number, utilities: Container) -> Term:
+    chosen = position(y, utilities.size)
+    if isinstance(utilities.size, int) and utilities.size == 2:
+        # The larger weight is 1, so one exponential is enough. An infinite lead gives NaN.
+        lead = real(utilities.at(0)) - utilities.at(1)
+        size = magnitude(lead)
+        return Term(lead * (0.5 - chosen) - 0.5 * size, over=1 + maths.small_exp(-size))
+    top = real(largest(utilities))
+    weight = total(elementwise(lambda utility: maths.small_exp(utility - top), utilities))
+    finite = real(OF_CONTAINERS["min"](utilities)) > -math.inf
+    return Term(_valid_if(finite, utilities.at(chosen) - top), over=weight)
+
+
+def _categorical_draw(uniform: Uniform, chances: Container) -> Value:
+    """The last category that has a chance, and that starts at or before a uniform number."""
+    rest, drawn = Cell.holding(uniform()), Cell.holding(1)
+
+    def consider(k: Number) -> None:
+        chance = real(chances.at(k))
+        drawn.store(where((rest.load() >= 0) & (chance > 0), k + 1, drawn.load()))
+        rest.store(rest.load() - chance)
+
+    repeat(chances.size, consider)
+    return drawn.load()
+
+
+def _softmax_draw(uniform: Uniform, utilities: Any) -> Value:
+    return _categorical_draw(uniform, OF_CONTAINERS["softmax"](utilities))
+
+
+DISTRIBUTIONS = {
+    "bernoulli": Distribution(_bernoulli, lambda uniform, chance: uniform() < chance),
+    "bernoulli_logit": Distribution(
+        _bernoulli_logit, lambda uniform, log_odds: uniform() < maths.inv_logit(log_odds)
+    ),
+    "categorical": Distribution(_categorical, _categorical_draw, takes_vector=True),
+    "categorical_logit": Distribution(_categorical_logit, _softmax_draw, takes_vector=True),
+    "lognormal": Distribution(_lognormal, lambda *given: maths.exp(_normal_draw(*given))),
+    "normal": Distribution(
+        _normal, _normal_draw, _normal_lcdf, lambda y, mu, sigma: _normal_lcdf(-y, -mu, sigma)
+    ),
+}

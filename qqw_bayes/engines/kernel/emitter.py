@@ -1,0 +1,346 @@
+"""Turn the statements and expressions of a program into code for many lanes at once.
+
+A variable holds one value for all lanes until something shows that it needs more, and the program
+is then emitted again. So data, indices and branches on data stay scalar. A branch on lanes runs
+both of its sides, each under a mask. Functions are inlined.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from qqw_bayes.engines.kernel import containers, functions, ir
+from qqw_bayes.engines.kernel.containers import Container, UnsupportedError, elementwise, for_each
+from qqw_bayes.engines.kernel.distributions import DISTRIBUTIONS, Term
+from qqw_bayes.engines.kernel.ir import INT, REAL, TRUTH, Cell, Number, Value
+from qqw_bayes.language import tree as t
+
+TRIAL_COUNT = "n_trials"
+_DENSITIES = {"lpdf": "density", "lpmf": "density", "lupdf": "density", "lupmf": "density"}
+_DENSITIES |= {"lcdf": "lcdf", "lccdf": "lccdf"}
+
+# By place in the program, the kind of value that is kept there and whether it has lanes.
+type Needs = dict[Any, tuple[str, bool]]
+
+
+class Host(Protocol):
+    """What surrounds one subject's program."""
+
+    def allocate(self, kind: str, lanes: bool, size: Number) -> Cell: ...
+    def add(self, term: Term, mask: Value | None) -> None: ...
+    def rule_out(self, mask: Value | None) -> None: ...
+    def uniform(self) -> Value: ...
+    def iteration(self, trial: Value | None) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Cells in memory, with their place in the program and the mask under which they were made."""
+
+    cells: Any
+    site: Any = None
+    mask: Value | None = None
+
+    def read(self) -> Any:
+        return elementwise(Cell.load, self.cells)
+
+
+@dataclass
+class _Frame:
+    """The names of one call, and flags that say whether to leave it or its innermost loop."""
+
+    names: dict[str, Any]
+    calls: tuple[t.Node, ...] = ()
+    flags: dict[str, Variable] = field(default_factory=dict)
+    give_back: Callable[[t.Expression], None] | None = None
+
+
+def _leaves(node: Any) -> set[str]:
+    """The ways in which a statement can skip those after it."""
+    match node:
+        case t.Leave(keyword):
+            return {keyword}
+        case t.For(body=body):
+            return _leaves(body) & {"return"}
+        case t.If(_, then, otherwise):
+            return _leaves(then + otherwise)
+        case t.Block(body):
+            return _leaves(body)
+    return set().union(*map(_leaves, node)) if isinstance(node, tuple) else set()
+
+
+class Emitter:
+    """Emits statements in order. `needs` grows if the code that it emits must be thrown away."""
+
+    def __init__(self, program: t.Program, host: Host, needs: Needs) -> None:
+        self._own = {function.name: function for function in program.functions}
+        self._host, self._needs = host, needs
+        self._frame = _Frame({})
+        self.names = self._frame.names
+        self.mask: Value | None = None
+        self.line = 0
+        self.outgrown = False
+
+    def _site(self, node: t.Node, role: str) -> Any:
+        return id(node), role, *map(id, self._frame.calls)
+
+    def variable(self, site: Any, kind: str, shape: list[Number], start: Any) -> Variable:
+        """A new variable, as wide as anything that is ever stored in it."""
+        first = containers.first_element(start)
+        kind, lanes = self._needs.get(site, (kind, False))
+        kind, lanes = ir.widest(kind, ir.kind_of(first)), lanes or ir.has_lanes(first)
+        memory = self._host.allocate(kind, lanes, math.prod(shape))
+        variable = Variable(containers.laid_out(memory, shape), site, self.mask)
+        self._store(variable, variable.cells, start)
+        return variable
+
+    def _store(self, variable: Variable, cells: Any, values: Any) -> None:
+        mask = None if self.mask is variable.mask else self.mask
+
+        def store(cell: Cell, value: Number) -> None:
+            value = value if mask is None else ir.where(mask, value, cell.load())
+            needed = ir.widest(cell.kind, ir.kind_of(value)), cell.lanes or ir.has_lanes(value)
+            if needed == (cell.kind, cell.lanes):
+                cell.store(value)
+            elif variable.site is None:
+                raise UnsupportedError("data cannot be changed")
+            else:
+                kind, lanes = self._needs.get(variable.site, needed)
+                self._needs[variable.site] = ir.widest(kind, needed[0]), lanes or needed[1]
+                self.outgrown = True
+
+        for_each(store, cells, values)
+
+    @contextmanager
+    def _only_if(self, condition: Value) -> Iterator[None]:
+        if condition.lanes:
+            outer, self.mask = self.mask, condition if self.mask is None else self.mask & condition
+            yield
+            self.mask = outer
+        else:
+            with ir.when(condition):
+                yield
+
+    def _still_going(self, keywords: set[str]) -> Value:
+        flags = [self._frame.flags[keyword].read() for keyword in sorted(keywords)]
+        return ~ir.truth(functions.total(containers.listed([False, *flags])))
+
+    def _new_flags(self, node: t.Node, keywords: set[str]) -> None:
+        for keyword in keywords:
+            self._frame.flags[keyword] = self.variable(self._site(node, keyword), TRUTH, [], False)
+
+    def run(self, body: t.Body) -> None:
+        for place, statement in enumerate(body):
+            self.line = statement.line or self.line
+            self._statement(statement)
+            if (ways := _leaves(statement)) and body[place + 1 :]:
+                with self._only_if(self._still_going(ways)):
+                    self.run(body[place + 1 :])
+                return
+
+    def _statement(self, node: t.Statement) -> None:
+        match node:
+            case t.Declare(declared, name, value):
+                kind, blank = (INT, -(2**31)) if declared.base == "int" else (REAL, math.nan)
+                start = blank if value is None else self.value(value)
+                site, shape = self._site(node, "declared"), self.shape(declared)
+                self._frame.names[name] = self.variable(site, kind, shape, start)
+            case t.Assign(target, operator, value):
+                self._assign(target, operator, value)
+            case t.Tilde(left, name, arguments):
+                suffix = "_lpmf" if f"{name}_lpmf" in self._own else "_lpdf"
+                self._score(t.Call(name + suffix, (left, *arguments)))
+            case t.Increment(value):
+                self._score(value)
+            case t.If(condition, then, otherwise):
+                holds = ir.truth(self.value(condition))
+                with self._only_if(holds):
+                    self.run(then)
+                with self._only_if(~holds):
+                    self.run(otherwise)
+            case t.Block(body):
+                self.run(body)
+            case t.For():
+                self._loop(node)
+            case t.Leave(keyword, value):
+                if value is not None and self._frame.give_back:
+                    self._frame.give_back(value)
+                flag = self._frame.flags[keyword]
+                self._store(flag, flag.cells, True)
+            case t.Perform(t.Call("reject")):
+                self._host.rule_out(self.mask)
+            case t.Perform(call) if call.function in self._own:
+                self._inline(call, None)
+            case t.Perform(call):
+                raise UnsupportedError(f"{call.function} cannot be used")
+
+    def shape(self, declared: t.Type) -> list[Number]:
+        return [self._whole(size, "a size") for size in declared.array + declared.sizes]
+
+    def _whole(self, node: Any, what: str) -> Number:
+        if ir.has_lanes(value := self.value(node)):
+            raise UnsupportedError(f"{what} cannot depend on a parameter")
+        return value
+
+    def _assign(self, target: t.Expression, operator: str, node: t.Expression) -> None:
+        name = str(t.root_of(target))
+        value = self.value(node if operator == "=" else t.Binary(operator[:-1], target, node))
+        if isinstance(value, Container) and name in t.names_in(node):
+            # Stan computes the whole right side before it changes the left.
+            shape = containers.shape_of(value)
+            value = self.variable(self._site(node, "copy"), INT, shape, value).read()
+        variable = self._frame.names[name]
+        self._store(variable, self._cells(target), value)
+
+    def _cells(self, node: t.Expression) -> Any:
+        if isinstance(node, t.Index):
+            return containers.select(self._cells(node.base), self._values(node.indices))
+        return self._frame.names[str(t.root_of(node))].cells
+
+    def _loop(self, node: t.For) -> None:
+        first, last = (self._whole(end, "a loop's range") for end in (node.first, node.last))
+        ways, outer = _leaves(node.body), dict(self._frame.flags)
+        over_trials = node.last == t.Name(TRIAL_COUNT)
+        self._new_flags(node, ways & {"break"})
+        with (
+            ir.loop(first, last + 1) as index,
+            self._host.iteration(index if over_trials else None),
+            self._only_if(self._still_going(ways - {"continue"})),
+        ):
+            self._frame.names[node.name] = index
+            self._new_flags(node, ways & {"continue"})
+            self.run(node.body)
+        self._frame.flags = outer
+
+    def _score(self, node: t.Expression) -> None:
+        """Add to the target. A density is added as its parts, also from inside a function."""
+        if isinstance(node, t.Call) and (own := self._function(node.function)):
+            self._inline(t.Call(own, node.arguments), self._score)
+        elif isinstance(node, t.Call) and node.function.rpartition("_")[2] in _DENSITIES:
+            for_each(lambda term: self._host.add(term, self.mask), self._terms(node))
+        else:
+            self._host.add(Term(functions.total(self.value(node))), self.mask)
+
+    def _function(self, name: str) -> str | None:
+        name = name.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf")
+        return name if name in self._own else None
+
+    def _terms(self, node: t.Call) -> Any:
+        name, _, suffix = node.function.rpartition("_")
+        function = getattr(DISTRIBUTIONS.get(name), _DENSITIES[suffix], None)
+        if function is None:
+            raise UnsupportedError(f"{node.function} is not among the densities that can be used")
+        response, *arguments = self._values(node.arguments)
+        if DISTRIBUTIONS[name].takes_vector:
+            return elementwise(lambda y: function(y, *arguments), response)
+        return elementwise(function, response, *arguments)
+
+    def _values(self, nodes: tuple[t.Expression, ...]) -> list[Any]:
+        return [self.value(node) for node in nodes]
+
+    def value(self, node: t.Expression | None) -> Any:
+        match node:
+            case t.Number():
+                return node.value
+            case t.Name(name):
+                known = self._frame.names[name]
+                return known.read() if isinstance(known, Variable) else known
+            case t.Index(base, indices):
+                return containers.select(self.value(base), self._values(indices))
+            case t.Span(first, last):
+                return slice(self.value(first), self.value(last))
+            case t.Listing(brackets, items):
+                values = containers.listed(self._values(items))
+                reals = (ir.kind_of(containers.first_element(values.at(k))) for k in range(len(items)))
+                is_real = brackets == "[]" or REAL in reals
+                return elementwise(lambda x: ir.widen(x, REAL), values) if is_real else values
+            case t.Unary("'", operand):
+                return functions.transposed(self.value(operand))
+            case t.Unary("!", operand):
+                return ~ir.truth(self.value(operand))
+            case t.Unary(sign, operand):
+                return elementwise(lambda x: -x if sign == "-" else x, self.value(operand))
+            case t.Binary("&&", left, right):
+                return self._either(node, left, t.Unary("!", t.Unary("!", right)), t.Number("0"))
+            case t.Binary("||", left, right):
+                return self._either(node, left, t.Number("1"), t.Unary("!", t.Unary("!", right)))
+            case t.Binary(operator, left, right):
+                operands = self._values((left, right))
+                if operator in "*/" and all(isinstance(x, Container) for x in operands):
+                    raise UnsupportedError("matrix products cannot be used. Try .* or dot_product")
+                return elementwise(functions.OPERATORS[operator], *operands)
+            case t.Conditional(condition, then, otherwise):
+                return self._either(node, condition, then, otherwise)
+            case t.Call():
+                return self._call(node)
+        return None
+
+    def _result(self, node: t.Node, kind: str) -> tuple[Callable[[Any], None], list[Variable]]:
+        """A way to give a value from several branches, and the list in which its variable lands."""
+        site, mask = self._site(node, "result"), self.mask
+        made: list[Variable] = []
+
+        def give(own: t.Expression) -> None:
+            value = self.value(own)
+            if not made:
+                shape = containers.shape_of(value)
+                if not all(isinstance(size, int) for size in shape):
+                    raise UnsupportedError("branches can give only containers of a fixed size")
+                memory = Cell.on_stack(*self._needs.get(site, (kind, False)), math.prod(shape))
+                made.append(Variable(containers.laid_out(memory, shape), site, mask))
+            self._store(made[0], made[0].cells, value)
+
+        return give, made
+
+    def _either(self, node: t.Node, condition: Any, then: Any, otherwise: Any) -> Any:
+        holds, (give, made) = ir.truth(self.value(condition)), self._result(node, INT)
+        for side, own in ((holds, then), (~holds, otherwise)):
+            with self._only_if(side):
+                give(own)
+        return made[0].read()
+
+    def _call(self, node: t.Call) -> Any:
+        name, (stem, _, suffix) = node.function, node.function.rpartition("_")
+        if own := self._function(name):
+            return self._call_own(node, self._own[own])
+        if suffix in _DENSITIES:
+            return functions.total(elementwise(Term.value, self._terms(node)))
+        arguments = self._values(node.arguments)
+        if suffix == "rng" and stem in DISTRIBUTIONS:
+            return DISTRIBUTIONS[stem].draw(self._host.uniform, *arguments)
+        if name in functions.OF_CONTAINERS:
+            return functions.OF_CONTAINERS[name](*arguments)
+        if name in functions.ELEMENTWISE:
+            return elementwise(functions.ELEMENTWISE[name], *arguments)
+        raise UnsupportedError(f"{name} is not among the functions that can be used")
+
+    def _call_own(self, node: t.Call, function: t.Function) -> Any:
+        kind = INT if function.returns.base == "int" else REAL
+        call = t.Call(function.name, node.arguments)
+        if _leaves(function.body[:-1]) or not isinstance(function.body[-1], t.Leave):
+            give, made = self._result(node, kind)
+            self._inline(call, give)
+            return made[0].read()
+        given: list[Any] = []
+        self._inline(call, lambda own: given.append(self.value(own)))
+        return _as_kind(given[0], kind)
+
+    def _inline(self, call: t.Call, give_back: Callable[[t.Expression], None] | None) -> None:
+        function, caller, line = self._own[call.function], self._frame, self.line
+        if any(function is running for running in caller.calls):
+            raise UnsupportedError(f"{function.name} cannot call itself")
+        names = {
+            argument.name: _as_kind(value, INT if argument.type.base == "int" else REAL)
+            for argument, value in zip(function.arguments, self._values(call.arguments), strict=True)
+        }
+        calls = (*caller.calls, function, *call.arguments)
+        self._frame = _Frame(names, calls, give_back=give_back)
+        self._new_flags(function, {"return"})
+        self.run(function.body)
+        self._frame, self.line = caller, line
+
+
+def _as_kind(value: Any, kind: str) -> Any:
+    return elementwise(lambda x: x if ir.kind_of(x) == kind else ir.widen(x, kind), value)

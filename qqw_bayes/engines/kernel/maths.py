@@ -1,0 +1,159 @@
+"""Exponentials, logarithms and normal tails on all lanes at once, for which LLVM has no code.
+
+Each reduces its argument to a short range, and there evaluates a polynomial that interpolates the
+function at Chebyshev points (Cody and Waite 1980; Trefethen 2013).
+"""
+
+import math
+import struct
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from qqw_bayes.engines.kernel import ir
+from qqw_bayes.engines.kernel.ir import REAL, Cell, Number, Value, compare, where
+
+_LN2 = math.log(2)
+# Added to a small number, this rounds it and leaves it, as an exponent, in the lowest bits.
+_ROUNDER = 1.5 * 2**52 + 1023
+_TAIL_KNEE = 5.0
+
+
+def _bits(x: float) -> int:
+    return struct.unpack("q", struct.pack("d", x))[0]
+
+
+@cache
+def _interpolant(f: Callable[[float], float], degree: int, low: float, high: float) -> list[float]:
+    series = np.polynomial.Chebyshev.interpolate(np.vectorize(f), degree, (low, high))
+    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+
+
+def _polynomial(x: Value, coefficients: list[float]) -> Value:
+    total: Number = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def real(x: Number) -> Value:
+    return ir.widen(x, REAL)
+
+
+def magnitude(x: Number) -> Value:
+    return ir.call("llvm.fabs", x)
+
+
+def at_least(floor: Number, x: Number) -> Value:
+    """The larger of the two, or NaN if `x` is."""
+    return where(compare(">", floor, x), floor, x)
+
+
+def _exp_slope(x: float) -> float:
+    return math.expm1(x) / x if x else 1.0
+
+
+def _exp_in_range(x: Value, degree: int) -> Value:
+    rounded = x * (1 / _LN2) + _ROUNDER
+    rest = (rounded - _ROUNDER) * -_LN2 + x
+    power_of_two = ir.reinterpret(ir.instruction("shl", ir.reinterpret(rounded), 52))
+    slope = _interpolant(_exp_slope, degree - 1, -_LN2 / 2, _LN2 / 2)
+    return power_of_two * _polynomial(rest, [1.0, *slope])
+
+
+def exp(x: Number) -> Value:
+    x = real(x)
+    return where(x < -708, 0.0, where(x > 709.4, math.inf, _exp_in_range(x, 11)))
+
+
+def small_exp(x: Value) -> Value:
+    """For x <= 0, where the result is added to 1 or more: quicker, and right to 5e-14."""
+    return _exp_in_range(at_least(-700.0, x), 9)
+
+
+def split(x: Value) -> tuple[Value, Value]:
+    """A positive, normal number as a factor near 1, and the log of the power of two beside it."""
+    moved = ir.reinterpret(x) + (_bits(1) - _bits(0.5**0.5))
+    factor = ir.reinterpret((moved & (2**52 - 1)) + _bits(0.5**0.5))
+    exponent = ir.reinterpret(ir.instruction("lshr", moved, 52) | _bits(2**52))
+    return factor, (exponent - (2.0**52 + 1023)) * _LN2
+
+
+def _atanh_ratio(square: float) -> float:
+    return 2 * sum(square**k / (2 * k + 3) for k in range(20))
+
+
+def log(x: Number) -> Value:
+    x = real(x)
+    tiny = x < 1e-300
+    factor, whole = split(where(tiny, x * 2.0**64, x))
+    ratio = (factor - 1) / (factor + 1)
+    rest = ratio * ratio * _polynomial(ratio * ratio, _interpolant(_atanh_ratio, 6, 0, 0.0295))
+    ordinary = ratio * (rest + 2) + (whole - where(tiny, 64 * _LN2, 0.0))
+    special = where(compare("==", x, 0), -math.inf, where(x < 0, math.nan, x))
+    return where((x > 0) & (x < math.inf), ordinary, special)
+
+
+def log1p(x: Number) -> Value:
+    x = real(x)
+    total = 1 + x
+    return log(total) + where(magnitude(x) < 0.5, (x - (total - 1)) / total, 0.0)
+
+
+def log1p_exp(x: Number) -> Value:
+    return at_least(0.0, real(x)) + log1p(exp(-magnitude(x)))
+
+
+def inv_logit(x: Number) -> Value:
+    return 1 / (1 + exp(-real(x)))
+
+
+def power(base: Number, exponent: Number) -> Value:
+    base = real(base)
+    if ir.kind_of(exponent) != REAL and not ir.has_lanes(exponent):
+        return _whole_power(base, ir.widen(exponent, ir.INT))
+    exponent = real(exponent)
+    size = exp(exponent * log(magnitude(base)))
+    half = exponent * 0.5
+    fraction = half - ir.call("llvm.floor", half)
+    sign = where(compare("==", fraction, 0.5), -1.0, where(fraction > 0, math.nan, 1.0))
+    signed = where(base < 0, sign * size, size)
+    return where(compare("==", exponent, 0) | compare("==", base, 1), 1.0, signed)
+
+
+def _whole_power(base: Value, exponent: Value) -> Value:
+    """By repeated squaring, after which LLVM leaves only a product for a small constant."""
+    count = where(exponent < 0, -exponent, exponent)
+    result = Cell.holding(where(ir.truth(count & 1), base, 1.0))
+    with ir.when(count > 1, rarely=True):
+        square = Cell.holding(base)
+        with ir.loop(1, 63) as place:
+            rest = ir.instruction("lshr", count, place)
+            with ir.when(rest > 0):
+                square.store(square.load() * square.load())
+                result.store(result.load() * where(ir.truth(rest & 1), square.load(), 1.0))
+    with ir.when(exponent < 0, rarely=True):
+        result.store(1 / result.load())
+    return result.load()
+
+
+def _scaled_tail(position: float) -> float:
+    """The normal tail beyond z, times exp(z^2 / 2) and z + knee, with z mapped to (-1, 1)."""
+    z = _TAIL_KNEE * (1 + position) / (1 - position)
+    if z < 3:
+        return 0.5 * math.erfc(z / math.sqrt(2)) * math.exp(z * z / 2) * (z + _TAIL_KNEE)
+    fraction = z  # Laplace's continued fraction for Mills' ratio
+    for k in range(200, 0, -1):
+        fraction = z + k / fraction
+    return (z + _TAIL_KNEE) / fraction / math.sqrt(math.tau)
+
+
+def normal_cdf(z: Number) -> tuple[Value, Value]:
+    """The normal distribution function as exp(first) * second, so that no tail underflows."""
+    z = real(z)
+    size = where(magnitude(z) > 1e150, 1e150, magnitude(z))
+    inverse, exponent = 1 / (size + _TAIL_KNEE), -0.5 * z * z
+    position = (size - _TAIL_KNEE) * inverse
+    tail = inverse * _polynomial(position, _interpolant(_scaled_tail, 19, -1, 1))
+    return where(z > 0, 0.0, exponent), where(z > 0, 1 - small_exp(exponent) * tail, tail)

@@ -1,0 +1,207 @@
+"""The function that runs one subject's program for every subject and every batch of lanes."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from qqw_bayes.engines.kernel import containers, ir
+from qqw_bayes.engines.kernel.containers import Container, UnsupportedError
+from qqw_bayes.engines.kernel.distributions import Term
+from qqw_bayes.engines.kernel.emitter import Emitter, Needs, Variable
+from qqw_bayes.engines.kernel.ir import CODE, INT, REAL, Cell, Code, Number, Value, where
+from qqw_bayes.errors import QqwError
+from qqw_bayes.language import tree as t
+
+# All are integers, and most are addresses.
+ARGUMENTS = (
+    "addresses",  # (subject, datum): where each subject's data start, and last its trials' terms
+    "strides",  # (datum): the bytes from one batch's data to the next's, or 0 if they share them
+    "n_subjects",
+    "first_batch",
+    "stop_batch",
+    "inputs",  # (replicate, input, subject)
+    "n_inputs",
+    "counts",  # (subject): how many of its replicates are wanted
+    "totals",  # (replicate, subject)
+    "workspace",
+    "fault",  # filled with the subject, the trial and two numbers, if the status is not 0
+    "next_uniform",
+    "random_state",
+)
+WORKSPACE_BYTES = 2**27
+_MOST_ON_STACK = 64
+_TERMS_PER_LOGARITHM = 64
+
+
+@dataclass
+class Emitted:
+    """LLVM code, and for each status from 1 that it can return, a line and a message."""
+
+    text: str = ""
+    faults: list[tuple[int, str]] = field(default_factory=list)
+
+
+class _Study:
+    """Keeps each subject's target, workspace and trial while the emitter goes through it."""
+
+    def __init__(self, program: t.Program, pointwise: bool, needs: Needs) -> None:
+        self._program, self._pointwise = program, pointwise
+        self._width = CODE.get().width
+        self._given = {name: Value(f"%{name}", INT) for name in ARGUMENTS}
+        self.emitter, self.emitted = Emitter(program, self, needs), Emitted()
+
+    def _array(self, name: str, kind: str = INT) -> Cell:
+        return Cell.at(self._given[name], kind)
+
+    def emit(self, constants: Mapping[str, int]) -> None:
+        given, width = self._given, self._width
+        with (
+            ir.loop(given["first_batch"], given["stop_batch"]) as self._batch,
+            ir.loop(0, given["n_subjects"]) as self._subject,
+        ):
+            last = self._array("counts").shifted(self._subject).load() - 1
+            with ir.when(self._batch * width <= last):
+                # Lanes to spare repeat the last replicate.
+                wanted = (self._batch * width + k for k in range(width))
+                replicates = [where(replicate < last, replicate, last) for replicate in wanted]
+                total = self._subject_total(constants, replicates)
+                for k, replicate in enumerate(replicates):
+                    place = replicate * given["n_subjects"] + self._subject
+                    self._array("totals", REAL).shifted(place).store(ir.lane(total, k))
+
+    def _subject_total(self, constants: Mapping[str, int], replicates: list[Value]) -> Value:
+        program, lanes = self._program, self._width > 1
+        self._sum, self._excluded, self._times, self._over = (
+            Cell.holding(ir.widen(start, REAL, lanes)) for start in (0, 0, 1, 1)
+        )
+        self._used, self._trial, self._count = (Cell.holding(0) for _ in range(3))
+        self._terms = Cell.at(self._address(len(program.data)), REAL, lanes)
+        self._bind_data(constants)
+        self.emitter.run(program.transformed_data)
+        self._bind_parameters(replicates)
+        self.emitter.run(program.transformed_parameters + program.model)
+        self._take_logarithms()
+        return _or_minus_infinity(self._sum.load() + self._excluded.load())
+
+    def _address(self, datum: int) -> Value:
+        row = self._subject * (len(self._program.data) + 1)
+        stride = self._array("strides").shifted(datum).load()
+        return self._array("addresses").shifted(row + datum).load() + self._batch * stride
+
+    def _bind_data(self, constants: Mapping[str, int]) -> None:
+        names = self.emitter.names
+        for k, datum in enumerate(self._program.data):
+            first = Cell.at(self._address(k), INT if datum.type.base == "int" else REAL)
+            if shape := self.emitter.shape(datum.type):
+                names[datum.name] = Variable(containers.laid_out(first, shape))
+            else:
+                names[datum.name] = constants.get(datum.name, first.load())
+
+    def _bind_parameters(self, replicates: list[Value]) -> None:
+        n_inputs, n_subjects = self._given["n_inputs"], self._given["n_subjects"]
+        own = self._array("inputs", REAL).shifted(self._subject)
+        starts = [own.shifted(replicate * n_inputs * n_subjects) for replicate in replicates]
+
+        def gathered(first: Number, shape: list[Number]) -> Container | Value:
+            if not shape:
+                return ir.from_lanes([x.shifted(first * n_subjects).load() for x in starts])
+            stride = math.prod(shape[1:])
+            return Container(shape[0], lambda k: gathered(first + k * stride, shape[1:]))
+
+        used: Number = 0
+        for parameter in self._program.parameters:
+            self.emitter.line, shape = parameter.line, self.emitter.shape(parameter.type)
+            needed = used + math.prod(shape)
+            self.require(n_inputs >= needed, "{} values are given, not {}", n_inputs, needed)
+            values = gathered(used, shape)
+            self.emitter.names[parameter.name] = self.emitter.variable(None, REAL, shape, values)
+            used = needed
+
+    def require(self, holds: Value, message: str, one: Number, two: Number) -> None:
+        mask = self.emitter.mask
+        self._stop_if(~holds if mask is None else ir.any_lane(mask & ~holds), message, one, two)
+
+    def _stop_if(self, broken: Value, message: str, one: Number, two: Number) -> None:
+        self.emitted.faults.append((self.emitter.line, message))
+        with ir.when(broken, rarely=True):
+            for k, number in enumerate((self._subject, self._trial.load(), one, two)):
+                self._array("fault").shifted(k).store(number)
+            ir.finish(len(self.emitted.faults))
+
+    def allocate(self, kind: str, lanes: bool, size: Number) -> Cell:
+        if isinstance(size, int) and 0 <= size <= _MOST_ON_STACK:
+            return Cell.on_stack(kind, lanes, max(size, 1))
+        start, size = self._used.load(), ir.widen(size, INT)
+        room = ir.instruction("sdiv", WORKSPACE_BYTES - start, 8 * self._width)
+        message = "there is no room for a container of {} elements, only for {}"
+        self._stop_if((size < 0) | (size >= room), message, size, room)
+        self._used.store(start + (size + 1) * (8 * self._width))
+        return Cell.at(self._given["workspace"] + start, kind, lanes)
+
+    @contextmanager
+    def iteration(self, trial: Value | None) -> Iterator[None]:
+        used, outer = self._used.load(), self._trial.load()
+        if trial is not None:
+            self._trial.store(trial)
+        yield
+        self._used.store(used)
+        self._trial.store(outer)
+
+    def add(self, term: Term, mask: Value | None) -> None:
+        def masked(x: Number, neutral: float) -> Value:
+            return ir.widen(x, REAL) if mask is None else where(mask, x, neutral)
+
+        if self._pointwise:
+            term, trial = Term(term.value()), self._trial.load()
+            with ir.when(trial > 0):
+                cell = self._terms.shifted(trial - 1)
+                own = cell.load() + masked(term.linear, 0.0) + self._excluded.load()
+                cell.store(_or_minus_infinity(own))
+        self._sum.store(self._sum.load() + masked(term.linear, 0.0))
+        for cell, factor in ((self._times, term.times), (self._over, term.over)):
+            if factor is not None:
+                cell.store(cell.load() * masked(factor, 1.0))
+        if term.times is not None or term.over is not None:
+            self._count.store(self._count.load() + 1)
+            with ir.when(self._count.load() >= _TERMS_PER_LOGARITHM, rarely=True):
+                self._take_logarithms()
+
+    def _take_logarithms(self) -> None:
+        self._sum.store(Term(self._sum.load(), self._times.load() / self._over.load()).value())
+        for cell, start in ((self._times, 1), (self._over, 1), (self._count, 0)):
+            cell.store(start)
+
+    def rule_out(self, mask: Value | None) -> None:
+        self._excluded.store(where(True if mask is None else mask, math.nan, self._excluded.load()))
+
+    def uniform(self) -> Value:
+        if self._width > 1:
+            raise UnsupportedError("random numbers cannot be used in a likelihood")
+        function, state = (self._array(name).address for name in ("next_uniform", "random_state"))
+        return Value(CODE.get().compute(f"call double {function}(ptr {state})"), REAL)
+
+
+def _or_minus_infinity(x: Value) -> Value:
+    return where(ir.call("llvm.fabs", x) < math.inf, x, -math.inf)
+
+
+def emit(program: t.Program, constants: Mapping[str, int], width: int, pointwise: bool) -> Emitted:
+    """The function ``study``, which takes `ARGUMENTS` and returns 0 or the number of a fault."""
+    needs: Needs = {}
+    while True:
+        with CODE.set(code := Code(width)):
+            study = _Study(program, pointwise, needs)
+            try:
+                with containers.REQUIRE.set(study.require):
+                    study.emit(constants)
+            except UnsupportedError as error:
+                raise QqwError(f"Line {study.emitter.line} of the program: {error}.") from None
+        if not study.emitter.outgrown:
+            break
+    header = f"define i64 @study({', '.join(f'i64 %{name}' for name in ARGUMENTS)}) #0 {{"
+    # Without these, LLVM keeps to half of a 512-bit register.
+    attributes = 'attributes #0 = { nounwind "prefer-vector-width"="512" }'
+    lines = [header, *code.entry, *code.lines, "ret i64 0", "}", *code.declarations, attributes]
+    study.emitted.text = "\n".join(lines)
+    return study.emitted
