@@ -1,15 +1,16 @@
-/** max(x, 0). Built from abs, which is many times faster than fmax and needs no branch. */
-vector positive_part(vector x) {
-  return 0.5 * (x + abs(x));
+// A program gets those of these functions that it calls and does not define.
+
+/** Turn a decay towards zero from either side, and stop it there, so that no value diverges. */
+real guard(real decay, real value) {
+  return 0.5 * (abs(value + decay) - abs(value - decay));
 }
 
-/** Whether the rule's step is added to the log odds of the value, not to the value itself. */
-int steps_log_odds() {
-  return {{ 1 if "logit" in options else 0 }};
+real positive_part(real x) {
+  return x < 0 ? 0 : x;
 }
 
-{% include "tasks/" ~ task ~ "/functions.stan" %}
-{% if rule %}
-
-{{ rule.code }}
-{% endif %}
+/** The density of x, if the logit of its share of the way from low to high is normal. */
+real logit_normal_lpdf(real x, real mu, real sigma, real low, real high) {
+  real share = (x - low) / (high - low);
+  return normal_lpdf(logit(share) | mu, sigma) - log((x - low) * (1 - share));
+}

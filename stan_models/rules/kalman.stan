@@ -1,23 +1,26 @@
-/** Volatile Kalman filter: the weight of a new outcome against the current estimate. */
-vector kalman_gain(vector variance, vector volatility, vector omega) {
-  return (variance + volatility) ./ (variance + volatility + omega);
+/** The weight of a new outcome against the current estimate. */
+real kalman_gain(real variance, real volatility, real omega) {
+  return (variance + volatility) / (variance + volatility + omega);
 }
 
-/** The binary filter's step suits log odds only: on a bounded value it diverges. */
-vector rule_step(vector goal, vector value, vector variance, vector volatility, vector omega) {
+/**
+ * Volatile Kalman filter: change = gain (r - Q). Piray and Daw (2020).
+ * Their step for binary outcomes suits log odds only: on a bounded value it diverges.
+ */
+real rule_step(real goal, real value, real variance, real volatility, real omega) {
   if (steps_log_odds()) {
-    return sqrt(variance + volatility) .* (goal - value);
+    return sqrt(variance + volatility) * (goal - value);
+  } else {
+    return kalman_gain(variance, volatility, omega) * (goal - value);
   }
-  return kalman_gain(variance, volatility, omega) .* (goal - value);
 }
 
-vector next_variance(vector variance, vector volatility, vector omega) {
-  return kalman_gain(variance, volatility, omega) .* omega;
+real next_variance(real variance, real volatility, real omega) {
+  return kalman_gain(variance, volatility, omega) * omega;
 }
 
 /** Volatility tracks the expected squared change of the hidden state. */
-vector next_volatility(vector change, vector variance, vector volatility, vector omega,
-                       vector volatility_rate) {
-  return volatility + volatility_rate
-         .* (square(change) + kalman_gain(variance, volatility, omega) .* (variance - volatility));
+real next_volatility(real change, real variance, real volatility, real omega, real volatility_rate) {
+  real surprise = square(change) + kalman_gain(variance, volatility, omega) * (variance - volatility);
+  return volatility + volatility_rate * surprise;
 }

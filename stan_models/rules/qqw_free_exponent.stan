@@ -1,4 +1,7 @@
-/** The Q-Weighted rule with any power. The offset keeps the gradient defined at a value of 0. */
-vector rule_step(vector goal, vector value, vector a, vector b, vector exponent) {
-  return a .* goal - guard(b .* exp(exponent .* log(abs(value) + 1e-30)), value);
+/**
+ * The Q-Weighted rule with any power.
+ * change = a r - b Q^exponent. LaFollette et al. (2025).
+ */
+real rule_step(real goal, real value, real a, real b, real exponent) {
+  return a * goal - guard(b * abs(value) ^ exponent, value);
 }

@@ -1,4 +1,7 @@
-/** Rescorla-Wagner: the value moves a fixed share of the way to the goal. */
-vector rule_step(vector goal, vector value, vector alpha) {
-  return alpha .* (goal - value);
+/**
+ * Rescorla-Wagner: the value moves a fixed share of the way to the goal.
+ * change = alpha (r - Q). Rescorla and Wagner (1972).
+ */
+real rule_step(real goal, real value, real alpha) {
+  return alpha * (goal - value);
 }

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.engines.kernel import study
-from qqw_bayes.engines.kernel.emitter import TRIAL_COUNT
+from qqw_bayes.language.conditions import TRIAL_COUNT
 from qqw_bayes.engines.kernel.machine import MachineFunction
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t

@@ -16,8 +16,9 @@ from qqw_bayes.engines.kernel.containers import Container, UnsupportedError, ele
 from qqw_bayes.engines.kernel.distributions import DISTRIBUTIONS, Term
 from qqw_bayes.engines.kernel.ir import INT, REAL, TRUTH, Cell, Number, Value
 from qqw_bayes.language import tree as t
+from qqw_bayes.language.conditions import is_trial_loop
 
-TRIAL_COUNT = "n_trials"
+
 _DENSITIES = {"lpdf": "density", "lpmf": "density", "lupdf": "density", "lupmf": "density"}
 _DENSITIES |= {"lcdf": "lcdf", "lccdf": "lccdf"}
 
@@ -202,7 +203,7 @@ class Emitter:
     def _loop(self, node: t.For) -> None:
         first, last = (self._whole(end, "a loop's range") for end in (node.first, node.last))
         ways, outer = _leaves(node.body), dict(self._frame.flags)
-        over_trials = node.last == t.Name(TRIAL_COUNT)
+        over_trials = is_trial_loop(node)
         self._new_flags(node, ways & {"break"})
         with (
             ir.loop(first, last + 1) as index,

@@ -1,0 +1,77 @@
+"""Put a one-subject program inside a program for many subjects."""
+
+from dataclasses import replace
+from typing import Any
+
+from qqw_bayes.language import printing
+from qqw_bayes.language import tree as t
+from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
+from qqw_bayes.language.parse import parse_expression, parse_statements
+
+ROW_COUNT = "n_rows"
+_PLACE = t.Increment(t.Number("0"))
+
+
+def normalised(program: t.Program) -> t.Program:
+    """Keep the constants that Stan's ``~`` would drop, so that the target is a log density."""
+    whole = {x.name for x in t.walk(program) if isinstance(x, t.Declare) and x.type.base == "int"}
+
+    def change(node: Any) -> Any:
+        if not isinstance(node, t.Tilde):
+            return node
+        suffix = "_lpmf" if t.root_of(node.left) in whole else "_lpdf"
+        density = t.Call(node.distribution + suffix, (node.left, *node.arguments))
+        return t.Increment(density, above=node.above)
+
+    return t.transform(program, change)
+
+
+def _inputs(parameters: tuple[t.Declare, ...]) -> list[str]:
+    """Each parameter's part of the vector ``inputs``."""
+    parts, count, sizes = [], 0, ""
+    for parameter in parameters:
+        first = f"{count + 1}{sizes}"
+        if parameter.type.sizes:
+            sizes += f" + {printing.expression(parameter.type.sizes[0])}"
+            parts.append(f"inputs[{first}:{count}{sizes}]")
+        else:
+            count += 1
+            parts.append(f"inputs[{first}]")
+    return parts
+
+
+def wrap(subject: t.Program, population: t.Program) -> t.Program:
+    """The subject's statements become the function ``subject_lp``, which the population calls.
+
+    The population marks the place with ``target += 0``, where it has an integer ``subject`` and a
+    vector ``inputs`` of all parameters. Subjects' trials lie end to end in the data.
+    """
+    own = "first_row[subject]:last_row[subject]"
+    passed = [
+        "last_row[subject] - first_row[subject] + 1"
+        if datum.name == TRIAL_COUNT
+        else datum.name + f"[{own}]" * is_per_trial(datum)
+        for datum in subject.data
+    ]
+    arguments = tuple(map(parse_expression, passed + _inputs(subject.parameters)))
+    call = t.Perform(t.Call("subject_lp", arguments))
+    function = t.Function(
+        t.Type("void"),
+        "subject_lp",
+        tuple(t.Declare(x.type.unsized, x.name) for x in subject.data + subject.parameters),
+        subject.transformed_data + subject.transformed_parameters + subject.model,
+        above=("", *subject.heading),
+    )
+    rows = parse_statements(f"""
+
+        // All subjects' trials, end to end.
+        int<lower=1> {ROW_COUNT};
+        array[n_subjects] int first_row;
+        array[n_subjects] int last_row;""")
+    shared = tuple(datum for datum in subject.data if datum.name != TRIAL_COUNT)
+    return replace(
+        population,
+        functions=(*subject.functions, function, *population.functions),
+        data=population.data + rows + t.substitute(shared, {TRIAL_COUNT: t.Name(ROW_COUNT)}),  # type: ignore[arg-type]
+        model=t.transform(population.model, lambda node: call if node == _PLACE else node),
+    )

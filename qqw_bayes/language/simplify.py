@@ -1,0 +1,156 @@
+"""Fold constants into a program, and drop what then has no effect."""
+
+import math
+import operator
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from qqw_bayes.language import tree as t
+
+_ZERO, _ONE = t.Number("0"), t.Number("1")
+_OPERATORS = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "<": operator.lt, ">": operator.gt,
+    "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+_DENSITY = ("_lpdf", "_lpmf", "_rng")
+
+
+def _folded_expression(node: Any) -> Any:
+    """Holds for any finite operands, which is all that the parts of an option need."""
+    match node:
+        case t.Binary(sign, t.Number() as x, t.Number() as y) if sign in _OPERATORS:
+            result = _OPERATORS[sign](x.value, y.value)
+            return t.Number.of(result) if math.isfinite(result) else node
+        case t.Binary("*" | ".*" | "/" | "&&", t.Number("0"), _) | t.Binary("*", _, t.Number("0")):
+            return _ZERO
+        case t.Binary("||", t.Number("1"), _):
+            return _ONE
+        case (
+            t.Binary("*" | ".*", t.Number("1"), kept)
+            | t.Binary("*" | "/", kept, t.Number("1"))
+            | t.Binary("+", t.Number("0"), kept)
+            | t.Binary("+" | "-", kept, t.Number("0"))
+            | t.Binary("||", t.Number("0"), t.Binary("==") as kept)
+            | t.Binary("&&", kept, t.Number("1"))
+            | t.Conditional(t.Number("1"), kept, _)
+            | t.Conditional(t.Number("0"), _, kept)
+            | t.Index(t.Number() as kept)
+        ):
+            return kept
+        case t.Unary("!", t.Number() as x):
+            return t.Number.of(not x.value)
+        case t.Call("log", (t.Number("1"),)):
+            return _ZERO
+    return node
+
+
+def _folded_statement(node: Any) -> Any:
+    match node:
+        case t.If(t.Number() as holds, then, otherwise):
+            kept = then if holds.value else otherwise
+            return (replace(kept[0], above=node.above + kept[0].above), *kept[1:]) if kept else ()
+        case t.Assign(_, "+=" | "-=", t.Number("0")):
+            return ()
+        case t.Tilde(_, "categorical", (t.Call("softmax", utilities),)):
+            return replace(node, distribution="categorical_logit", arguments=utilities)
+    return node
+
+
+def fold(program: t.Program, constants: Mapping[str, t.Expression]) -> t.Program:
+    """Hold some data or parameters constant. A container then has that value in every element.
+
+    Functions are left as they are, so a rule keeps its own arithmetic.
+    """
+
+    def change(node: Any) -> Any:
+        match node:
+            case t.Name(name) if name in constants:
+                return constants[name]
+            case t.Index(t.Name() as base) if any(base is x for x in constants.values()):
+                return base
+        return _folded_statement(_folded_expression(node))
+
+    folded = t.transform(replace(program, functions=()), change)
+    return replace(
+        folded,
+        functions=program.functions,
+        data=tuple(x for x in folded.data if x.name not in constants),
+        parameters=tuple(x for x in folded.parameters if x.name not in constants),
+    )
+
+
+def answer[T](node: T, function: str, value: int) -> T:
+    """Put a value in the place of calls without arguments, and settle the branches on it."""
+    question = t.Call(function, ())
+    return t.transform(node, lambda x: t.Number.of(value) if x == question else _folded_statement(x))
+
+
+def _passed_on(function: t.Function) -> int | None:
+    """Which of its arguments a function returns, if that is all that it does."""
+    names = [t.Leave("return", t.Name(argument.name)) for argument in function.arguments]
+    plain = len(function.body) == 1 and all(x.type == function.returns for x in function.arguments)
+    return names.index(function.body[0]) if plain and function.body[0] in names else None
+
+
+def _called(node: Any) -> set[str]:
+    names = {x.function for x in t.walk(node) if isinstance(x, t.Call)}
+    tildes = (x.distribution for x in t.walk(node) if isinstance(x, t.Tilde))
+    return names | {name + suffix for name in tildes for suffix in _DENSITY}
+
+
+def with_functions(program: t.Program, library: tuple[t.Function, ...] = ()) -> t.Program:
+    """Keep the functions that are called, and take those that are missing from a library."""
+    own = {function.name for function in program.functions}
+    functions = tuple(x for x in library if x.name not in own) + program.functions
+    passing = {x.name: k for x in functions if (k := _passed_on(x)) is not None}
+
+    def skip(node: Any) -> Any:
+        is_plain = isinstance(node, t.Call) and node.function in passing.keys() - {"rule_step"}
+        is_real = is_plain and not isinstance(node.arguments[passing[node.function]], t.Number)
+        return node.arguments[passing[node.function]] if is_real else node
+
+    program = t.transform(replace(program, functions=functions), skip)
+    needed: set[str] = set()
+    found = _called(replace(program, functions=()))
+    while found - needed:
+        needed |= found
+        found = _called(tuple(x for x in program.functions if x.name in needed))
+    kept = (x for x in program.functions if x.name in needed)
+    spaced = (replace(x, above=("", *filter(None, x.above))) for x in kept)
+    return replace(program, functions=tuple(spaced))
+
+
+def _needs(body: t.Body, live: set[str]) -> set[str]:
+    """The names read by those statements that bear on the target or on a live variable."""
+    names: set[str] = set()
+    for node in body:
+        match node:
+            case t.If(condition, then, otherwise):
+                inner = _needs(then + otherwise, live)
+                names |= inner and inner | t.names_in(condition)
+            case t.For(_, first, last, own):
+                inner = _needs(own, live)
+                names |= inner and inner | t.names_in((first, last))
+            case t.Block(own):
+                names |= _needs(own, live)
+            case _ if t.written_by(node) in {None, *live}:
+                names |= t.names_in(node) | {""}
+    return names
+
+
+def prune(program: t.Program, keep: tuple[str, ...] = ()) -> t.Program:
+    """Drop the variables and data on which neither the target nor those in `keep` depend."""
+    body = program.data + program.transformed_data + program.parameters
+    body += program.transformed_parameters + program.model + program.generated_quantities
+    live = {*keep, *(x.name for x in program.parameters)}
+    while (found := _needs(body, live)) - live:
+        live |= found
+
+    def drop(node: Any) -> Any:
+        empty = isinstance(node, t.If) and not node.then + node.otherwise
+        empty |= isinstance(node, t.For | t.Block) and not node.body
+        return () if empty or t.written_by(node) not in {None, *live} else node
+
+    pruned = t.transform(replace(program, functions=()), drop)
+    return replace(pruned, functions=program.functions)
