@@ -35,6 +35,8 @@ class Trials:
         What was converted on reading, in sentences.
     blocks : {"fresh", "breaks"}
         Whether values start afresh in each block, or blocks are only breaks.
+    outcome_range : (float, float)
+        The lowest and the highest outcome of the whole study, which set where values start.
     """
 
     task: str
@@ -43,6 +45,15 @@ class Trials:
     outcome_scale: float = 1.0
     notes: tuple[str, ...] = ()
     blocks: str = "fresh"
+    outcome_range: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.outcome_range:
+            seen = self.table.filter(["outcome", "outcome_unchosen"]).to_numpy(float)
+            seen = np.unique(seen[~np.isnan(seen)])
+            # A single outcome is set against getting nothing.
+            seen = seen if len(seen) > 1 else np.array([0, seen.sum() or self.outcome_scale])
+            object.__setattr__(self, "outcome_range", (float(seen.min()), float(seen.max())))
 
     @property
     def restarts(self) -> list[str]:

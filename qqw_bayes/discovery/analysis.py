@@ -26,7 +26,7 @@ from qqw_bayes.discovery.stable_point import QUADRATIC, point_intervals, stable_
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.workers import working
 from qqw_bayes.models.model import require_known
-from qqw_bayes.simulation.play import require_count
+from qqw_bayes.errors import require_count
 
 _RECIPES = {"default": "clean", "published": "historical"}
 

@@ -15,7 +15,8 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.models.expression import Expression
 from qqw_bayes.models.model import Model, require_known
 from qqw_bayes.models.rules import Rule
-from qqw_bayes.simulation.play import require_count, seeded
+from qqw_bayes.errors import require_count
+from qqw_bayes.simulation.play import seeded
 
 _NEXT_VALUE_RIDGE = 0.05
 _GOOD_ENOUGH = 0.9

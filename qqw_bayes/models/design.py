@@ -154,16 +154,6 @@ class Design:
         inputs[..., plain_inputs, :] = values[..., plain, :]
         return inputs
 
-    def gradient_for_coefficients(
-        self, gradient: NDArray, z: NDArray, subjects: NDArray
-    ) -> NDArray:
-        """Carry a gradient for the inputs back to the coefficients."""
-        slope = np.exp(self.inputs.each("log_slope", self.linked_inputs(z, subjects)))
-        gradient = self.inputs.gradient_for_excesses(gradient) * slope
-        if not self.sloped:
-            return gradient
-        return np.einsum("kds,...ks->...ds", self.weights[:, :, subjects], gradient)
-
     def group_parameters(self) -> Links:
         """The effects, with their priors. An intercept has its coefficient's own."""
         coefficients = self.coefficients.parameters

@@ -8,16 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from qqw_bayes.errors import QqwError
+from qqw_bayes.language import printing
 from qqw_bayes.models.expression import VARIABLES, Expression, parse, to_stan
 from qqw_bayes.models.own_rule import check_label, checked_step, declare
 from qqw_bayes.models.parameters import Parameter, rate
 from qqw_bayes.models.rules import RULES, Bounds, Rule
 from qqw_bayes.models.stan_rule import read_rule
-
-_EXTREMES = {
-    "max": "vector larger_of(vector x, vector y) {\n  return y + positive_part(x - y);\n}",
-    "min": "vector smaller_of(vector x, vector y) {\n  return y - positive_part(y - x);\n}",
-}
 
 
 def rule_from_equation(
@@ -70,9 +66,7 @@ def _default(name: str, step: Expression) -> Parameter:
 
 def _stan_functions(step: Expression) -> str:
     variables = [ours for name, ours in VARIABLES.items() if name in ("Q", *step.names)]
-    calls = {part.head for part in step.walk()}
-    helpers = [code for function, code in _EXTREMES.items() if function in calls]
-    return "\n\n".join([*helpers, checked_step([*variables, *step.parameters], to_stan(step))])
+    return checked_step([*variables, *step.parameters], printing.expression(to_stan(step)))
 
 
 def _is_scale_free(step: Expression) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from qqw_bayes.errors import QqwError
+from qqw_bayes.language import tree as t
 
 VARIABLES = {"r": "goal", "Q": "value", "t": "time"}
 
@@ -160,57 +161,33 @@ def _unreadable(text: str, cause: str) -> QqwError:
     return QqwError(f"Cannot read the equation {text!r}: {cause}.")
 
 
-def to_stan(expression: Expression) -> str:
-    """The expression on Stan vectors, without a branch.
+def to_stan(expression: Expression) -> t.Expression:
+    """The expression in Stan, where what is undefined stays so, even inside ``min`` or ``max``.
 
     Examples
     --------
-    >>> to_stan(parse("a*r - b*Q^2"))
-    'a .* goal - b .* square(value)'
+    >>> from qqw_bayes.language import printing
+    >>> printing.expression(to_stan(parse("a*r - b*Q^2")))
+    'a * goal - b * square(value)'
     """
-    return _stan(expression)[0]
-
-
-def _stan(expression: Expression) -> tuple[str, int]:
-    """The code, and how tightly it binds. Only parts without a name are scalars."""
-    head, operands = expression.head, expression.operands
+    head = str(expression.head)
     if not expression.names:
-        number = float(expression.evaluate({}))
-        return repr(number), 4 if math.copysign(1, number) > 0 else 0
-    if not operands:
-        return VARIABLES.get(str(head), str(head)), 4
-    if head == "^":
-        return _power(*operands), 4
-    if head == "negative":
-        return f"-{_bracketed(operands[0], 4)}", 1
-    if head in ("min", "max"):
-        # Each operand appears once, so that nesting cannot double the code at every level.
-        first, second = (
-            to_stan(x) if x.names else f"rep_vector({to_stan(x)}, rows(value))" for x in operands
-        )
-        return f"{'larger_of' if head == 'max' else 'smaller_of'}({first}, {second})", 4
-    if head in FUNCTIONS:
-        code = to_stan(operands[0])
-        # The offset keeps the gradient finite at 0, where a clipped belief often sits.
-        offset = " + 1e-30" if head == "sqrt" else ""
-        return f"{'inv_logit' if head == 'logistic' else head}({code}{offset})", 4
-    left, right = operands
-    binding = _BINDING[str(head)]
-    elementwise = right.names and (head == "/" or (head == "*" and left.names))
-    # Stan's .* has not always bound as * does, so a mixed product keeps its brackets.
-    mixed = binding == 2 and left.operands and not (head == left.head == "*" and elementwise)
-    lead = _bracketed(left, binding + bool(mixed))
-    return f"{lead} {'.' * bool(elementwise)}{head} {_bracketed(right, binding + 1)}", binding
-
-
-def _bracketed(expression: Expression, binding: int) -> str:
-    code, own = _stan(expression)
-    return f"({code})" if own < binding else code
-
-
-def _power(base: Expression, exponent: Expression) -> str:
-    if not exponent.names and (power := float(exponent.evaluate({}))).is_integer():
-        return f"square({to_stan(base)})" if power == 2 else f"pow({to_stan(base)}, {power!r})"
-    # Faster than pow, and with the offset its gradient is defined at a base of 0.
-    product = ".*" if base.names and exponent.names else "*"
-    return f"exp({_bracketed(exponent, 4)} {product} log({to_stan(base)} + 1e-30))"
+        return t.Number.of(float(expression.evaluate({})))
+    operands = tuple(map(to_stan, expression.operands))
+    match head, operands:
+        case _, ():
+            return t.Name(VARIABLES.get(head, head))
+        case "negative", (x,):
+            return t.Unary("-", x)
+        case "^", (x, t.Number("2.0")):
+            return t.Call("square", (x,))
+        case "^", (x, t.Number() as power) if power.value % 1 == 0 and abs(power.value) < 100:
+            return t.Binary("^", x, t.Number.of(int(power.value)))
+        case "sqrt", (x,):
+            # The offset keeps Stan's gradient finite at 0, where a clipped belief often sits.
+            return t.Call("sqrt", (t.Binary("+", x, t.Number("1e-30")),))
+        case "min" | "max", _:
+            return t.Call(f"{head}_of", operands)
+        case _, (x, y):
+            return t.Binary(head, x, y)
+    return t.Call("inv_logit" if head == "logistic" else head, operands)

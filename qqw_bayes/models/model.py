@@ -1,5 +1,6 @@
 """A model: a rule inside a task, with its options, priors and fixed values."""
 
+import copy
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,8 +13,8 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.models.configuration import configured, effect_prior
 from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.presets import Preset, published
-from qqw_bayes.models.program import assemble
+from qqw_bayes.models.presets import Preset
+from qqw_bayes.models.posterior import group_code, subject_code
 from qqw_bayes.models.rules import RULES, Rule
 from qqw_bayes.models.tasks import TASKS
 
@@ -127,9 +128,12 @@ class Model:
             "transition": transition,
             "burn_in": burn_in,
         }
-        start = self._read_name(name, options, preset)
-        if task != "two_step" and (transition is not None or burn_in is not None):
-            raise QqwError(f"transition and burn_in belong to the two_step task, not to {task}.")
+        self._preset = start = self._read_name(name, options, preset)
+        for setting in ("transition", "burn_in"):
+            if self.settings[setting] is not None and setting not in TASKS[task].SETTINGS:
+                owners = ", ".join(name for name, own in TASKS.items() if setting in own.SETTINGS)
+                raise QqwError(f"{setting} belongs to the {owners} task, not to {task}.")
+        self.outcome_range, self.is_settled = (0.0, 1.0), False
         self.transition = transition
         self.burn_in = start.burn_in if burn_in is None else burn_in
         self.effect_priors = {
@@ -160,15 +164,13 @@ class Model:
         start = Preset()
         if preset is not None:
             require_known("preset", preset, ["published"])
-            start = published(self.task, self.learner, frozenset(options))
+            start = task.published(self.learner, frozenset(options))
         self.options = frozenset(options) | start.options
         self.named_options = [option for option in task.OPTIONS if option in self.options]
         bracketed = self.named_options and self.rule and self.rule.equation == self.learner
         label = f"[{self.learner}]" if bracketed else self.learner
         self.name = "+".join([label, *self.named_options])
-        prefers_logit = self.task == "report" and self.rule and self.rule.prefers_logit
-        if prefers_logit and "probability" not in self.options:
-            self.options |= {"logit"}
+        self.options |= task.implied_options(self)
         return start
 
     def _resolve_parameters(self, start: Preset) -> dict[str, Parameter]:
@@ -255,25 +257,40 @@ class Model:
             for name, text in kept["priors"].items()
             if storable(name) not in self.effect_priors or owner_of(name) in formulas
         }
-        return Model(learner, self.task, **kept | settings)
+        model = Model(learner, self.task, **kept | settings)
+        return model.settled_at(self.outcome_range) if self.is_settled else model
+
+    def settled_for(self, trials: Trials) -> Model:
+        """The same model, with the starting value that suits these outcomes."""
+        low, high = trials.outcome_range
+        return self.settled_at((low / trials.outcome_scale, high / trials.outcome_scale))
+
+    def settled_at(self, outcome_range: tuple[float, float]) -> Model:
+        model = copy.copy(self)
+        model.outcome_range, model.is_settled = outcome_range, True
+        if outcome_range != self.outcome_range and "q0" in self.parameters:
+            start = model._resolve_parameters(self._preset)["q0"]
+            model.parameters = self.parameters | {"q0": start}
+        return model
 
     def stan_code(self, pooling: str = "hierarchical", trials: Trials | None = None) -> str:
-        """The self-contained Stan program that NUTS runs for this model.
+        """The model as a Stan program, which CmdStan runs as it is.
 
         Parameters
         ----------
         pooling : {"hierarchical", "none"}
+            The program for a group, or the plain one for a single subject.
         trials : Trials, optional
-            The table to be fitted, if it has unchosen outcomes or no second-stage choice.
+            The table to be fitted. Without it, the program suits a plain table of 0s and 1s.
 
         Examples
         --------
-        >>> "a .* goal" in Model("qqw").stan_code()
+        >>> "return a * goal - b * square(value);" in Model("qqw").stan_code("none")
         True
         """
         require_known("pooling", pooling, ["hierarchical", "none"])
-        features = TASKS[self.task].features(trials, self) if trials else frozenset()
-        return assemble(self, "independent" if pooling == "none" else pooling, features)
+        model = self.settled_for(trials) if trials and not self.is_settled else self
+        return (subject_code if pooling == "none" else group_code)(model, trials)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}, {self.task} task: {', '.join(self.free)}>"

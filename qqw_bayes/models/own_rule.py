@@ -2,15 +2,12 @@
 
 import math
 import re
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.rules import RULES, STAN_MODELS, Bounds, without_comments
+from qqw_bayes.models.rules import RULE_ARGUMENTS, RULES, Bounds
 from qqw_bayes.models.tasks import TASKS
 
 LARGEST_STEP = 100
@@ -29,29 +26,9 @@ _STAN_WORDS = frozenset(
     "unit_vector until upper var vector void while".split()
 )
 _RESULT_WORDS = frozenset({"subject", "chain", "draw", "bic", "aic", "converged"})
-_RULE_WORDS = frozenset(
-    "goal value time change lane rule_step own_step larger_of smaller_of".split()  # noqa: SIM905
-)
-# The templates and the tables of results derive further names from a parameter's.
-_DERIVED = re.compile(
-    r"(n|cell|obs|noise|design|next|belief|chosen|unchosen|first|second)_.*"
-    r"|.*_(store|spread|median|lpdf|lpmf|lupdf|lupmf|lcdf|lccdf|cdf|rng|lp|jacobian|)"
-)
-_DECLARED = re.compile(r"(?:\b(?:int|real|vector)|[\]>]) ([a-z]\w*)(?=;| =|$)|\bfor \((\w+)", re.M)
-
-
-@cache
-def _template_words() -> frozenset[str]:
-    """The names that the templates declare, apart from those inside functions."""
-    words: set[str] = set()
-    for path in Path(str(STAN_MODELS)).rglob("*.stan"):
-        if path.parent.name != "rules":
-            code = re.sub(r"\{#.*?#\}", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
-            # Arguments and locals of a function are in a scope of their own.
-            function = r"^((?:vector|real|int) \w+)\(.*?^\}"
-            bare = re.sub(function, r"\1", without_comments(code), flags=re.DOTALL | re.MULTILINE)
-            words.update(map("".join, _DECLARED.findall(bare)))
-    return frozenset(words)
+_RULE_WORDS = frozenset({*RULE_ARGUMENTS, "rule_step", "own_step", "guard", "positive_part"})
+# Stan and the tables of results give these beginnings and endings a meaning.
+_DERIVED = re.compile(r"next_.*|.*_(spread|median|lpdf|lpmf|lupdf|lupmf|lcdf|lccdf|cdf|rng|lp|jacobian|)")
 
 
 def checked_step(arguments: Sequence[str], step: str) -> str:
@@ -61,11 +38,12 @@ def checked_step(arguments: Sequence[str], step: str) -> str:
     belief, and so score well.
     """
     return f"""\
-vector rule_step({", ".join(f"vector {name}" for name in arguments)}) {{
-  vector[rows({arguments[0]})] change = {step};
-  // A step above {LARGEST_STEP} times the outcome scale has diverged. Then the product overflows,
-  // and gives NaN without a branch.
-  return change + 0 * ({sys.float_info.max / LARGEST_STEP:.6g} * change);
+real rule_step({", ".join(f"real {name}" for name in arguments)}) {{
+  real change = {step};
+  if (!(abs(change) <= {LARGEST_STEP})) {{
+    reject("The rule has diverged.");
+  }}
+  return change;
 }}"""
 
 
@@ -76,14 +54,13 @@ def check_name(name: str, place: str) -> None:
             f"In {place}, {name!r} is not a name. Use up to 40 letters, digits and underscores, "
             "starting with a letter."
         )
-    taken = _template_words() | _RULE_WORDS
     if any(name in task.OPTIONS for task in TASKS.values()):
         owner = f'names an option. To use the option, write "[equation]+{name}"; otherwise rename'
     elif name in TASK_PARAMETERS:
         owner = "is a parameter of a task. Rename"
     elif name in _STAN_WORDS:
         owner = "is a reserved word of Stan. Rename"
-    elif name in taken | _RESULT_WORDS or f"noise_{name}" in taken or _DERIVED.fullmatch(name):
+    elif name in _RULE_WORDS | _RESULT_WORDS or _DERIVED.fullmatch(name):
         owner = "is in use in the Stan program or its results. Rename"
     else:
         return

@@ -99,7 +99,7 @@ class Parameter:
             self,
             typical=self.typical * factor,
             doubt=self.doubt * stretch,
-            link_unit=stretch,
+            link_unit=self.link_unit * stretch,
             limit=self.limit * factor,
             knee=self.knee and self.knee * factor,
             unit=0,

@@ -11,7 +11,7 @@ from qqw_bayes.errors import QqwError
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
-# Arguments and support. The order gives the family codes of populations/priors.stan.
+# Arguments and support. The order gives the family codes of populations/hierarchical.stan.
 FAMILIES: dict[str, tuple[tuple[str, ...], tuple[float, float]]] = {
     "link_normal": (("mean", "sd"), (-math.inf, math.inf)),
     "normal": (("mean", "sd"), (-math.inf, math.inf)),

@@ -2,29 +2,20 @@
 
 import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.resources import files
 
+from qqw_bayes.language.parse import parse_functions
 from qqw_bayes.models.parameters import Parameter, rate
 
 STAN_MODELS = files("qqw_bayes.stan_models")
 Bounds = Mapping[str, Sequence[float | None]]
 
 
-def without_comments(code: str) -> str:
-    return re.sub(r"/\*.*?\*/|//[^\n]*", " ", code, flags=re.DOTALL)
-
-
-def stan_signatures(code: str) -> dict[str, tuple[str, ...]]:
-    """The argument names of each vector-valued function in some Stan code."""
-    bare = without_comments(code)
-    return {
-        name: tuple(re.findall(r"(\w+)\s*(?:,|$)", arguments.strip()))
-        for name, arguments in re.findall(r"\bvector\s+(\w+)\s*\(([^)]*)\)\s*\{", bare)
-    }
+# What a rule's functions may ask for, beside its states and parameters.
+RULE_ARGUMENTS = ("goal", "value", "time", "change")
 
 
 @dataclass(frozen=True)
@@ -35,14 +26,12 @@ class Rule:
     ----------
     name, summary : str
     code : str
-        Stan functions on vectors. ``rule_step`` returns the change in the value, and
+        Stan functions of real numbers. ``rule_step`` returns the change in the value, and
         ``next_<state>`` each further state. They name the arguments they need, out of ``goal``,
         ``value``, ``time``, the states, the parameters and, for states, ``change``.
     parameters : tuple of Parameter
     states : mapping
         What the rule remembers besides the value, each with the parameter at which it starts.
-    leaves_below, leaves_above : bool
-        Whether, within the default bounds, a step can take a probability below 0 or above 1.
     scale_free : bool
         Whether the parameters can stretch all values by any factor.
     on_logit : tuple of Parameter
@@ -58,8 +47,6 @@ class Rule:
     code: str
     parameters: tuple[Parameter, ...]
     states: Mapping[str, str] = field(default_factory=dict)
-    leaves_below: bool = True
-    leaves_above: bool = True
     scale_free: bool = False
     on_logit: tuple[Parameter, ...] = ()
     prefers_logit: bool = False
@@ -111,7 +98,7 @@ class Rule:
         bounds: Bounds | None = None,
         typical: Mapping[str, float] | None = None,
     ) -> Rule:
-        """Read a rule from a file of Stan functions on vectors.
+        """Read a rule from a file of Stan functions.
 
         Parameters
         ----------
@@ -135,11 +122,10 @@ class Rule:
 
     @cached_property
     def arguments(self) -> dict[str, tuple[str, ...]]:
-        return stan_signatures(self.code)
-
-    @property
-    def uses_time(self) -> bool:
-        return any("time" in names for names in self.arguments.values())
+        """The names that ``rule_step`` and each ``next_<state>`` ask for."""
+        own = {"rule_step", *(f"next_{state}" for state in self.states)}
+        functions = (x for x in parse_functions(self.code) if x.name in own)
+        return {x.name: tuple(argument.name for argument in x.arguments) for x in functions}
 
     def __repr__(self) -> str:
         return f"<Rule {self.name}: {self.summary}>"
@@ -147,20 +133,14 @@ class Rule:
 
 def _built_in(name: str, summary: str, *parameters: Parameter) -> Rule:
     code = (STAN_MODELS / "rules" / f"{name}.stan").read_text(encoding="utf-8").strip()
-    return Rule(name, summary, code, parameters, leaves_below=False, leaves_above=False)
+    return Rule(name, summary, code, parameters)
 
 
 def _weighted(name: str, summary: str, *further: Parameter) -> Rule:
     """A rule with separate weights on the goal and on the value's decay."""
     b = rate("b", "weight of the value's decay")
     rule = _built_in(name, summary, rate("a", "weight of the outcome"), b, *further)
-    return replace(
-        rule,
-        leaves_below=bool(further),
-        leaves_above=True,
-        scale_free=True,
-        on_logit=(replace(b, upper=math.inf),),
-    )
+    return replace(rule, scale_free=True, on_logit=(replace(b, upper=math.inf),))
 
 
 def _positive(name: str, meaning: str, typical: float, limit: float, knee: float) -> Parameter:

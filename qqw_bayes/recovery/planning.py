@@ -16,7 +16,7 @@ from qqw_bayes.models.model import Model, as_model
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.recovery.study import FAILED, SIZE, Study
 from qqw_bayes.simulation.environments import Environment, TwoStep
-from qqw_bayes.simulation.play import require_count
+from qqw_bayes.errors import require_count
 from qqw_bayes.simulation.simulate import as_environment
 
 _FIT_OPTIONS = (

@@ -15,7 +15,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.scoring import Values, is_by_position, parameter_columns
 from qqw_bayes.models.model import Model, owner_of, storable
-from qqw_bayes.simulation.play import require_count
+from qqw_bayes.errors import require_count
 
 TRUE = "true_"
 _USUAL_SUBJECTS = 20

@@ -14,7 +14,8 @@ from qqw_bayes.models.problem import Problem
 from qqw_bayes.simulation.borrowing import BorrowedOutcomes
 from qqw_bayes.simulation.checks import Checks, Tally
 from qqw_bayes.simulation.lanes import Mode, Play
-from qqw_bayes.simulation.play import play_trials, require_count, rows_of_subjects, seeded
+from qqw_bayes.errors import require_count
+from qqw_bayes.simulation.play import play_trials, rows_of_subjects, seeded
 from qqw_bayes.simulation.regressors import interval_ends, require_fit
 
 _RESPONSES_AT_ONCE = 1_000_000

@@ -18,7 +18,8 @@ from qqw_bayes.models.model import Model, as_model
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.simulation.checks import Tally
-from qqw_bayes.simulation.play import require_count, seeded
+from qqw_bayes.errors import require_count
+from qqw_bayes.simulation.play import seeded
 from qqw_bayes.simulation.predictive import Replications, check_table
 from qqw_bayes.simulation.regressors import interval_ends
 

@@ -26,7 +26,8 @@ from qqw_bayes.simulation.covariates import with_covariates
 from qqw_bayes.simulation.drawing import complete_values, population_of
 from qqw_bayes.simulation.environments import SHORTHANDS, Environment, Schedule, TwoStep
 from qqw_bayes.simulation.lanes import Payoffs, Play
-from qqw_bayes.simulation.play import play_trials, require_count, seeded
+from qqw_bayes.errors import require_count
+from qqw_bayes.simulation.play import play_trials, seeded
 from qqw_bayes.simulation.population import given_values, refuse_overruled, subject_ids
 from qqw_bayes.simulation.table import tabulate
 

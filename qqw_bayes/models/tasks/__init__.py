@@ -1,6 +1,8 @@
 """The tasks in which a rule can learn."""
 
-from qqw_bayes.models.tasks import bandit, report, two_step
+from qqw_bayes.models.tasks.bandit import BanditTask
 from qqw_bayes.models.tasks.base import Task
+from qqw_bayes.models.tasks.report import ReportTask
+from qqw_bayes.models.tasks.two_step import TwoStepTask
 
-TASKS: dict[str, Task] = {"report": report, "bandit": bandit, "two_step": two_step}
+TASKS: dict[str, Task] = {"report": ReportTask(), "bandit": BanditTask(), "two_step": TwoStepTask()}

@@ -1,0 +1,153 @@
+"""A model's posterior as a Stan program, for one subject or for a group, with its data."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qqw_bayes.data.trials import Trials
+from qqw_bayes.language import population, printing, simplify
+from qqw_bayes.language import tree as t
+from qqw_bayes.language.parse import parse_expression, parse_program, parse_statements
+from qqw_bayes.models.parameters import Parameter
+from qqw_bayes.models.priors import FAMILIES
+from qqw_bayes.models.program import (
+    library,
+    likelihood_program,
+    names_in_program,
+    recipe_of,
+    stan_file,
+)
+
+if TYPE_CHECKING:
+    from qqw_bayes.models.model import Model
+    from qqw_bayes.models.problem import Problem
+
+
+def _number(x: float) -> str:
+    return f"{x:.15g}" if abs(x) < 1e9 else f"{x:.14e}"
+
+
+def _prior(parameter: Parameter, x: str) -> str:
+    """The statement that gives `x` a parameter's prior."""
+    prior, lower, upper = parameter.prior, parameter.lower, parameter.upper
+    if not prior.on_link_scale or parameter.link == 0:
+        family = prior.family.removeprefix("link_")
+        return f"{x} ~ {family}({', '.join(map(_number, prior.arguments))});"
+    centre, sd = prior.arguments
+    if parameter.link == 3:
+        mu = f"logit({_number(1 / (1 + math.exp(-centre)))})" if 0 < abs(centre) < 5 else _number(centre)
+        return f"{x} ~ logit_normal({mu}, {_number(sd)}, {_number(lower)}, {_number(upper)});"
+    if parameter.link == 2:
+        return f"{_number(upper)} - ({x}) ~ lognormal({_number(-centre)}, {_number(sd)});"
+    excess = f"{x} {'-+'[lower < 0]} {_number(abs(lower))}" if lower else x
+    mu = f"log({_number(math.exp(centre))})" if 0 < abs(centre) < 20 else _number(centre)
+    return f"{excess} ~ lognormal({mu}, {_number(sd)});"
+
+
+def subject_code(model: Model, trials: Trials | None) -> str:
+    """The program for one subject, with its bounds and priors."""
+    program, names = likelihood_program(recipe_of(model, trials)), names_in_program(model)
+    declared = {x.name: x for x in program.parameters}
+    fixed, parameters, priors = "", [], ""
+    for original, name in names.items():
+        parameter = model.parameters[original].rescaled(trials.outcome_scale if trials else 1)
+        remark = f"  // {parameter.meaning}" if parameter.meaning.isascii() else ""
+        if parameter.value is not None:
+            fixed += f"real {name} = {_number(parameter.value)};{remark}\n"
+            continue
+        floor = f"{parameter.above} + " * bool(parameter.above)
+        lower, upper = (
+            parse_expression((floor + _number(end)).removesuffix(" + 0")) if math.isfinite(end) else None
+            for end in (parameter.lower, parameter.upper)
+        )
+        kind = replace(declared[name].type, lower=lower, upper=upper)
+        parameters.append(t.Declare(kind, name, beside=remark.strip()))
+        if kind.sizes:
+            priors += f"for (k in 1:n_level_{name}) {_prior(parameter, f'{name}[k]')}\n"
+        else:
+            priors += _prior(parameter, f"{name} - {parameter.above}" if floor else name) + "\n"
+    first, *rest = program.model
+    program = replace(
+        program,
+        data=tuple(datum for datum in program.data if datum.name not in names.values()),
+        transformed_data=parse_statements(fixed),
+        parameters=tuple(parameters),
+        model=(*parse_statements(priors), replace(first, above=("", *first.above)), *rest),
+    )
+    return printing.program(simplify.with_functions(program, library()))
+
+
+def group_code(model: Model, trials: Trials | None) -> str:
+    """The same likelihood, inside a group. Priors and fixed values are data."""
+    held = {"correlated": t.Number.of(bool(model.correlated))}
+    group = simplify.fold(stan_file("populations", "hierarchical"), held)
+    group = group if model.correlated else _without(group, "correlation_root")
+    return printing.program(population.wrap(likelihood_program(recipe_of(model, trials)), group))
+
+
+def _without(program: t.Program, parameter: str) -> t.Program:
+    kept = tuple(x for x in program.parameters if x.name != parameter)
+    return simplify.prune(replace(program, parameters=kept), keep=("n_subjects",))
+
+
+def scoring_code(problem: Problem) -> str:
+    """The log-likelihoods of many sets of inputs, for Stan's own engines."""
+    subject = population.normalised(likelihood_program(problem.recipe))
+    return printing.program(population.wrap(subject, stan_file("populations", "scoring")))
+
+
+def study_data(problem: Problem, subjects: NDArray) -> dict[str, Any]:
+    """What `population.wrap` needs."""
+    last = np.cumsum(problem.n_rows[subjects])
+    return problem.data(subjects) | {
+        "n_subjects": len(subjects),
+        "n_inputs": len(problem.design.input_owners),
+        population.ROW_COUNT: last[-1],
+        "first_row": last - problem.n_rows[subjects] + 1,
+        "last_row": last,
+    }
+
+
+def group_data(problem: Problem) -> dict[str, Any]:
+    design = problem.design
+    coefficients, inputs = design.coefficients.parameters, design.inputs
+    priors = [*design.group_parameters().parameters, *(c.spread for c in coefficients)]
+    no_hint = np.zeros((len(coefficients), len(problem.subjects)))
+    return study_data(problem, np.arange(len(problem.subjects))) | {
+        "n_coefficients": len(coefficients),
+        "input_weights": design.weights.transpose(2, 0, 1),
+        "input_like": [design.owners.index(owner) + 1 for owner in design.input_owners],
+        "input_above": [inputs.names.index(p.above) + 1 if p.above else 0 for p in inputs.parameters],
+        "n_effects": len(design.effects),
+        "effect_on": [d + 1 for d, _ in design.effects],
+        "regressor": np.array([effect.regressor for _, effect in design.effects]),
+        "prior_link": [p.link for p in priors],
+        "prior_low": np.nan_to_num([p.lower for p in priors], neginf=0),
+        "prior_high": np.nan_to_num([p.upper for p in priors], posinf=0),
+        "prior_family": [list(FAMILIES).index(p.prior.family) for p in priors],
+        "prior_one": [p.prior.arguments[0] for p in priors],
+        "prior_two": [p.prior.arguments[-1] for p in priors],
+        "hint_precision": no_hint,
+        "hint_shift": no_hint,
+        "n_blocks": len(coefficients) // design.block_size,
+        "block_size": design.block_size,
+        "lkj_shape": design.lkj_shape,
+    }
+
+
+def posterior_program(problem: Problem, pooling: str, subject: int = 0) -> tuple[str, dict[str, Any]]:
+    """The code and data of a group's posterior, or of one subject's."""
+    code = problem.model.stan_code(pooling, problem.trials)
+    data = group_data(problem) if pooling == "hierarchical" else problem.data(np.array([subject]))
+    return code, declared_data(code, data)
+
+
+def declared_data(code: str, data: dict[str, Any]) -> dict[str, Any]:
+    """The data that a program declares, in the types that it declares."""
+    return {
+        x.name: np.asarray(data[x.name], int if x.type.base == "int" else float).tolist()
+        for x in parse_program(code).data
+    }

@@ -1,0 +1,223 @@
+"""Bandits: a person picks one of several options and sees its outcome."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qqw_bayes.data.trials import Trials
+from qqw_bayes.errors import QqwError
+from qqw_bayes.models.parameters import Parameter, rate, value_weight
+from qqw_bayes.models.presets import RATES, Preset
+from qqw_bayes.models.tasks.bandit.environment import Bandit
+from qqw_bayes.models.tasks.base import (
+    Arms,
+    Prepared,
+    Task,
+    coded,
+    common_rows,
+    entry,
+    learning,
+    take,
+    with_blanks,
+)
+from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline, win_threshold
+from qqw_bayes.models.tasks.start import start_parameter
+
+if TYPE_CHECKING:
+    from qqw_bayes.models.model import Model
+
+_GUESSERS = ("random", "wsls")
+_POINTS_ON_A_CURVE = 30
+
+
+def _has_kernel(model: Model) -> bool:
+    return "kernel" in {model.learner, *model.options}
+
+
+def _count(trials: Trials) -> int:
+    return max(len(trials.options), 2)
+
+
+def _offered(trials: Trials) -> NDArray:
+    """Shaped (trial, option). Without columns that say otherwise, all are on offer."""
+    offered = np.full((len(trials.table), _count(trials) + 1), not trials.offers)
+    for name in trials.offers:
+        offered[np.arange(len(offered)), coded(trials.table, name)] = True
+    return offered[:, 1:]
+
+
+def _unchosen(trials: Trials) -> NDArray:
+    """Where two options are on offer and one was chosen, the other's code, and else 0."""
+    table, choice = trials.table, coded(trials.table, "choice")
+    pair = coded(table, "option1") + coded(table, "option2", 2) if trials.offers else 3
+    return np.where((_offered(trials).sum(axis=1) == 2) & (choice > 0), pair - choice, 0)
+
+
+def _shows_unchosen(trials: Trials) -> bool:
+    return "outcome_unchosen" in trials.table and trials.table["outcome_unchosen"].notna().any()
+
+
+class BanditTask(Task):
+    TITLE = "bandit"
+    OPTIONS = {
+        "kernel": "a trace of recent choices attracts or repels the next",
+        "bias": "a constant preference for the first option",
+        "lapse": "some choices are made at random",
+    }
+    WITHOUT_RULE = {
+        "random": "biased random choice",
+        "wsls": "noisy win-stay, lose-shift",
+        "kernel": "the choice kernel alone",
+    }
+    ENVIRONMENTS = {
+        "reversing": Bandit(reverse_every=25),
+        "fixed": Bandit(),
+        "drifting": Bandit(drift=0.05),
+    }
+    RESPONSE, EXPECTED, FOLLOWING = "choice", "probability_1", ("outcome", "outcome_unchosen")
+    WORLD = """
+        vector[n_trials] outcome;
+        vector[n_trials] outcome_unchosen;
+        array[n_trials] int outcome_unchosen_missing;
+        array[n_trials] int option1;
+        array[n_trials] int option2;
+        array[n_trials] vector[n_options] payoff;"""
+
+    def parameters(self, model: Model) -> list[Parameter]:
+        if model.learner in _GUESSERS:
+            named = {
+                "random": ("p_first", "probability of the first option"),
+                "wsls": ("epsilon", "probability of a guess"),
+            }
+            return [Parameter(*named[model.learner], 0, 1, 0.5, domain=(0, 1))]
+        listed = []
+        if model.rule:
+            listed += [start_parameter(model), value_weight("beta", "inverse temperature")]
+        if _has_kernel(model):
+            listed.append(rate("kernel_rate", "learning rate of the choice trace"))
+            listed.append(Parameter("kernel_weight", "weight of the choice trace", limit=100, knee=1))
+        if "bias" in model.options:
+            listed.append(Parameter("bias", "extra utility of the first option", doubt=1, knee=1))
+        if "lapse" in model.options:
+            listed.append(replace(rate("lapse", "probability of a guess", 0.05), domain=(0, 1)))
+        return listed
+
+    def published(self, learner: str, options: frozenset[str]) -> Preset:
+        priors = dict.fromkeys((*RATES, "kernel_rate"), "beta(1.1, 1.1)")
+        priors |= {"beta": "gamma(1.2, 0.2)", "kernel_weight": "normal(0, 1)"}
+        return Preset(priors | {"exponent": "uniform(0.5, 4)"})
+
+    def check(self, model: Model) -> None:
+        if model.options and model.learner in _GUESSERS:
+            raise QqwError(f"{model.learner} takes no options: it has no utilities to add to.")
+        if model.learner in model.options:
+            raise QqwError("kernel has the choice kernel already. Drop +kernel.")
+
+    def unidentified(self, model: Model) -> str | None:
+        stretches = model.rule and model.rule.scale_free and {"a", "beta"} <= set(model.free)
+        if stretches and not model.parameters["q0"].value:
+            return (
+                "unless values start at a fixed level other than 0, the rule can rescale them, "
+                "and beta undoes that. Leave q0 at its default, or fix a or beta"
+            )
+        return None
+
+    def program_name(self, model: Model) -> str:
+        return f"bandit_{model.learner}" if model.learner in _GUESSERS else "bandit"
+
+    def held(self, model: Model, trials: Trials | None) -> dict[str, int | str]:
+        held: dict[str, int | str] = {}
+        if not (trials and trials.offers):
+            held |= {"offered": 1, "n_offered": "n_options", "option1": 1, "option2": 2}
+        if not (trials and "forced" in trials.table):
+            held["forced"] = 0
+        if not (trials and _shows_unchosen(trials)):
+            held["outcome_unchosen_missing"] = 1
+        return held
+
+    def prepare(self, trials: Trials, model: Model) -> Prepared:
+        table, offered = trials.table, _offered(trials)
+        choice, forced = coded(table, "choice"), coded(table, "forced", 0)
+        rows = common_rows(trials) | {
+            "n_obs": 1 - forced,
+            "choice": choice,
+            "forced": forced,
+            "offered": offered,
+            "n_offered": offered.sum(axis=1),
+            "option1": coded(table, "option1") if trials.offers else np.full(len(table), 1),
+            "option2": coded(table, "option2") if trials.offers else np.full(len(table), 2),
+        }
+        if _shows_unchosen(trials):
+            rows |= with_blanks(table, "outcome_unchosen")
+            unclear = ~rows["outcome_unchosen_missing"] & (choice > 0) & (_unchosen(trials) == 0)
+            if model.rule and unclear.any():
+                raise QqwError(
+                    f'Column "outcome_unchosen" needs two options, but there are '
+                    f"{rows['n_offered'][unclear][0]}, so it does not say which option it belongs "
+                    "to. Remove or rename the column."
+                )
+            rows["outcome_unchosen_missing"] |= unclear
+        constants = {
+            "n_options": _count(trials),
+            "outcome_scale": trials.outcome_scale,
+            "win_above": win_threshold(rows["outcome"], trials.outcome_scale),
+        }
+        return Prepared(take(rows, choice > 0), constants)
+
+    def arms(self, trials: Trials) -> Arms:
+        means = [f"mean_{k + 1}" for k in range(_count(trials))]
+        return Arms(coded(trials.table, "choice") - 1, _unchosen(trials) - 1, means)
+
+    def consequences(self, rows: Columns) -> dict[str, str]:
+        unchosen = """
+            if (!outcome_unchosen_missing[t]) {
+              outcome_unchosen[t] = payoff[t, option1[t] + option2[t] - choice[t]];
+            }"""
+        return {"choice": "outcome[t] = payoff[t, choice[t]];" + unchosen * ("outcome_unchosen" in rows)}
+
+    def traced(self, model: Model) -> tuple[str, ...]:
+        return "choice_probability", "value", "value_after", "kernel"
+
+    def quantities(self, seen: Columns, scale: float) -> Columns:
+        choice, by_option = seen["choice"], {}
+        found = {"choice_probability": entry(seen["choice_probability"], choice)}
+        if "value" in seen:
+            by_option["value"], after = scale * seen["value"], scale * seen["value_after"]
+            updated = {"": choice}
+            if "outcome_unchosen" in seen:
+                other = seen["option1"] + seen["option2"] - choice
+                updated["_unchosen"] = np.where(seen["n_offered"] == 2, other, choice)
+            for suffix, option in updated.items():
+                outcome, before = seen[f"outcome{suffix}"], entry(by_option["value"], option)
+                found |= learning(suffix, outcome, before, entry(after, option), outcome)
+        if "kernel" in seen:
+            by_option["kernel"] = seen["kernel"]
+        by_option["probability"] = seen["choice_probability"]
+        for name, values in by_option.items():
+            found |= {f"{name}_{k + 1}": values[..., k] for k in range(values.shape[-1])}
+        return found
+
+    def checks(self, time: Timeline, history: Columns, response: Columns) -> Iterator[Tally]:
+        offered, free = time.rows["offered"], np.where(time.rows["forced"], np.nan, 1)[:, None]
+        assert time.expected is not None
+        expected = np.where(offered, time.expected, -np.inf)
+        best = np.isclose(expected, expected.max(axis=1, keepdims=True), atol=0)
+
+        def of_choice(by_option: NDArray, choice: NDArray) -> NDArray:
+            own = np.take_along_axis(by_option, np.nan_to_num(choice - 1).astype(int), axis=1)
+            return np.where(np.isnan(choice), np.nan, own)
+
+        differ = np.where((best == offered).all(axis=1, keepdims=True), np.nan, free)
+        chose_best = differ * of_choice(best, response["choice"])
+        yield time.curve("learning_curve", chose_best, _POINTS_ON_A_CURVE, "best option")
+        lost, stayed = time.lost_before(history), time.stayed(history, response, "choice")
+        could_stay = np.where(of_choice(offered, time.before(history["choice"])) == 1, free, np.nan)
+        cells = [("win-stay", np.nan), ("lose-shift", np.nan)]
+        yield Tally("win_stay_lose_shift", cells, lost, could_stay * np.abs(stayed - lost))
+
+    def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
+        guesses = model.learner in _GUESSERS
+        return "choices did not depend on values." if guesses else "choices followed a softmax."
