@@ -66,7 +66,7 @@ def long_run(fit, subject, count=150_000):
         parts.append(multivariate_t(near.mean(axis=0), 2 * np.cov(near.T), df=5))
     z = np.concatenate([part.rvs(count // len(parts), rng) for part in parts])
     supply = logsumexp([part.logpdf(z) for part in parts], axis=0) - np.log(len(parts))
-    log_lik = Likelihood(fit.problem, np.array([subject]), 64).of_coefficients(z[..., None])
+    log_lik = Likelihood(fit.problem, np.array([subject])).of_coefficients(z[..., None])
     log_weight = (log_lik + links.log_prior(z[..., None]))[:, 0] - supply
     total = logsumexp(log_weight)
     return total - np.log(len(z)), np.exp(log_weight - total).std() * np.sqrt(len(z))

@@ -22,7 +22,7 @@ def left_out_by_refit(table, subject, model, repeats=10, **settings):
     state = refit.draws.group.map(lambda draws: evenly(draws, None))
     location = Group(problem.design, refit.model.correlated).location(state)[:, :, [place]]
     root = np.linalg.cholesky(np.linalg.inv(state.precision))
-    likelihood, rng = Likelihood(problem, np.array([place]), 64), np.random.default_rng(1)
+    likelihood, rng = Likelihood(problem, np.array([place])), np.random.default_rng(1)
     log_lik = [
         likelihood.of_coefficients(location + root @ rng.standard_normal(location.shape))[:, 0]
         for _ in range(repeats)

@@ -7,7 +7,7 @@ import qqw_bayes
 
 LAYERS = [
     {"errors", "stan_models", "__version__"},
-    {"data"},
+    {"data", "language"},
     {"engines", "models"},
     {"inference"},
     {"comparison", "simulation"},
@@ -43,5 +43,9 @@ def test_no_package_imports_from_its_own_level_or_above():
 
 
 def test_only_the_engines_import_stan():
-    users = {path.parts[0] for path, target in imports() if target[0] in ("stanli", "cmdstanpy")}
+    users = {
+        path.parts[0]
+        for path, target in imports()
+        if target[0] in ("llvmlite", "stanli", "cmdstanpy")
+    }
     assert users == {"engines"}

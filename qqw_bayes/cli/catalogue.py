@@ -49,6 +49,7 @@ def stan_code(
 ) -> None:
     """Print a model's Stan program, and write its data for CmdStan."""
     from qqw_bayes.data.write import atomic_path
+    from qqw_bayes.models.posterior import posterior_program
     from qqw_bayes.models.problem import Problem
 
     pooling = pooling or "hierarchical"
@@ -59,10 +60,15 @@ def stan_code(
         return
     trials = qb.read_trials(table, **reading)
     problem = Problem(trials, qb.Model(model, trials.task, **settings))
-    code, values = problem.sampled_program(pooling)
+    code, values = posterior_program(problem, pooling)
     if data:
         with protecting(table), atomic_path(data, force=force, kind="JSON file") as draft:
-            draft.write_text(json.dumps(values, default=lambda array: array.tolist()), "utf-8")
+            draft.write_text(json.dumps(values), "utf-8")
         names = ", ".join(problem.design.coefficients.names)
-        say(f"Wrote {data}. Lanes are the subjects in order; the coefficients are {names}.")
+        whose = (
+            f'the first subject, "{problem.subjects[0]}"'
+            if pooling == "none"
+            else "all subjects in order"
+        )
+        say(f"Wrote {data}, for {whose}. The coefficients are {names}.")
     print(code, end="")

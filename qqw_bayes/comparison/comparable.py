@@ -13,7 +13,6 @@ from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.tasks.report import END_OF_SLIDER
 
 
 def admitted(arguments: Sequence[object], cores: int | None, caller: str) -> dict[str, Fit]:
@@ -95,17 +94,9 @@ def require_comparable(problems: Mapping[str, Problem]) -> None:
                 f"{first} and {label} score different trials ({ours['n_obs'].sum():,} and "
                 f"{theirs['n_obs'].sum():,} responses). Give both the same burn_in= (--burn-in)."
             )
-    densities = [label for label, problem in problems.items() if "iid" in problem.model.options]
-    if 0 < len(densities) < len(problems):
-        at_ends = ((ours["report"] < END_OF_SLIDER) | (ours["report"] > 1 - END_OF_SLIDER)).sum()
-        censored = next(label for label in problems if label not in densities)
-        if at_ends:
-            raise QqwError(
-                f"{densities[0]} and {censored} are not on one scale: {at_ends:,} report(s) lie at "
-                "an end of the slider, where +iid scores a density and the default noise a "
-                "probability. Use +iid for every model or for none. To test the autocorrelation "
-                "alone, fix it at 0."
-            )
+    models = {label: problem.model for label, problem in problems.items()}
+    if reason := reference.task.incomparable(models, ours):
+        raise QqwError(reason)
 
 
 def _scored_table(problem: Problem) -> pd.DataFrame:

@@ -82,7 +82,7 @@ def _matrices(
     fit: Fit, subjects: NDArray, n_trials: int, workers: Workers
 ) -> Iterator[tuple[slice, NDArray]]:
     """Log-likelihoods shaped (draw, trial), for as many of these subjects' trials as fit."""
-    likelihood = Likelihood(fit.problem, subjects, _DRAWS_PER_CALL)
+    likelihood = Likelihood(fit.problem, subjects)
     inputs = likelihood.inputs_of(np.concatenate(fit.draws.z[..., subjects]))
     width = max(1, _MOST_CELLS // len(inputs))
     for start in range(0, n_trials, width):

@@ -91,7 +91,7 @@ class _Integral:
 
     def narrow(self, some: NDArray) -> None:
         subjects = self.likelihood.subjects[some]
-        self.likelihood = Likelihood(self.likelihood.problem, subjects, _LANES)
+        self.likelihood = Likelihood(self.likelihood.problem, subjects)
         self.mixtures = self.mixtures.of(some)
 
 
@@ -100,7 +100,7 @@ def integrate(
 ) -> list[tuple[Estimate, Points]]:
     """Each subject's estimate, and at most `kept` batches of the points behind it."""
     rng = np.random.default_rng([fit.seed, subjects[0], len(fit.problem.subjects)])
-    likelihood = Likelihood(fit.problem, subjects, _LANES)
+    likelihood = Likelihood(fit.problem, subjects)
     practice = [1, 1, 2]
     if isinstance(fit.result, Optima):
         optimum = fit.problem.design.coefficients.unconstrain(fit.result.values[:, subjects])

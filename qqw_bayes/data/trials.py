@@ -37,6 +37,8 @@ class Trials:
         Whether values start afresh in each block, or blocks are only breaks.
     outcome_range : (float, float)
         The lowest and the highest outcome of the whole study, which set where values start.
+    only_covariates : tuple of str
+        Columns that have a standard name, but not its meaning.
     """
 
     task: str
@@ -46,6 +48,7 @@ class Trials:
     notes: tuple[str, ...] = ()
     blocks: str = "fresh"
     outcome_range: tuple[float, ...] = ()
+    only_covariates: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.outcome_range:
@@ -55,16 +58,21 @@ class Trials:
             seen = seen if len(seen) > 1 else np.array([0, seen.sum() or self.outcome_scale])
             object.__setattr__(self, "outcome_range", (float(seen.min()), float(seen.max())))
 
+    def has(self, column: str) -> bool:
+        """Whether the table has this standard column."""
+        return column in self.table and column not in self.only_covariates
+
     @property
     def restarts(self) -> list[str]:
         """The columns, besides ``subject``, within whose groups values start afresh."""
         names = ["context"] if self.blocks == "breaks" else ["block", "context"]
-        return [name for name in names if name in self.table]
+        return [name for name in names if self.has(name)]
 
     @property
     def offers(self) -> list[str]:
         """The columns ``option1``, ``option2`` and so on, if a bandit's offer changes."""
-        return list(filter(OFFER.fullmatch, self.table)) if self.task == "bandit" else []
+        names = filter(OFFER.fullmatch, self.table) if self.task == "bandit" else ()
+        return list(filter(self.has, names))
 
     @property
     def subjects(self) -> pd.Index:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from qqw_bayes.discovery.rows import Rows
 from qqw_bayes.engines import embedded
+from qqw_bayes.engines.kernel import Kernel
 from qqw_bayes.models.model import Model
-from qqw_bayes.models.program import one_trial_functions
+from qqw_bayes.models.program import step_program
 
 N_BINS = 10
 
@@ -33,9 +34,9 @@ def binned_changes(rows: Rows) -> pd.DataFrame:
 
 def rule_step(model: Model, values: Mapping[str, Any], **variables: Any) -> NDArray:
     """A rule's step, from its Stan function, for arrays ``Q``, ``r`` and ``t`` that broadcast."""
-    assert model.rule
     known = {"value": variables["Q"], "goal": variables["r"], "time": variables["t"], **values}
     shape = np.broadcast_shapes(*map(np.shape, known.values()))
-    names = model.rule.arguments["rule_step"]
-    vectors = {name: np.broadcast_to(known[name], shape).astype(float).ravel() for name in names}
-    return embedded.function(one_trial_functions(model), "rule_step")(vectors).reshape(shape)
+    code, names = step_program(model)
+    embedded.check(code)
+    inputs = np.stack([np.broadcast_to(known[name], shape).ravel() for name in names], axis=1)
+    return Kernel(code, {}, np.ones(1, dtype=int)).totals(inputs[..., None]).reshape(shape)

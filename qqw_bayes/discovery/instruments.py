@@ -53,9 +53,9 @@ class Instrumented:
 
 def _running_means(trials: Trials) -> list[NDArray]:
     """Exponential means of each block's outcomes so far, from a start of 0.5."""
-    common = common_rows(trials, ["block"])
+    common = common_rows(trials)
     sequence = common["sequence"]
-    outcomes = pd.Series(np.where(common["learns"], common["outcome"], np.nan))
+    outcomes = pd.Series(np.where(common["outcome_missing"], np.nan, common["outcome"]))
     seeded = pd.concat([pd.Series(0.5, range(-sequence.max() - 1, 0)), outcomes])
     blocks = seeded.groupby(np.append(np.arange(sequence.max() + 1), sequence))
     means = (blocks.ewm(alpha=c, adjust=False, ignore_na=True).mean() for c in _SMOOTHING)

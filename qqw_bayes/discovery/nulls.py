@@ -15,8 +15,7 @@ from qqw_bayes.discovery.rows import regression_rows
 from qqw_bayes.discovery.sparse import gram_path, with_change
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.workers import Workers
-from qqw_bayes.simulation.lanes import Play
-from qqw_bayes.simulation.play import play_trials
+from qqw_bayes.simulation.play import Play, play_trials
 
 _REPORTS_AT_ONCE = 1_000_000
 

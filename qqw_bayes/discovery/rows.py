@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from qqw_bayes.data.grouping import previous
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.model import require_known
-from qqw_bayes.models.tasks.base import common_rows, previous
+from qqw_bayes.models.tasks.base import common_rows
 
 ROW_SETS = ("clean", "initial", "historical")
 _ASSUMED_START = 0.5
@@ -67,12 +68,12 @@ def regression_rows(trials: Trials, row_set: str = "clean") -> Rows:
     t = 0, that the published analysis had.
     """
     require_known("row set", row_set, ROW_SETS)
-    if trials.task != "report":
+    if trials.options:
         raise QqwError(
             f"Discovery needs a report on each trial, and these are {trials.task} trials. To try "
             'an equation on choices, fit it: fit(trials, "a*r - b*Q^2").'
         )
-    common = common_rows(trials, ["block"])
+    common = common_rows(trials)
     reports = trials.table["report"].to_numpy(float)
     position, reported = common["row"], ~np.isnan(reports)
     before = np.nan_to_num(previous(position, common["sequence"], reported), nan=-1).astype(int)
@@ -81,7 +82,7 @@ def regression_rows(trials: Trials, row_set: str = "clean") -> Rows:
         usable |= common["time"] == 1
     if row_set == "historical":
         usable[:] = True
-    later = position[usable & reported & common["learns"]]
+    later = position[usable & reported & ~common["outcome_missing"]]
     pairs = pd.DataFrame(
         {
             "r": common["outcome"][later],

@@ -1,4 +1,4 @@
-"""The two ways to run a Stan program. No other code imports stanli or cmdstanpy."""
+"""The ways to run a Stan program. No other code imports llvmlite, stanli or cmdstanpy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,13 +21,6 @@ SAMPLER_STATS = {
 }
 
 
-class Program(Protocol):
-    """A program with its data, evaluated at unconstrained parameter values."""
-
-    def gradient(self, x: NDArray) -> tuple[float, NDArray]:
-        """The log density and its gradient."""
-
-
 @dataclass(frozen=True)
 class NutsRun:
     """The settings of a NUTS run. There is one chain for each dict of starting values."""
@@ -45,9 +38,6 @@ class NutsRun:
 
 class Engine(Protocol):
     """What each engine's module provides."""
-
-    def load(self, code: str, data: dict[str, Any]) -> Program:
-        """Prepare a program for evaluation."""
 
     def sample(
         self, code: str, data: dict[str, Any], run: NutsRun

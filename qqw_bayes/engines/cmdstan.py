@@ -1,17 +1,13 @@
 """Run Stan with CmdStan, the reference implementation, compiled once into a user cache."""
 
 import hashlib
-import json
 import logging
 import os
-import subprocess
 import tempfile
-import threading
 from pathlib import Path
 from typing import Any
 
 import cmdstanpy
-import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -74,31 +70,16 @@ def _compile(code: str, target: Path) -> None:
         Path(built).replace(target)
 
 
-class Program:
-    """A compiled program with its data on disk. Each gradient starts one process."""
-
-    def __init__(self, code: str, data: dict[str, Any]) -> None:
-        self._executable = executable(code)
-        self._folder = tempfile.TemporaryDirectory(prefix="qqw-")
-        self._data = Path(self._folder.name) / "data.json"
-        cmdstanpy.write_stan_json(str(self._data), data)
-
-    def gradient(self, x: NDArray) -> tuple[float, NDArray]:
-        # cmdstanpy's log_prob takes constrained values only, and parses wide output slowly.
-        point = self._data.with_name(f"point-{threading.get_ident()}.json")
-        output = point.with_suffix(".csv")
-        point.write_text(json.dumps({"params_r": x.tolist()}))
-        command = [str(self._executable), "log_prob", f"unconstrained_params={point}"]
-        command += ["data", f"file={self._data}", "output", f"file={output}", "sig_figs=18"]
-        finished = subprocess.run(command, capture_output=True, text=True, check=False)
-        if finished.returncode:
-            raise QqwError(f"CmdStan could not evaluate the model: {finished.stderr.strip()}")
-        values = np.array(output.read_text().split()[-1].split(","), dtype=float)
-        return values[0], values[1:]
-
-
-def load(code: str, data: dict[str, Any]) -> Program:
-    return Program(code, data)
+def log_density(
+    code: str, data: dict[str, Any], parameters: dict[str, Any]
+) -> tuple[float, NDArray] | None:
+    """The log density without Jacobians and its gradient, or None if Stan rejects the point."""
+    model = cmdstanpy.CmdStanModel(exe_file=executable(code))
+    try:
+        found = model.log_prob(parameters, data, jacobian=False, sig_figs=18).to_numpy(float)[0]
+    except RuntimeError:
+        return None
+    return found[0], found[1:]
 
 
 def sample(
@@ -118,6 +99,7 @@ def sample(
             parallel_chains=run.cores,
             show_progress=run.live_progress,
             output_dir=folder,
+            sig_figs=18,
         )
         shape = (len(run.inits), run.draws)
         variables = {

@@ -1,12 +1,10 @@
-"""Run Stan in this process with stanli, which needs no compiler."""
+"""Check and sample programs in this process with stanli, which needs no C++ compiler."""
 
-import atexit
 import io
 import os
 import re
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -17,10 +15,8 @@ from numpy.typing import NDArray
 from qqw_bayes.engines import SAMPLER_STATS, NutsRun
 from qqw_bayes.errors import QqwError
 
-# stanli reads these when it builds a model. Its retained loops can give wrong gradients without
-# warning, and its island pass takes most of the loading time while gaining lanes nothing.
+# stanli reads this when it builds a model. Its retained loops can give wrong gradients unannounced.
 os.environ["STANLI_STRUCTURED_LOOPS"] = "0"
-os.environ["STANLI_NO_ISLAND"] = "1"
 
 _COMPILER = threading.Lock()
 
@@ -38,32 +34,19 @@ def _compiled(code: str) -> str:
             raise QqwError(f"Stan cannot compile this model:\n{error}") from None
 
 
-class Program:
-    """A loaded program. Unlike `stanli.Model`, the BridgeStan form may be shared by threads."""
-
-    def __init__(self, code: str, data: dict[str, Any]) -> None:
-        self._model = stanli.bridgestan_model(mir=_compiled(code), data=data)
-
-    def gradient(self, x: NDArray) -> tuple[float, NDArray]:
-        return self._model.log_density_gradient(x)
-
-    def transformed(self, x: NDArray) -> NDArray:
-        """The transformed parameters alone, at a third of a gradient's cost."""
-        return self._model.param_constrain(x, include_tp=True)[len(x) :]
+def check(code: str) -> None:
+    """Refuse a program that stanc does not accept, with its message."""
+    _compiled(code)
 
 
-def load(code: str, data: dict[str, Any]) -> Program:
-    return Program(code, data)
-
-
-@lru_cache(maxsize=256)
-def function(code: str, name: str) -> Callable[..., NDArray]:
-    """One of a program's functions, to be called on arrays by argument name."""
-    return stanli.Function(name, mir=_compiled(code))
-
-
-# A function that outlives stanli's own module prints an error when it is freed.
-atexit.register(function.cache_clear)
+def log_densities(code: str, data: dict[str, Any], points: NDArray) -> NDArray:
+    """The log density at each unconstrained point, or minus infinity where it is not finite."""
+    model = stanli.Model(mir=_compiled(code), data=data)
+    found = np.full(len(points), -np.inf)
+    for k, point in enumerate(points):
+        with suppress(RuntimeError):
+            found[k] = model.log_prob_grad(np.ascontiguousarray(point))[0]
+    return np.where(np.isfinite(found), found, -np.inf)
 
 
 class _ProgressLines(io.TextIOBase):

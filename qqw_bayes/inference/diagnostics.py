@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.tasks import TASKS
 
-_RESPONSES = {"report": "report", "bandit": "choice", "two_step": "choice1"}
 _NEARLY_ALWAYS = 0.95
 
 
@@ -89,7 +89,7 @@ def bound_notes(table: pd.DataFrame) -> list[str]:
 
 def unvarying_subjects(trials: Trials) -> pd.Index:
     """Subjects who gave one and the same response on nearly every one of at least ten trials."""
-    counts = trials.table.groupby(["subject", _RESPONSES[trials.task]], sort=False).size()
+    counts = trials.table.groupby(["subject", TASKS[trials.task].RESPONSE], sort=False).size()
     by_subject = counts.groupby("subject", sort=False)
     total = by_subject.sum()
     return total.index[(by_subject.max() >= _NEARLY_ALWAYS * total) & (total >= 10)]

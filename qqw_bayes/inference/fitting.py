@@ -15,7 +15,7 @@ from qqw_bayes.data.read import read_trials
 from qqw_bayes.engines import ENGINES, get_engine
 from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.inference.likelihood import hold_to_stan
 from qqw_bayes.inference.mcmc import hierarchical, independent, nuts
 from qqw_bayes.inference.mcmc.draws import Draws, Sampling
 from qqw_bayes.inference.optimise import Optima, optimise
@@ -102,9 +102,10 @@ def fit(
     versions |= {"numpy": np.__version__, "pandas": pd.__version__}
 
     trials = read_trials(trials)
-    problem = Problem(trials, as_model(model, trials.task, **settings))
+    problem = Problem(trials, as_model(model, trials.task, **settings).settled_for(trials))
     pooling = check_request(problem, method, pooling)
-    Likelihood(problem, _probe_subjects(problem), engine=engine).check_gradient()
+    if engine == "embedded":
+        hold_to_stan(problem)
 
     result: Draws | Optima
     with working(problem.model.name, cores, progress) as workers:
@@ -189,11 +190,6 @@ def _check_model(model: Model, method: str, pooling: str) -> None:
         raise QqwError(
             'Maximum likelihood uses no priors. Use method="map", or give bounds instead.'
         )
-
-
-def _probe_subjects(problem: Problem) -> np.ndarray:
-    """A few of the longest subjects, since faults of an engine show in long loops."""
-    return np.sort(np.argsort(-problem.n_rows, kind="stable")[:4])
 
 
 def _sample(

@@ -1,81 +1,72 @@
 """Score many parameter values for many subjects at once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.engines import Program, embedded, get_engine
+from qqw_bayes.engines import embedded
+from qqw_bayes.engines.kernel import Kernel, KernelFaultError
 from qqw_bayes.errors import QqwError
+from qqw_bayes.language import population, printing
+from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
+from qqw_bayes.models.posterior import declared_data, scoring_code, study_data
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.program import likelihood_program
 
-# One program's intermediate values should stay in the processor's cache, and its vectors should
-# be long enough to outweigh the interpreter's cost per operation.
-_CELLS_PER_PROGRAM = 30_000
-_WIDE_ENOUGH = 48
+# Forward differences at this step keep about seven digits. They fill lanes that would be idle.
+STEP = 1e-7
+_TRIALS_TO_CHECK = 48
 
 
-def subject_groups(n_rows: NDArray, cells: int = _CELLS_PER_PROGRAM) -> list[NDArray]:
-    """Split subjects into consecutive groups of about as many trials as suit one program."""
-    count = max(1, min(math.ceil(n_rows.sum() / cells), len(n_rows) // _WIDE_ENOUGH))
+def subject_groups(n_rows: NDArray, cells: int) -> list[NDArray]:
+    """Split subjects into consecutive groups of about this many trials."""
+    count = min(math.ceil(n_rows.sum() / cells), len(n_rows))
     group = (np.cumsum(n_rows) - n_rows) * count // n_rows.sum()
     return np.split(np.arange(len(n_rows)), np.flatnonzero(np.diff(group)) + 1)
 
 
-class _Pack:
-    """One loaded program: some subjects, each in `copies` lanes."""
+def with_slopes(
+    score: Callable[[NDArray], NDArray], points: NDArray, moved: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Scores at points shaped (replicate, dimension, subject), and their slopes.
 
-    def __init__(self, owner: Likelihood, members: NDArray) -> None:
-        problem, subjects = owner.problem, owner.subjects[members]
-        self.span = slice(members[0], members[-1] + 1)
-        self._problem, self._engine = problem, owner.engine
-        if owner.engine == "embedded":
-            wanted = min(
-                2 * _WIDE_ENOUGH // len(members), 100_000 // problem.n_rows[subjects].sum()
-            )
-            self.copies = math.gcd(owner.replicates, 1 << max(int(wanted), 1).bit_length() - 1)
-        else:
-            self.copies = owner.replicates
-        self._lanes = np.tile(subjects, self.copies)
+    `moved` holds the value that each coordinate has one `STEP` on.
+    """
+    count, dimensions, n_subjects = points.shape
+    stack = np.empty((count, dimensions + 1, dimensions, n_subjects))
+    stack[:] = points[:, None]
+    stack[:, np.arange(dimensions) + 1, np.arange(dimensions)] = moved
+    scores = score(stack.reshape(-1, dimensions, n_subjects)).reshape(count, -1, n_subjects)
+    with np.errstate(invalid="ignore"):
+        slopes = (scores[:, 1:] - scores[:, :1]) / STEP
+    return scores[:, 0], np.where(np.isfinite(slopes), slopes, 0)
 
-        parameters = problem.model.parameters
-        values = [p.value for name, p in parameters.items() for _ in range(problem.n_levels(name))]
-        self._free = np.flatnonzero([value is None for value in values])
-        self._held = np.setdiff1d(np.arange(len(values) + 1), self._free)
-        self._fixed = np.array([*(value or 0.0 for value in values), 1.0])[:, None, None]
 
-    @cached_property
-    def totals(self) -> Program:
-        code, data = self._problem.lanes_program(self._lanes, pointwise=False)
-        return get_engine(self._engine).load(code, data)
+def bound_kernel(
+    problem: Problem, n_trials: NDArray, code: str, data: Mapping[str, Any], in_place: bool = False
+) -> Kernel:
+    """A problem's program, or a reading of it, once Stan has accepted the program."""
+    embedded.check(problem.code)
+    sizes = tuple(name for name, x in problem.constants.items() if isinstance(x, int))
+    return Kernel(code, data, n_trials, sizes, in_place=in_place)
 
-    @cached_property
-    def pointwise(self) -> embedded.Program:
-        return embedded.load(*self._problem.lanes_program(self._lanes, pointwise=True))
 
-    def batches(self, inputs: NDArray) -> Iterator[tuple[slice, NDArray]]:
-        """Lay replicates out as the program's parameters, with a last row of lane weights."""
-        own = inputs[:, :, self.span]
-        x = np.empty((len(self._fixed), self.copies, own.shape[2]))
-        x[self._held] = self._fixed[self._held]
-        # Lanes that no replicate fills must still hold valid values.
-        x[self._free, len(own) :] = own[0][:, None]
-        for first in range(0, len(own), self.copies):
-            batch = own[first : first + self.copies]
-            x[self._free, : len(batch)] = batch.swapaxes(0, 1)
-            yield slice(first, first + len(batch)), x
-
-    def values(self, x: NDArray) -> NDArray:
-        if isinstance(self.totals, embedded.Program):
-            return self.totals.transformed(x.reshape(-1)).reshape(x.shape[1:])
-        return self.gradient(x)[0]
-
-    def gradient(self, x: NDArray) -> tuple[NDArray, NDArray]:
-        gradient = self.totals.gradient(x.reshape(-1))[1].reshape(x.shape)
-        return gradient[-1], gradient[self._free].swapaxes(0, 1)
+@contextmanager
+def naming_the_row(problem: Problem, subjects: NDArray) -> Iterator[None]:
+    try:
+        yield
+    except KernelFaultError as fault:
+        subject = subjects[fault.subject : fault.subject + 1]
+        place = f'subject "{problem.subjects[subject[0]]}"'
+        if 0 < fault.trial <= problem.n_rows[subject[0]]:
+            row = problem.rows["row"][problem.order(subject)[fault.trial - 1]]
+            place = f"row {problem.trials.table.index[row]} ({place})"
+        raise QqwError(f"{problem.model.name} stopped at {place}, on {fault}.") from None
 
 
 class Likelihood:
@@ -89,62 +80,59 @@ class Likelihood:
     problem : Problem
     subjects : array of int, optional
         Positions in ``problem.subjects``; by default all.
-    replicates : int
-        How many replicates a call usually has. Any other number works too.
     engine : {"embedded", "cmdstan"}
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        subjects: NDArray | None = None,
-        replicates: int = 1,
-        engine: str = "embedded",
+        self, problem: Problem, subjects: NDArray | None = None, *, engine: str = "embedded"
     ) -> None:
-        self.problem, self.replicates, self.engine = problem, replicates, engine
+        self.problem, self.engine = problem, engine
         self.subjects = np.arange(len(problem.subjects)) if subjects is None else subjects
-        self._packs = [
-            _Pack(self, group) for group in subject_groups(problem.n_rows[self.subjects])
-        ]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Likelihood, (self.problem, self.subjects, self.replicates, self.engine)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kernel"}
 
-    def load(self) -> None:
-        """Load the programs now, and not at the first call."""
-        for pack in self._packs:
-            _ = pack.totals
+    @cached_property
+    def _kernel(self) -> Kernel:
+        problem, subjects = self.problem, self.subjects
+        return bound_kernel(problem, problem.n_rows[subjects], problem.code, problem.data(subjects))
 
-    def __call__(self, inputs: NDArray) -> NDArray:
-        """Log-likelihoods, shaped (replicate, subject)."""
-        total = np.empty((len(inputs), len(self.subjects)))
-        for pack in self._packs:
-            for which, x in pack.batches(inputs):
-                total[which, pack.span] = pack.values(x)[: which.stop - which.start]
-        total[~np.isfinite(total)] = -np.inf
+    def __call__(self, inputs: NDArray, counts: NDArray | None = None) -> NDArray:
+        """Log-likelihoods by (replicate, subject). With `counts`, of each subject's first only."""
+        if self.engine != "embedded":
+            return self._by_stan(inputs, counts)
+        with naming_the_row(self.problem, self.subjects):
+            return self._kernel.totals(inputs, counts)
+
+    def _by_stan(self, inputs: NDArray, counts: NDArray | None) -> NDArray:
+        from qqw_bayes.engines import cmdstan
+
+        code, data = scoring_code(self.problem), study_data(self.problem, self.subjects)
+        total = np.full((len(inputs), len(self.subjects)), -np.inf)
+        wanted = np.isfinite(inputs).all(axis=1)
+        wanted &= np.arange(len(inputs))[:, None] < (len(inputs) if counts is None else counts)
+        waiting = [np.argwhere(wanted)] * bool(wanted.any())
+        while waiting:
+            replicate, subject = (sets := waiting.pop()).T
+            own = {"n_sets": len(sets), "subject_of": subject + 1}
+            own["inputs_of"] = inputs[replicate, :, subject]
+            at = {"weight": np.zeros(len(sets))}
+            found = cmdstan.log_density(code, declared_data(code, data | own), at)
+            if found and np.isfinite(found[1]).all():
+                total[replicate, subject] = found[1]
+            elif len(sets) > 1:
+                # One set that Stan rejects spoils all that are scored with it.
+                waiting += np.array_split(sets, 2)
         return total
-
-    def with_gradient(self, inputs: NDArray) -> tuple[NDArray, NDArray]:
-        """Log-likelihoods, and gradients shaped like the inputs."""
-        total, gradient = np.empty((len(inputs), len(self.subjects))), np.empty(inputs.shape)
-        for pack in self._packs:
-            for which, x in pack.batches(inputs):
-                values, slopes = pack.gradient(x)
-                total[which, pack.span] = values[: which.stop - which.start]
-                gradient[which, :, pack.span] = slopes[: which.stop - which.start]
-        broken = ~(np.isfinite(total) & np.isfinite(gradient).all(axis=1))
-        return np.where(broken, -np.inf, total), np.where(broken[:, None], 0, gradient)
 
     def pointwise(self, inputs: NDArray) -> NDArray:
         """Each scored trial's log-likelihood in the table's order, shaped (replicate, trial)."""
-        parts = []
-        for pack in self._packs:
-            batches = [
-                pack.pointwise.transformed(x[:-1].reshape(-1)).reshape(pack.copies, -1)
-                for _, x in pack.batches(inputs)
-            ]
-            parts.append(np.concatenate(batches)[: len(inputs)])
-        terms = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        order = self.problem.order(self.subjects)
+        places = np.argsort(order)
+        with naming_the_row(self.problem, self.subjects):
+            terms = self._kernel.terms(
+                inputs, places[self.problem.rows["n_obs"][order[places]] > 0]
+            )
         terms[~np.isfinite(terms)] = -np.inf
         return terms
 
@@ -157,8 +145,7 @@ class Likelihood:
         return design.inputs.constrain(design.linked_inputs(z, self.subjects))
 
     def gradient_of_coefficients(self, z: NDArray) -> tuple[NDArray, NDArray]:
-        total, gradient = self.with_gradient(self.inputs_of(z))
-        return total, self.problem.design.gradient_for_coefficients(gradient, z, self.subjects)
+        return with_slopes(self.of_coefficients, z, z + STEP)
 
     def require_finite(self, best: NDArray) -> None:
         """Stop if some subject's likelihood was not finite anywhere that a search went."""
@@ -170,26 +157,22 @@ class Likelihood:
                 "Narrow its bounds, or check the fixed values."
             )
 
-    def check_gradient(self) -> None:
-        """Compare the engine's gradient with finite differences, at random points of the prior.
 
-        A kink, such as a belief reaching its clip, can spoil a difference here and there, whereas
-        a fault in the engine spoils most.
-        """
-        rng = np.random.default_rng(0)
-        coefficients = self.problem.design.coefficients
-        shape = (max(1, 16 // len(self.subjects)), len(coefficients.names), len(self.subjects))
-        z = coefficients.each("prior_quantile", rng.uniform(0.2, 0.8, shape))
-        step = 1e-6 * rng.standard_normal(shape)
-        total, gradient = self.gradient_of_coefficients(z)
-        with np.errstate(invalid="ignore"):
-            measured = (self.of_coefficients(z + step) - self.of_coefficients(z - step)) / 2
-            tolerance = 1e-3 * np.abs(gradient * step).sum(axis=1) + 1e-12 * (1 + np.abs(total))
-            wrong = np.abs(measured - (gradient * step).sum(axis=1)) > tolerance
-        finite = np.isfinite(measured)
-        if finite.any() and wrong[finite].mean() > 0.5:
-            raise QqwError(
-                f"The {self.engine} engine's gradient for {self.problem.model.name} does not match "
-                "finite differences, so a fit would be wrong. If the rule is your own, remove any "
-                'branch or rounding that depends on a parameter; otherwise try engine="cmdstan".'
-            )
+def hold_to_stan(problem: Problem) -> None:
+    """Stop unless the kernel and Stan agree on a stretch of trials, at a few points of the prior."""
+    subject, program = problem.n_rows.argmax(keepdims=True), likelihood_program(problem.recipe)
+    data, count = problem.data(subject), min(problem.n_rows.max(), _TRIALS_TO_CHECK)
+    data |= {x.name: data[x.name][:count] for x in program.data if is_per_trial(x)}
+    data[TRIAL_COUNT] = count
+    links, likelihood = problem.design.coefficients, Likelihood(problem, subject)
+    shares = np.random.default_rng(0).uniform(0.2, 0.8, (16, len(links.names), 1))
+    inputs = likelihood.inputs_of(links.each("prior_quantile", shares))
+    with naming_the_row(problem, subject):
+        ours = bound_kernel(problem, np.array([count]), problem.code, data).totals(inputs)[::4, 0]
+    code = printing.program(population.normalised(program))
+    stans = embedded.log_densities(code, declared_data(code, data), inputs[::4, :, 0])
+    if not np.allclose(ours, stans, rtol=1e-8, atol=1e-8):
+        raise QqwError(
+            f"The compiled code for {problem.model.name} gives log-likelihoods of {ours}, where Stan "
+            f'gives {stans}, so a fit would be wrong. Use engine="cmdstan", and report this.'
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.inference.bfgs import Climb, latin_hypercube
-from qqw_bayes.inference.likelihood import Likelihood, subject_groups
+from qqw_bayes.inference.likelihood import STEP, Likelihood, subject_groups, with_slopes
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.parameters import Links
 from qqw_bayes.models.problem import Problem
@@ -52,11 +52,12 @@ class Box:
         self._width = np.arcsinh(high / self._knee) - self._start
 
     def values(self, angle: NDArray) -> tuple[NDArray, NDArray]:
-        """Parameter values and their derivatives."""
-        sine = np.sin(angle)
-        warped = self._start + self._width * (_MARGIN + (1 - 2 * _MARGIN) * sine**2)
-        slope = self._knee * np.cosh(warped) * self._width * np.sin(2 * angle)
-        return self._knee * np.sinh(warped), slope
+        """Parameter values, and their derivatives over the next `STEP`."""
+        cosine = np.cos(2 * angle)
+        warped = self._start + self._width * (0.5 - (0.5 - _MARGIN) * cosine)
+        sinh = np.sinh(warped)
+        turn = self._width * (np.sin(2 * angle) + STEP * cosine)
+        return self._knee * sinh, self._knee * np.sqrt(1 + sinh * sinh) * turn
 
     def across(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """The share of the way across the range, and its derivative."""
@@ -81,56 +82,36 @@ class Target:
     """What optimisation maximises, and its gradient, as a function of a box's angles.
 
     Most lanes stop long before the last. Only those that have moved since the last call are scored
-    again, packed into as few replicates as the busiest subject needs.
+    again, packed into as few replicates as each subject needs.
     """
 
     def __init__(self, likelihood: Likelihood, box: Box, with_prior: bool) -> None:
         self._likelihood, self._box, self._with_prior = likelihood, box, with_prior
-        self._inputs = self._total = self._gradient = np.empty(0)
+        self._angle = self._total = self._gradient = np.empty(0)
 
     def __call__(self, angle: NDArray) -> tuple[NDArray, NDArray]:
-        box, links = self._box, self._box.links
-        values, slope = box.values(angle)
-        self._score(links.add_floors(values))
-        total = self._total.copy()
-        gradient = links.gradient_for_excesses(self._gradient.copy()) * slope
+        before, self._angle = self._angle, angle
+        if before.shape != angle.shape:
+            self._total, self._gradient = self._score(angle, np.full(angle.shape[2], len(angle)))
+        elif (moved := (angle != before).any(axis=1)).any():
+            counts = moved.sum(axis=0)
+            rows = np.argsort(~moved, axis=0, kind="stable")[: counts.max()]
+            total, gradient = self._score(np.take_along_axis(angle, rows[:, None], axis=0), counts)
+            place, subject = np.nonzero(np.arange(len(rows))[:, None] < counts)
+            self._total[rows[place, subject], subject] = total[place, subject]
+            self._gradient[rows[place, subject], :, subject] = gradient[place, :, subject]
+        return self._total.copy(), self._gradient.copy()
+
+    def _score(self, angle: NDArray, counts: NDArray) -> tuple[NDArray, NDArray]:
+        links, (values, slope) = self._box.links, self._box.values(angle)
+        moved, lanes = values + STEP * slope, counts * (angle.shape[1] + 1)
+        total, gradient = with_slopes(
+            lambda stack: self._likelihood(links.add_floors(stack), lanes), values, moved
+        )
         if self._with_prior:
-            total += links.each("log_prior_as_written", values).sum(axis=1)
-            above, below = (
-                links.each("log_prior_as_written", box.values(angle + step)[0])
-                for step in (1e-6, -1e-6)
-            )
-            gradient += (above - below) / 2e-6
+            here, there = (links.each("log_prior_as_written", x) for x in (values, moved))
+            return total + here.sum(axis=1), gradient + (there - here) / STEP
         return total, gradient
-
-    def _score(self, inputs: NDArray) -> None:
-        before, self._inputs = self._inputs, inputs
-        if before.shape != inputs.shape:
-            self._total, self._gradient = self._likelihood.with_gradient(inputs)
-        elif (moved := (inputs != before).any(axis=1)).any():
-            rows = np.argsort(~moved, axis=0, kind="stable")[: moved.sum(axis=0).max()]
-            packed = np.take_along_axis(inputs, rows[:, None], axis=0)
-            total, gradient = self._likelihood.with_gradient(packed)
-            np.put_along_axis(self._total, rows, total, axis=0)
-            np.put_along_axis(self._gradient, rows[:, None], gradient, axis=0)
-
-
-def _sloped_target(likelihood: Likelihood, box: Box, angle: NDArray) -> tuple[NDArray, NDArray]:
-    """As `Target`, where a formula adds each subject's slopes on the link scale."""
-    values, slope = box.values(angle)
-    z = box.links.each("unconstrain", values)
-    total, gradient = likelihood.gradient_of_coefficients(z)
-    return total, gradient * slope * np.exp(-box.links.each("log_slope", z))
-
-
-def _box(problem: Problem) -> Box:
-    """A slope is searched in its covariate's own units, whether seconds or milliseconds."""
-    design = problem.design
-    listed = list(design.coefficients.parameters)
-    for d, (own, owner) in enumerate(zip(listed, design.owners, strict=True)):
-        if owner in design.sloped and own.name != owner:
-            listed[d] = replace(own, limit=own.limit * own.link_unit, knee=own.link_unit)
-    return Box(Links(listed))
 
 
 def _optimise_group(
@@ -143,7 +124,7 @@ def _optimise_group(
 ) -> Optima:
     box, sloped = _box(problem), bool(problem.design.sloped)
     n_starts, dimensions, _ = starts.shape
-    likelihood = Likelihood(problem, subjects, n_starts if engine == "cmdstan" else 2, engine)
+    likelihood = Likelihood(problem, subjects, engine=engine)
     assert not (sloped and with_prior), "only BIC optimises a model with formulas"
     objective = (
         partial(_sloped_target, likelihood, box) if sloped else Target(likelihood, box, with_prior)

@@ -36,7 +36,7 @@ def profile_intervals(
     links = problem.design.coefficients
     box, count = Box(links), len(links.names)
     push = np.concatenate([-np.eye(count), np.eye(count)])[:, :, None]
-    target = Target(Likelihood(problem, None, 2 * count, engine), box, with_prior)
+    target = Target(Likelihood(problem, engine=engine), box, with_prior)
     centre = box.across(optima.values)[0]
     angle = box.angles(links.add_floors(optima.values, -1))
     top = optima.log_lik

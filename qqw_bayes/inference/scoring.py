@@ -56,6 +56,7 @@ def without_bounds(model: Model, values: Values, sloped: Collection[str] = ()) -
 
 def open_problem(trials: Trials, model: Model, values: Values, fitted: Codings) -> Problem:
     """Bind `without_bounds` to trials."""
+    model = model if model.is_settled else model.settled_for(trials)
     sloped = Problem(trials, model, fitted).design.sloped if model.formulas else ()
     return Problem(trials, without_bounds(model, values, sloped), fitted)
 

@@ -23,7 +23,7 @@ _DRAWS_AT_ONCE = 200
 
 def sensitivity_table(fit: Fit) -> pd.DataFrame:
     problem, draws = fit.problem, fit.draws
-    likelihood, z = Likelihood(problem, replicates=4), draws.evenly(None)
+    likelihood, z = Likelihood(problem), draws.evenly(None)
     parts = np.split(z, np.arange(_DRAWS_AT_ONCE, len(z), _DRAWS_AT_ONCE))
     log_lik = np.concatenate([likelihood.of_coefficients(part) for part in parts])
     log_lik, priors = log_lik.reshape(*draws.z.shape[:2], -1), log_priors(problem, draws)

@@ -1,5 +1,7 @@
 """Save a fit as one NetCDF file, and load it again. docs/file-format.md describes the format."""
 
+import hashlib
+import io
 import json
 import os
 from dataclasses import asdict
@@ -13,6 +15,7 @@ import xarray as xr
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import atomic_path
 from qqw_bayes.errors import QqwError
+from qqw_bayes.inference import migration
 from qqw_bayes.inference.convergence import Mixing
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.mcmc.draws import Draws
@@ -24,9 +27,12 @@ from qqw_bayes.models.priors import Prior
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rule_records import rule_from_record, rule_to_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# This stands in an attribute, and again at the file's end before the SHA-256 of all that precedes it.
+_SEAL = b"sealed by qqw-bayes with SHA-256"
+_DIGEST_SIZE = hashlib.sha256().digest_size
 _GROUP_DIMS = {
-    "effect": ("chain", "draw", "effect_index"),
+    "effect": ("chain", "draw", "term"),
     "spread": ("chain", "draw", "coefficient"),
     "correlation": ("chain", "draw", "coefficient", "other_coefficient"),
 }
@@ -40,6 +46,7 @@ def _model_record(model: Model) -> dict[str, Any]:
         "rule": rule_to_record(model.rule) if model.rule else None,
         "options": model.named_options,
         "settings": model.settings,
+        "outcome_range": model.outcome_range,
         # Kept in full, so that a fit keeps its priors even if the defaults change.
         "parameters": [asdict(parameter) for parameter in model.parameters.values()],
     }
@@ -48,6 +55,7 @@ def _model_record(model: Model) -> dict[str, Any]:
 def _model_from(record: dict[str, Any]) -> Model:
     learner = rule_from_record(record["rule"]) if record["rule"] else record["name"]
     model = Model(learner, record["task"], options=record["options"], **record["settings"])
+    model = model.settled_at(tuple(record["outcome_range"]))
     # Names become part of Stan code, so they come from the model and never from the file.
     saved = {fields["name"]: fields for fields in record["parameters"]}
     for name, parameter in model.parameters.items():
@@ -74,8 +82,7 @@ def _trials_group(trials: Trials) -> xr.Dataset:
     return xr.Dataset(variables, coords={"row": trials.table.index.to_numpy()}, attrs=attrs)
 
 
-def _trials_from(group: xr.Dataset) -> Trials:
-    about = json.loads(group.attrs["description"])
+def _trials_from(group: xr.Dataset, about: dict[str, Any]) -> Trials:
     columns = {}
     for k, column in enumerate(about["columns"]):
         values = group[f"column_{k}"].to_numpy()
@@ -83,8 +90,20 @@ def _trials_from(group: xr.Dataset) -> Trials:
             values = pd.Series(column["labels"]).reindex(values).array
         columns[column["name"]] = values
     table = pd.DataFrame(columns, index=group["row"].to_numpy())
-    options, notes = tuple(about["options"]), tuple(about["notes"])
-    return Trials(about["task"], table, options, about["outcome_scale"], notes)
+    described = {
+        k: tuple(x) if isinstance(x, list) else x for k, x in about.items() if k != "columns"
+    }
+    return Trials(table=table, **described)
+
+
+def _labels(problem: Problem) -> dict[str, list[str]]:
+    names = problem.design.coefficients.names
+    return {
+        "subject": list(problem.subjects),
+        "coefficient": names,
+        "other_coefficient": names,
+        "term": problem.design.group_parameters().names,
+    }
 
 
 def _to_json(record: dict[str, Any]) -> str:
@@ -109,38 +128,49 @@ def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
             name: (dims, getattr(fit.result.group, name)) for name, dims in _GROUP_DIMS.items()
         }
         groups["group_state"] = xr.Dataset({k: v for k, v in state.items() if v[1] is not None})
+    labels = _labels(fit.problem) | {
+        k: fit.idata["posterior"][k].to_numpy() for k in ("chain", "draw")
+    }
+    for name, group in groups.items():
+        groups[name] = group.assign_coords(
+            {k: labels[k] for k in group.dims if k not in group.coords}
+        )
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {
         "qqw_format": FORMAT_VERSION,
         "fit": _to_json({name: getattr(fit, name) for name in _HOW}),
         "model": _to_json(_model_record(fit.model)),
+        "program": fit.model.stan_code("none", fit.trials),
+        "seal": _SEAL.decode(),
     }
     # HDF5 crashes when a disk fills under it, so the file is built in memory.
-    checksums = {
-        node.path: {name: {"fletcher32": True} for name in node.data_vars} for node in tree.subtree
-    }
-    content = tree.to_netcdf(engine="h5netcdf", encoding=checksums)
+    content = bytes(tree.to_netcdf(engine="h5netcdf")) + _SEAL
     with atomic_path(path, force=force) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(content + hashlib.sha256(content).digest())
 
 
-def _fit_from(tree: xr.DataTree) -> Fit:
-    problem = Problem(
-        _trials_from(tree.children["trials"].dataset), _model_from(json.loads(tree.attrs["model"]))
-    )
-    links = problem.design.coefficients
+def _fit_from(tree: xr.DataTree, version: int) -> Fit:
+    trials = tree.children["trials"].dataset
+    about, record = json.loads(trials.attrs["description"]), json.loads(tree.attrs["model"])
+    if version == 1:
+        about, record = migration.upgrade_trials(about), migration.upgrade_model(record)
+    problem = Problem(_trials_from(trials, about), _model_from(record))
+    if version == 1:
+        migration.label_axes(tree, problem)
+    links, labels = problem.design.coefficients, _labels(problem)
 
-    def arrays(group: str) -> dict[str, Any]:
-        variables = tree[group].data_vars.items() if group in tree.children else ()
-        return {str(name): variable.to_numpy() for name, variable in variables}
+    def arrays(name: str) -> dict[str, Any]:
+        group = tree[name].dataset if name in tree.children else xr.Dataset()
+        ordered = group.sel({axis: labels[axis] for axis in labels if axis in group.dims})
+        return {str(key): variable.to_numpy() for key, variable in ordered.data_vars.items()}
 
     posterior = arrays("posterior")
     values = np.stack([posterior[name] for name in links.names], axis=2)
-    if list(tree["posterior"]["subject"].to_numpy()) != list(problem.subjects):
+    if tree["posterior"].sizes["subject"] != len(problem.subjects):
         raise ValueError("its estimates and its trials have different subjects")
     result: Draws | Optima
     if "optima" in tree.children:
-        # A condition that a subject never met has no estimate, but its lane needs some value.
+        # A condition that a subject never met has no estimate, but the program needs some value.
         shares = np.full(values.shape[2:], 0.5)
         unused = links.constrain(links.each("prior_quantile", shares))
         values = np.where(problem.uses_coefficient, values[0, 0], unused)
@@ -175,14 +205,19 @@ def load(path: str | os.PathLike[str]) -> Fit:
     if not path.is_file():
         raise QqwError(f"There is no fit file at {path}.")
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
+        content = path.read_bytes()
+        # Damage can make HDF5 loop for ever, so a sealed file is checked before HDF5 sees it.
+        body, digest = memoryview(content)[:-_DIGEST_SIZE], content[-_DIGEST_SIZE:]
+        if _SEAL in content and hashlib.sha256(body).digest() != digest:
+            raise ValueError("it has changed since it was saved")
+        tree = xr.load_datatree(io.BytesIO(content), engine="h5netcdf")
         version = int(tree.attrs["qqw_format"])
         if version > FORMAT_VERSION:
             raise QqwError(
                 f"{path} has format {version}, from a newer qqw-bayes; this one reads up to format "
                 f"{FORMAT_VERSION}. Update qqw-bayes."
             )
-        return _fit_from(tree)
+        return _fit_from(tree, version)
     except QqwError:
         raise
     except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:

@@ -77,7 +77,7 @@ def as_tree(fit: Fit) -> xr.DataTree:
 def log_likelihood_group(fit: Fit) -> xr.Dataset:
     """Each scored trial's log-likelihood, labelled by its row in the input."""
     problem = fit.problem
-    terms = Likelihood(problem, replicates=4).pointwise(fit.inputs())
+    terms = Likelihood(problem).pointwise(fit.inputs())
     _jitter_constants(terms)
     scored = problem.rows["row"][problem.rows["n_obs"] > 0]
     return xr.Dataset(

@@ -34,7 +34,12 @@ def _step(node: t.Declare, rule: Mapping[str, t.Function], states: Mapping[str, 
     """The rule's step, and then its states, which all change at once."""
     assert isinstance(node.value, t.Call)
     goal, value, _ = node.value.arguments
-    known = {"goal": goal, _VALUE: value, "time": parse_expression(_TIME), "change": t.Name(node.name)}
+    known = {
+        "goal": goal,
+        _VALUE: value,
+        "time": parse_expression(_TIME),
+        "change": t.Name(node.name),
+    }
     known |= {state: _for_state(value, state, start) for state, start in states.items()}
 
     def call(name: str) -> t.Call:

@@ -73,7 +73,9 @@ class _Builder:
                 return t.Type(base, () if commas is None else (None,) * (len(commas) + 1))
             case "type", [array, base, bounds, sizes]:
                 limits = dict(bounds or ())
-                return t.Type(base, array or (), sizes or (), limits.get("lower"), limits.get("upper"))
+                return t.Type(
+                    base, array or (), sizes or (), limits.get("lower"), limits.get("upper")
+                )
             case "block", body:
                 return t.Block(tuple(body))
             case "loop", [name, first, last, body]:

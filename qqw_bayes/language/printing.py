@@ -132,7 +132,9 @@ def _lines(body: t.Body, indent: str) -> Iterator[str]:
             chained = len(node.otherwise) == 1 and isinstance(node.otherwise[0], t.If)
             node = node.otherwise[0] if chained else t.Block(node.otherwise)
             yield f"{indent}}} else {_opening(node)}{{"
-        yield from _lines(node.then if isinstance(node, t.If) else vars(node)["body"], indent + "  ")
+        yield from _lines(
+            node.then if isinstance(node, t.If) else vars(node)["body"], indent + "  "
+        )
         yield indent + "}"
 
 

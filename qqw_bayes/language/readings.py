@@ -45,7 +45,12 @@ def drawing(program: t.Program, consequences: Mapping[str, str] | None) -> t.Pro
         if consequences is None:
             return _note(name, node.left.indices, draw), node
         follows = parse_statements(consequences.get(name, ""))
-        return t.Assign(node.left, "=", draw), _note(name, node.left.indices, node.left), node, *follows
+        return (
+            t.Assign(node.left, "=", draw),
+            _note(name, node.left.indices, node.left),
+            node,
+            *follows,
+        )
 
     records = tuple(_record(name, ()) for name in columns)
     return replace(program, data=program.data + records, model=t.transform(program.model, change))

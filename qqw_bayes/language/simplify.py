@@ -83,7 +83,9 @@ def fold(program: t.Program, constants: Mapping[str, t.Expression]) -> t.Program
 def answer[T](node: T, function: str, value: int) -> T:
     """Put a value in the place of calls without arguments, and settle the branches on it."""
     question = t.Call(function, ())
-    return t.transform(node, lambda x: t.Number.of(value) if x == question else _folded_statement(x))
+    return t.transform(
+        node, lambda x: t.Number.of(value) if x == question else _folded_statement(x)
+    )
 
 
 def _passed_on(function: t.Function) -> int | None:

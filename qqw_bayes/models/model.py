@@ -13,8 +13,8 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.models.configuration import configured, effect_prior
 from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.presets import Preset
 from qqw_bayes.models.posterior import group_code, subject_code
+from qqw_bayes.models.presets import Preset
 from qqw_bayes.models.rules import RULES, Rule
 from qqw_bayes.models.tasks import TASKS
 

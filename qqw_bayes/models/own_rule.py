@@ -28,7 +28,9 @@ _STAN_WORDS = frozenset(
 _RESULT_WORDS = frozenset({"subject", "chain", "draw", "bic", "aic", "converged"})
 _RULE_WORDS = frozenset({*RULE_ARGUMENTS, "rule_step", "own_step", "guard", "positive_part"})
 # Stan and the tables of results give these beginnings and endings a meaning.
-_DERIVED = re.compile(r"next_.*|.*_(spread|median|lpdf|lpmf|lupdf|lupmf|lcdf|lccdf|cdf|rng|lp|jacobian|)")
+_DERIVED = re.compile(
+    r"next_.*|.*_(spread|median|lpdf|lpmf|lupdf|lupmf|lcdf|lccdf|cdf|rng|lp|jacobian|)"
+)
 
 
 def checked_step(arguments: Sequence[str], step: str) -> str:

@@ -38,7 +38,11 @@ def _prior(parameter: Parameter, x: str) -> str:
         return f"{x} ~ {family}({', '.join(map(_number, prior.arguments))});"
     centre, sd = prior.arguments
     if parameter.link == 3:
-        mu = f"logit({_number(1 / (1 + math.exp(-centre)))})" if 0 < abs(centre) < 5 else _number(centre)
+        mu = (
+            f"logit({_number(1 / (1 + math.exp(-centre)))})"
+            if 0 < abs(centre) < 5
+            else _number(centre)
+        )
         return f"{x} ~ logit_normal({mu}, {_number(sd)}, {_number(lower)}, {_number(upper)});"
     if parameter.link == 2:
         return f"{_number(upper)} - ({x}) ~ lognormal({_number(-centre)}, {_number(sd)});"
@@ -60,7 +64,9 @@ def subject_code(model: Model, trials: Trials | None) -> str:
             continue
         floor = f"{parameter.above} + " * bool(parameter.above)
         lower, upper = (
-            parse_expression((floor + _number(end)).removesuffix(" + 0")) if math.isfinite(end) else None
+            parse_expression((floor + _number(end)).removesuffix(" + 0"))
+            if math.isfinite(end)
+            else None
             for end in (parameter.lower, parameter.upper)
         )
         kind = replace(declared[name].type, lower=lower, upper=upper)
@@ -120,7 +126,9 @@ def group_data(problem: Problem) -> dict[str, Any]:
         "n_coefficients": len(coefficients),
         "input_weights": design.weights.transpose(2, 0, 1),
         "input_like": [design.owners.index(owner) + 1 for owner in design.input_owners],
-        "input_above": [inputs.names.index(p.above) + 1 if p.above else 0 for p in inputs.parameters],
+        "input_above": [
+            inputs.names.index(p.above) + 1 if p.above else 0 for p in inputs.parameters
+        ],
         "n_effects": len(design.effects),
         "effect_on": [d + 1 for d, _ in design.effects],
         "regressor": np.array([effect.regressor for _, effect in design.effects]),
@@ -138,7 +146,9 @@ def group_data(problem: Problem) -> dict[str, Any]:
     }
 
 
-def posterior_program(problem: Problem, pooling: str, subject: int = 0) -> tuple[str, dict[str, Any]]:
+def posterior_program(
+    problem: Problem, pooling: str, subject: int = 0
+) -> tuple[str, dict[str, Any]]:
     """The code and data of a group's posterior, or of one subject's."""
     code = problem.model.stan_code(pooling, problem.trials)
     data = group_data(problem) if pooling == "hierarchical" else problem.data(np.array([subject]))

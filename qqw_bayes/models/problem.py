@@ -61,7 +61,9 @@ class Problem:
             first = self.design.owners.index(name)
             uses[first : first + self.n_levels(name)] = False
             rows = self.rows["fresh"] if self._only_starts(name) else slice(None)
-            uses[first + self.design.expansions[name].level[rows], self.rows["subject"][rows]] = True
+            uses[first + self.design.expansions[name].level[rows], self.rows["subject"][rows]] = (
+                True
+            )
         return uses
 
     def _only_starts(self, name: str) -> bool:

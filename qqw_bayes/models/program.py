@@ -34,7 +34,9 @@ def library() -> tuple[t.Function, ...]:
 def _taken() -> frozenset[str]:
     """The names that our own Stan code may declare around a rule."""
     files = (x for folder in ("tasks", "populations") for x in (STAN_MODELS / folder).iterdir())
-    text = "".join(file.read_text(encoding="utf-8") for file in files if file.name.endswith(".stan"))
+    text = "".join(
+        file.read_text(encoding="utf-8") for file in files if file.name.endswith(".stan")
+    )
     text += "".join(task.WORLD for task in TASKS.values())
     words = re.findall(r"(?:\bint|\breal|\bfor \(|[\]>]) ?([a-z]\w*)", text)
     fixed = {"first_row", "last_row", "subject_lp", "each_category", "max_of", "min_of"}
@@ -76,7 +78,9 @@ def names_in_program(model: Model) -> dict[str, str]:
 
 def recipe_of(model: Model, trials: Trials | None) -> Recipe:
     task, names, rule = TASKS[model.task], names_in_program(model), model.rule
-    held = {k: v if isinstance(v, str) else str(int(v)) for k, v in task.held(model, trials).items()}
+    held = {
+        k: v if isinstance(v, str) else str(int(v)) for k, v in task.held(model, trials).items()
+    }
     return Recipe(
         task.program_name(model),
         rule.code if rule else "",
@@ -98,7 +102,9 @@ def rule_functions(code: str, on_log_odds: bool) -> tuple[t.Function, ...]:
             return f"next_{stan_name(name.removeprefix('next_'))}"
         return stan_name(name) if name in defined else name
 
-    arguments = {a.name for x in functions if x.name.startswith(("rule_step", "next_")) for a in x.arguments}
+    arguments = {
+        a.name for x in functions if x.name.startswith(("rule_step", "next_")) for a in x.arguments
+    }
 
     def rename(node: Any) -> Any:
         match node:

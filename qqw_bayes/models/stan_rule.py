@@ -52,7 +52,9 @@ def rule_from_code(
         if function.name != "rule_step" and not function.name.startswith("next_"):
             check_name(function.name, name)
             continue
-        if any(x != t.Type("real") for x in (function.returns, *(a.type for a in function.arguments))):
+        if any(
+            x != t.Type("real") for x in (function.returns, *(a.type for a in function.arguments))
+        ):
             raise QqwError(
                 f"In {name}, {function.name} must take and return only real numbers. Write real "
                 f"in place of vector, and * and / in place of .* and ./, as in: {_EXAMPLE}"
@@ -86,7 +88,9 @@ def _as_own_step(node: t.Node) -> t.Node:
 
 def functions_of_rule(code: str, place: str) -> tuple[t.Function, ...]:
     """A rule's functions, without comments. A functions block may stand around them."""
-    bare = re.sub(r"/\*.*?\*/|//[^\n]*", lambda x: "\n" * x[0].count("\n") or " ", code, flags=re.DOTALL)
+    bare = re.sub(
+        r"/\*.*?\*/|//[^\n]*", lambda x: "\n" * x[0].count("\n") or " ", code, flags=re.DOTALL
+    )
     if found := _FORBIDDEN.search(bare):
         raise QqwError(
             f"{place} holds {found[0]!r}, which a rule cannot use. Keep to arithmetic on the "

@@ -55,7 +55,6 @@ _REFERENCES = {
     "Vehtari et al., 2024": "Vehtari, Simpson, Gelman, Yao & Gabry (2024). Pareto smoothed "
     "importance sampling. Journal of Machine Learning Research, 25(72), 1-58.",
 }
-_TASK_NAMES = {"report": "probability-report", "bandit": "bandit", "two_step": "two-step"}
 
 
 def parameter_row(parameter: Parameter) -> tuple[str, ...]:
@@ -74,7 +73,7 @@ def parameter_row(parameter: Parameter) -> tuple[str, ...]:
 def data_sentence(trials: Trials) -> str:
     return (
         f"{_subjects(len(trials.subjects))}, {len(trials.table):,} trials, "
-        f"{_TASK_NAMES[trials.task]} task"
+        f"{TASKS[trials.task].TITLE} task"
     )
 
 
@@ -87,7 +86,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
     first = next(iter(fits.values()))
     sentences = [
         f"We modelled {first.problem.n_obs.sum():,} responses of "
-        f"{_subjects(len(first.problem.subjects))} in a {_TASK_NAMES[first.trials.task]} task.",
+        f"{_subjects(len(first.problem.subjects))} in a {first.problem.task.TITLE} task.",
         *(model_sentence(label, fit.model) for label, fit in fits.items()),
     ]
     for describe in (_response_sentence, _estimation_sentence):
@@ -122,19 +121,7 @@ def model_sentence(label: str, model: Model) -> str:
 
 
 def _response_sentence(fit: Fit) -> str:
-    model = fit.model
-    if model.task == "report":
-        if "iid" in model.options:
-            return "reports had independent normal noise."
-        return "reports had autocorrelated normal noise, censored at the ends of the slider."
-    if model.task == "bandit":
-        guesses = model.learner in ("random", "wsls")
-        return "choices did not depend on values." if guesses else "choices followed a softmax."
-    burn_in = f", after {model.burn_in} burn-in trials" * bool(model.burn_in)
-    return (
-        "choices followed a softmax of model-based and model-free values, with a transition "
-        f"probability of {fit.problem.constants['transition']:g}{burn_in}."
-    )
+    return fit.problem.task.response_sentence(fit.model, fit.problem.constants)
 
 
 def _estimation_sentence(fit: Fit) -> str:

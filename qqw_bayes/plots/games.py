@@ -14,6 +14,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import require_known
+from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.plots.style import FAINT, INK, colour, fit_labels, legend, panels, plain
 from qqw_bayes.simulation.regressors import replayed
 from qqw_bayes.simulation.table import is_simulated, quantities
@@ -30,7 +31,7 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
     source : Fit, DataFrame, Trials or path
         A fit or a simulated table. A real table alone shows responses and outcomes only.
     subject, context : optional
-        By default the first subject and, in a bandit, that subject's first context.
+        By default the first subject and, if there are contexts, that subject's first context.
     ax : Axes, or one for each panel, optional
 
     Examples
@@ -67,7 +68,7 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
             _draw_curve(panel, held, column, colour(number + 2 * (column in _LEADS)), label)
         _mark_blocks(panel, rows)
         panel.set_ylabel(name)
-    if trials.task == "report":
+    if not trials.options:
         draw_reports(axes[-1], rows)
         if "belief" in held:
             _draw_curve(axes[-1], held, "belief", colour(0), "belief")
@@ -92,7 +93,7 @@ def trajectory(
     *fits : Fit
         Fits of the same trials.
     subject, context : optional
-        By default the first subject and, in a bandit, that subject's first context.
+        By default the first subject and, if there are contexts, that subject's first context.
     ax : Axes, optional
 
     Examples
@@ -106,7 +107,7 @@ def trajectory(
     rows = _rows(trials, subject, context)
     subject = rows["subject"].iloc[0]
     figure, (panel,) = panels(1, ax, size=(_SIZE[0], 3.6))
-    column = "expected_report" if trials.task == "report" else "probability_1"
+    column = TASKS[trials.task].EXPECTED
     for number, (fit, label) in enumerate(zip(fits, labels, strict=True)):
         own = _rows(fit.trials, subject, context)
         if fit.trials.task != trials.task or not np.array_equal(
@@ -115,10 +116,10 @@ def trajectory(
             raise QqwError("These fits are of different trials. Plot each by itself.")
         held = replayed(fit, subject).loc[own.index]
         _draw_curve(panel, held, column, colour(number), label)
-    if trials.task == "report":
+    if not trials.options:
         draw_reports(panel, rows)
     else:
-        choice = rows["choice" if trials.task == "bandit" else "choice1"]
+        choice = rows[TASKS[trials.task].RESPONSE]
         _draw_results(panel, rows, trials, np.where(choice == 1, 1.06, -0.06), choice.notna())
         panel.set_ylabel(f"P(option {plain(trials.options[0])})")
     _mark_blocks(panel, rows)
@@ -129,9 +130,9 @@ def trajectory(
 
 def _rows(trials: Trials, subject: object, context: object) -> pd.DataFrame:
     rows = trials.select([trials.subjects[0] if subject is None else subject]).table
-    if trials.task != "bandit":
+    if not trials.has("context"):
         if context is not None:
-            raise QqwError(f"Only bandits have contexts, and these are {trials.task} trials.")
+            raise QqwError('These trials have no column "context". Leave context= out.')
         return rows
     contexts = rows["context"].astype(str)
     context = contexts.iloc[0] if context is None else str(context)
@@ -140,7 +141,7 @@ def _rows(trials: Trials, subject: object, context: object) -> pd.DataFrame:
 
 
 def _has_contexts(trials: Trials) -> bool:
-    return trials.task == "bandit" and trials.table["context"].nunique() > 1
+    return trials.has("context") and trials.table["context"].nunique() > 1
 
 
 def _title(rows: pd.DataFrame, trials: Trials) -> str:
@@ -172,9 +173,12 @@ def draw_reports(ax: Axes, rows: pd.DataFrame) -> None:
 
 
 def _draw_choices(ax: Axes, rows: pd.DataFrame, trials: Trials) -> None:
-    choice = rows["choice" if trials.task == "bandit" else "choice1"]
+    choice = rows[TASKS[trials.task].RESPONSE]
     _draw_results(ax, rows, trials, choice.to_numpy(), choice.notna())
-    if trials.task == "two_step" and (crossed := (choice - rows["state2"]).abs() == 1).any():
+    if (
+        "state2" in TASKS[trials.task].FOLLOWING
+        and (crossed := (choice - rows["state2"]).abs() == 1).any()
+    ):
         x, y = _x(rows)[crossed], choice[crossed] + 0.2
         ax.plot(x, y, "v", color=colour(4), ms=4, label="reached the other state")
     numbers = np.arange(1, len(trials.options) + 1)

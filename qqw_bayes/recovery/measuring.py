@@ -70,7 +70,7 @@ def true_ranks(
     on that.
     """
     problem, z = fit.problem, fit.draws.z
-    links, likelihood = problem.design.coefficients, Likelihood(problem, replicates=64)
+    links, likelihood = problem.design.coefficients, Likelihood(problem)
     true = subjects.loc[problem.subjects, links.names].to_numpy().T
     fitted = likelihood.of_coefficients(np.concatenate(z)).reshape(*z.shape[:2], 1, -1)
     actual = likelihood.of_coefficients(links.unconstrain(true[None]))

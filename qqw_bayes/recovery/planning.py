@@ -9,14 +9,13 @@ import numpy as np
 
 from qqw_bayes.comparison.comparable import numbered, require_comparable
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_options, check_request
 from qqw_bayes.models.model import Model, as_model
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.recovery.study import FAILED, SIZE, Study
 from qqw_bayes.simulation.environments import Environment, TwoStep
-from qqw_bayes.errors import require_count
 from qqw_bayes.simulation.simulate import as_environment
 
 _FIT_OPTIONS = (

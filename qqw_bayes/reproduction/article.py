@@ -72,7 +72,7 @@ class Family:
 
 
 _KOOL = Family("two_step", "rw", ("weighted", "side"), 200, averaged=True, by={"w": "stake"})
-_BANDIT = Family("bandit", "rw_asym", ("kernel",), 1, rebuilt=False)
+BANDIT = Family("bandit", "rw_asym", ("kernel",), 1, rebuilt=False)
 _HARTLEY = Family("two_step", "rw", (), 189, with_prior=True)
 
 # The rule as the article fitted it to choices, which lacks the guard of the built-in qqw.
@@ -81,10 +81,10 @@ LITERAL_QQW = "a*r - b*Q^2"
 TABLE_1 = {
     "kool2017_exp1": (_KOOL, 461.35, 458.47),
     "kool2017_exp2": (_KOOL, 474.32, 450.23),
-    "lefebvre2017_exp1": (_BANDIT, 3857.55, 3806.44),
-    "lefebvre2017_exp2": (_BANDIT, 2512.77, 2496.62),
-    "palminteri2017_exp1": (_BANDIT, 3206.48, 3199.18),
-    "chambon2020_exp4": (_BANDIT, 10987.38, 10997.49),
+    "lefebvre2017_exp1": (BANDIT, 3857.55, 3806.44),
+    "lefebvre2017_exp2": (BANDIT, 2512.77, 2496.62),
+    "palminteri2017_exp1": (BANDIT, 3206.48, 3199.18),
+    "chambon2020_exp4": (BANDIT, 10987.38, 10997.49),
     "decker2016": (_HARTLEY, 37463.96, 36956.91),
     "potter2017": (_HARTLEY, 25784.64, 25373.13),
     "nussenbaum2020": (_HARTLEY, 63378.57, 62360.65),

@@ -17,7 +17,7 @@ from qqw_bayes.reproduction.workspace import Tables, Workspace
 
 # Each further model costs minutes. These are the plain rule and the strongest rivals by BIC.
 REPORT_MODELS = ("qqw", "rw", "rw_asym", "rw+gain+bias")
-BANDITS = [name for name, (family, *_) in article.TABLE_1.items() if family.task == "bandit"]
+BANDITS = [name for name, (family, *_) in article.TABLE_1.items() if family is article.BANDIT]
 DECIDING = "elpd_loo_subject"
 _CAPTIONS = {
     "models": "Each model's expected log predictive density, and the lead of qqw over it",

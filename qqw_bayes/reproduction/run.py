@@ -7,11 +7,11 @@ from functools import partial
 from threadpoolctl import threadpool_limits
 
 from qqw_bayes.data.write import destination
+from qqw_bayes.errors import require_count
 from qqw_bayes.models.model import require_known
 from qqw_bayes.reproduction.parts import PARTS
 from qqw_bayes.reproduction.result import Reproduction
 from qqw_bayes.reproduction.workspace import Workspace
-from qqw_bayes.errors import require_count
 
 
 # As in discover: on the regressions' thin matrices, BLAS threads only take cores from the fits.

@@ -8,9 +8,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.data.packing import place_in_group
+from qqw_bayes.data.grouping import codes, place_in_group
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.models.tasks.base import codes, from_zero
+from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.tasks.base import Arms
 
 _ANY_TIME = 1 << 30
 _OWN_REACHES = (_ANY_TIME, 32, 16, 8, 4, 2, 1)
@@ -44,13 +45,13 @@ class BorrowedOutcomes:
     those with the same mean, if the table states the means. Which pool, its weight, and how far
     "nearest" reaches are chosen to best predict each seen outcome from the others.
 
-    Options are a bandit's choices, or ``2 * state + choice`` at a second stage, all from 0.
+    Options are the task's arms, from 0.
     """
 
-    def __init__(self, trials: Trials) -> None:
-        self._own = own = _seen_outcomes(trials)
+    def __init__(self, trials: Trials, arms: Arms) -> None:
+        self._own = own = _seen_outcomes(trials, arms)
         seen = ~np.isnan(own)
-        nears, pools = list(_own_donors(trials, own)), list(_pools(trials, own))
+        nears, pools = list(_own_donors(trials, own)), list(_pools(trials, own, arms))
         near_sums = [donors.others(own, seen) for donors in nears]
         pool_sums = [donors.others(own, seen) for donors in pools]
         outcomes = own[seen]
@@ -108,7 +109,7 @@ def _own_donors(trials: Trials, own: NDArray) -> Iterator[_Donors]:
         yield _Donors(outcomes, np.maximum(place - reach, start), high)
 
 
-def _pools(trials: Trials, own: NDArray) -> Iterator[_Donors]:
+def _pools(trials: Trials, own: NDArray, arms: Arms) -> Iterator[_Donors]:
     origin, time, span = _stamps(trials, own, [])
     keys, outcomes = _sorted_by(origin + time, own)
     low, high = np.zeros(own.shape, dtype=int), np.full(own.shape, len(keys))
@@ -120,34 +121,28 @@ def _pools(trials: Trials, own: NDArray) -> Iterator[_Donors]:
         low, high = np.where(enough, start, low), np.where(enough, stop, high)
         yield _Donors(outcomes, low, high)
 
-    if (means := _stated_means(trials)) is not None:
+    if (means := _stated_means(trials, arms)) is not None:
         keys, outcomes = _sorted_by(means, own)
         start, stop = np.searchsorted(keys, means), np.searchsorted(keys, means, "right")
         widen = np.maximum(math.isqrt(len(keys)) - (stop - start), 0)
         yield _Donors(outcomes, (start - widen).clip(0), (stop + widen).clip(0, len(keys)), means)
 
 
-def _stated_means(trials: Trials) -> NDArray | None:
-    table = trials.table
-    if trials.task == "bandit":
-        names = [f"mean_{k + 1}" for k in range(max(len(trials.options), 2))]
-    else:
-        finals = ("_1", "_2") if "choice2" in table else ("", "")
-        names = [f"mean_{state}{final}" for state in (1, 2) for final in finals]
+def _stated_means(trials: Trials, arms: Arms) -> NDArray | None:
+    table, names = trials.table, arms.mean_columns
     complete = table.filter(sorted(set(names))).select_dtypes("number").dropna(axis=1)
     return table[names].to_numpy(float) if set(names) <= set(complete) else None
 
 
-def _seen_outcomes(trials: Trials) -> NDArray:
+def _seen_outcomes(trials: Trials, arms: Arms) -> NDArray:
     """Shaped (trial, option), and blank where the subject saw nothing."""
-    table = trials.table
-    if trials.task == "bandit":
-        option, n_options = from_zero(table, "choice"), max(len(trials.options), 2)
-    else:
-        state, final = from_zero(table, "state2"), np.maximum(from_zero(table, "choice2"), 0)
-        option, n_options = 2 * state + final, 4
-    chosen = option[:, None] == np.arange(n_options)
-    other = np.full((len(table), 1), np.nan)
-    if "outcome_unchosen" in table and n_options == 2:
-        other = np.where(option >= 0, table["outcome_unchosen"], np.nan)[:, None]
-    return np.where(chosen, table[["outcome"]].to_numpy(float), other)
+    every = np.arange(len(arms.mean_columns))
+    own, other = trials.table.reindex(columns=["outcome", "outcome_unchosen"]).to_numpy(float).T
+    seen = np.where(arms.also_shown[:, None] == every, other[:, None], np.nan)
+    return np.where(arms.taken[:, None] == every, own[:, None], seen)
+
+
+def borrowed_outcomes(problem: Problem) -> BorrowedOutcomes | None:
+    """None in a task whose outcomes do not depend on responses."""
+    arms = problem.task.arms(problem.trials)
+    return BorrowedOutcomes(problem.trials, arms) if arms else None

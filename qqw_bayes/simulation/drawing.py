@@ -22,8 +22,8 @@ from qqw_bayes.models.problem import Problem
 
 # People differ less than the prior doubts: this gives learning rates a link-scale SD of 0.6.
 _SHARE_OF_DOUBT = 0.4
-# The prior takes no side on the kernel, but with a weight of 0 its rate would mean nothing.
-_TYPICAL = {"kernel_weight": 1.5}
+# Priors take no side on these weights, but at 0 other parameters would mean nothing.
+_TYPICAL = {"kernel_weight": 1.5, "beta_mb": 3.0, "beta_mf": 3.0}
 
 
 def population_of(
@@ -125,7 +125,9 @@ def complete_values(
             median: float | None = _effect(name, stated, model, own_rng)
             spread = stated.get(f"{name}_spread")
         else:
-            parameter = model.parameters[owner].rescaled(problem.trials.outcome_scale)
+            parameter = model.parameters[owner]
+            parameter = replace(parameter, typical=_TYPICAL.get(owner, parameter.typical))
+            parameter = parameter.rescaled(problem.trials.outcome_scale)
             median = stated.get(name, stated.get(owner))
             spread = stated.get(f"{name}_spread", stated.get(f"{owner}_spread"))
             if median is not None and parameter.above:
@@ -169,8 +171,7 @@ def _draw(
     rng: np.random.Generator,
 ) -> NDArray:
     """Turn standard normal deviations into subjects' values on the link scale."""
-    typical = _TYPICAL.get(parameter.name, parameter.typical)
-    centre, doubt = replace(parameter, typical=typical, given_prior=None).prior_normal
+    centre, doubt = replace(parameter, given_prior=None).prior_normal
     has_prior, of_spread = parameter.name in priors, parameter.spread
     if has_prior and median is None and spread is None and of_spread.name not in priors:
         return parameter.prior_quantile(np.array([NormalDist().cdf(z) for z in deviation]))

@@ -1,21 +1,113 @@
-"""Run the loop of a problem's task, and gather what it yields."""
+"""Go through a table's trials with a model: draw its responses, and trace what it holds."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qqw_bayes.engines.kernel import shape_of
 from qqw_bayes.errors import QqwError
+from qqw_bayes.inference.likelihood import bound_kernel, naming_the_row, subject_groups
+from qqw_bayes.language import printing, readings
+from qqw_bayes.language import tree as t
+from qqw_bayes.language.parse import parse_program, parse_statements
+from qqw_bayes.language.readings import RECORD
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.simulation.bandit_loop import play_bandit
-from qqw_bayes.simulation.lanes import Lanes, Play
-from qqw_bayes.simulation.report_loop import play_reports
-from qqw_bayes.simulation.two_step_loop import play_two_step
+from qqw_bayes.models.program import Recipe, likelihood_program
+from qqw_bayes.models.tasks.checks import Columns
 
-_LOOPS = {"report": play_reports, "bandit": play_bandit, "two_step": play_two_step}
-_CHOSEN = ("choice", "choice1", "state2", "choice2", "outcome", "outcome_unchosen")
-# Wide enough to outweigh the cost of a call to Stan, and narrow enough to stay in the cache.
-_LANES_AT_ONCE = 20_000
+Mode = Literal["free_running", "one_step", "replay"]
+# Given positions in the table and an arm for each replicate, the outcomes in their own units.
+Payoffs = Callable[[NDArray, NDArray, np.random.Generator], NDArray]
+
+# Trials times replicates, few enough that their traces stay in the processor's cache.
+_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Play:
+    """How a model goes through a table's trials.
+
+    Attributes
+    ----------
+    mode : {"free_running", "one_step", "replay"}
+        Whether it draws responses and learns from them, draws them but learns from the real ones,
+        or only follows the real ones.
+    payoffs : callable, optional
+        What options pay when it runs free in a choice task.
+    rounded : bool
+        Whether drawn reports fall on the slider's steps.
+    """
+
+    mode: Mode
+    rng: np.random.Generator
+    payoffs: Payoffs | None = None
+    rounded: bool = False
+
+
+@lru_cache(maxsize=128)
+def _reading(
+    recipe: Recipe,
+    mode: Mode,
+    traced: tuple[str, ...],
+    world: str,
+    follows: tuple[tuple[str, str], ...],
+) -> str:
+    program = readings.tracing(likelihood_program(recipe), traced)
+    if mode == "free_running":
+        declared = {x.name for x in program.data}
+        used = t.names_in(tuple(x for _, text in follows for x in parse_statements(text)))
+        further = parse_program(f"data {{ {world} }}").data
+        further = tuple(x for x in further if x.name in used - declared)
+        program = readings.drawing(replace(program, data=program.data + further), dict(follows))
+    elif mode == "one_step":
+        program = readings.drawing(program, None)
+    return printing.program(program)
+
+
+def _play_subjects(
+    problem: Problem, subjects: NDArray, inputs: NDArray, play: Play, traced: tuple[str, ...]
+) -> Columns:
+    """What happened, shaped (replicate, trial) and in the program's order of trials."""
+    task, free, count = problem.task, play.mode == "free_running", len(inputs)
+    follows = tuple(task.consequences(problem.rows).items())
+    code = _reading(problem.recipe, play.mode, traced, task.WORLD, follows)
+    program, data = parse_program(code), problem.data(subjects)
+    drawn = list(readings.responses(program)) * (play.mode != "replay")
+    columns = [name for name in (task.RESPONSE, *task.FOLLOWING) if name in problem.rows]
+    for datum in program.data:
+        shape = (count, *shape_of(datum, data))
+        if datum.name.startswith(RECORD):
+            data[datum.name] = np.full(shape, np.nan)
+        elif datum.name == "payoff":
+            assert play.payoffs
+            arms = (np.full((shape[1], count), arm) for arm in range(shape[2]))
+            data["payoff"] = np.stack([play.payoffs(data["row"], x, play.rng).T for x in arms], -1)
+        elif free and datum.name in columns:
+            data[datum.name] = np.broadcast_to(data[datum.name], shape)
+    kernel = bound_kernel(problem, problem.n_rows[subjects], code, data, in_place=True)
+    with naming_the_row(problem, subjects):
+        terms = kernel.terms(inputs[..., subjects], rng=play.rng)
+
+    seen = {name: data[name][None] for name in problem.rows}
+    seen |= {name: kernel.data[name] for name in columns if free and name in kernel.data}
+    for name in seen.keys() & {
+        name.removesuffix("_missing") for name in seen if name.endswith("_missing")
+    }:
+        seen[name] = np.where(seen[f"{name}_missing"], np.nan, seen[name])
+    records = {k.removeprefix(RECORD): x for k, x in kernel.data.items() if k.startswith(RECORD)}
+    responses = {name: records.pop(name) for name in drawn}
+    responses = {name: seen[name] for name in drawn} if free else responses
+    found = {name: seen[name] for name in columns if name in problem.trials.table} | responses
+    found |= task.rounded(responses) if play.rounded else {}
+    if traced:
+        quantities = task.quantities(seen | records, problem.trials.outcome_scale)
+        diverged = np.isnan(terms)
+        found |= {name: np.where(diverged, np.nan, x) for name, x in quantities.items()}
+    return found | {"log_probability": terms}
 
 
 def play_trials(
@@ -26,7 +118,7 @@ def play_trials(
     rows: NDArray | None = None,
     keep: Collection[str] | None = None,
     summary: Callable[[NDArray], NDArray] = np.asarray,
-) -> dict[str, NDArray]:
+) -> Columns:
     """What happens on each trial, under each replicate of the parameters.
 
     Parameters
@@ -35,46 +127,40 @@ def play_trials(
     inputs : array, shaped (replicate, input, subject)
     play : Play
     rows : array of int, optional
-        Rising positions in ``problem.rows``, covering whole sequences. By default all.
+        Rising positions in ``problem.rows``, covering whole subjects. By default all.
     keep : collection of str, optional
-        The quantities wanted. By default all.
+        The columns of the table that are wanted. By default all, and the model's quantities too.
     summary : callable, optional
-        Reduces one trial's (sequence, replicate) array along replicates, so that they need never
-        be stored.
+        Reduces a (trial, replicate) array along replicates, so that they need never be stored.
 
     Returns
     -------
     dict of arrays
-        Each shaped (row, replicate), or (row, statistic) with a `summary`.
+        Each shaped (row, replicate), or (row, statistic) with a `summary`. ``log_probability`` is
+        NaN from the trial on which a rule diverges.
     """
     if play.mode == "free_running":
         _refuse_own_responses(problem)
     rows = np.arange(len(problem.rows["row"])) if rows is None else rows
-    place = np.empty(len(problem.rows["row"]), dtype=int)
-    place[rows] = np.arange(len(rows))
-    sequence = np.unique(problem.rows["sequence"][rows], return_inverse=True)[1]
-    batch = sequence // max(1, _LANES_AT_ONCE // len(inputs))
-    batches = np.split(rows[np.argsort(batch, kind="stable")], np.cumsum(np.bincount(batch))[:-1])
-
-    gathered: dict[str, NDArray] = {}
-    # A rule that diverges leaves values that are not finite, which callers look for.
-    with np.errstate(all="ignore"):
-        for members in batches:
-            for done, seen in _LOOPS[problem.model.task](Lanes(problem, inputs, members), play):
-                at = place[done]
-                for name in seen if keep is None else seen.keys() & keep:
-                    values = summary(seen[name])
-                    if name not in gathered:
-                        width = summary(np.zeros((1, len(inputs)))).shape[1]
-                        gathered[name] = np.empty((len(rows), width))
-                    gathered[name][at] = values
+    subjects = np.unique(problem.rows["subject"][rows])
+    traced = problem.task.traced(problem.model) if keep is None else ()
+    gathered: Columns = {}
+    for group in subject_groups(problem.n_rows[subjects], max(1, _AT_ONCE // len(inputs))):
+        with np.errstate(all="ignore"):
+            seen = _play_subjects(problem, subjects[group], inputs, play, traced)
+            at = np.searchsorted(rows, problem.order(subjects[group]))
+            for name in seen if keep is None else seen.keys() & keep:
+                values = summary(np.broadcast_to(seen[name], (len(inputs), len(at))).T)
+                if name not in gathered:
+                    gathered[name] = np.empty((len(rows), values.shape[1]))
+                gathered[name][at] = values
     return gathered
 
 
 def _refuse_own_responses(problem: Problem) -> None:
     """Conditions are read from the table, so they cannot follow what the model itself does."""
     for column in problem.model.columns:
-        if column in (("report",) if problem.model.task == "report" else _CHOSEN):
+        if column in (problem.task.RESPONSE, *problem.task.FOLLOWING):
             raise QqwError(
                 f'A parameter depends on "{column}", which would change if the model ran free. '
                 'Only "one_step" predictive checks can use such a model.'
@@ -96,8 +182,3 @@ def seeded(seed: int | np.random.Generator | None) -> np.random.Generator:
         return np.random.default_rng(seed)
     except TypeError, ValueError:
         raise QqwError(f"seed must be a whole number, 0 or more; got {seed!r}.") from None
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise QqwError(f"{name} must be a whole number, {least} or more; got {value!r}.")

@@ -12,10 +12,9 @@ from qqw_bayes.data.columns import known_keys
 from qqw_bayes.data.files import FileOptions, Location, file_sheet
 from qqw_bayes.data.sheet import Column
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.scoring import Values, is_by_position, parameter_columns
 from qqw_bayes.models.model import Model, owner_of, storable
-from qqw_bayes.errors import require_count
 
 TRUE = "true_"
 _USUAL_SUBJECTS = 20

@@ -2,20 +2,21 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from qqw_bayes.errors import require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import require_known
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.simulation.borrowing import BorrowedOutcomes
-from qqw_bayes.simulation.checks import Checks, Tally
-from qqw_bayes.simulation.lanes import Mode, Play
-from qqw_bayes.errors import require_count
-from qqw_bayes.simulation.play import play_trials, rows_of_subjects, seeded
+from qqw_bayes.models.tasks.base import take
+from qqw_bayes.models.tasks.checks import Tally, Timeline
+from qqw_bayes.simulation.borrowing import borrowed_outcomes
+from qqw_bayes.simulation.play import Mode, Play, play_trials, rows_of_subjects, seeded
 from qqw_bayes.simulation.regressors import interval_ends, require_fit
 
 _RESPONSES_AT_ONCE = 1_000_000
@@ -81,22 +82,28 @@ class Replications:
         self, problem: Problem, kind: Mode, subjects: Any, rng: np.random.Generator
     ) -> None:
         self.problem, self.kind, self._rows = problem, kind, rows_of_subjects(problem, subjects)
-        borrowed = None if problem.model.task == "report" else BorrowedOutcomes(problem.trials)
-        self._checks, self._play = Checks(problem, self._rows, borrowed), Play(kind, rng, borrowed)
-        self.observed = list(self._checks.tallies(self._checks.real, self._checks.real))
+        task, table, borrowed = problem.task, problem.trials.table, borrowed_outcomes(problem)
+        own = take(problem.rows, self._rows)
+        time = Timeline(
+            own, problem.constants, borrowed.expected()[own["row"]] if borrowed else None
+        )
+        self._tallies, self._play = partial(task.checks, time), Play(kind, rng, borrowed)
+        columns = table.filter([task.RESPONSE, *task.FOLLOWING, "outcome"]).items()
+        self._real = {str(name): x.to_numpy(float)[own["row"], None] for name, x in columns}
+        self.observed = list(self._tallies(self._real, self._real))
 
     def drawn(self, inputs: NDArray, draws: int) -> Iterator[list[Tally]]:
         """Repeat the experiment, in batches that bound the memory, going round the inputs."""
-        checks, rows = self._checks, self._rows
+        real, rows = self._real, self._rows
         at_once = max(1, _RESPONSES_AT_ONCE // len(rows))
-        keep, diverged = {*checks.real, "log_probability"}, 0
+        keep, diverged = {*real, "log_probability"}, 0
         for first in range(0, draws, at_once):
             batch = inputs[np.arange(first, min(first + at_once, draws)) % len(inputs)]
             drawn = play_trials(self.problem, batch, self._play, rows=rows, keep=keep)
-            if "log_probability" in drawn and (broken := np.isnan(drawn["log_probability"])).any():
+            if (broken := np.isnan(drawn["log_probability"])).any():
                 drawn = {name: np.where(broken, np.nan, values) for name, values in drawn.items()}
                 diverged += broken.sum()
-            yield list(checks.tallies(drawn if self.kind == "free_running" else checks.real, drawn))
+            yield list(self._tallies(drawn if self.kind == "free_running" else real, drawn))
         if diverged:
             warnings.warn(
                 f"{self.problem.model.name} diverged on {diverged:,} of {len(rows) * draws:,} "

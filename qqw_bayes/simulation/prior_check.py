@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from qqw_bayes.data.read import read_trials
+from qqw_bayes.errors import require_count
 from qqw_bayes.inference.fitting import check_request
 from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.prior_draws import prior_draws
@@ -17,13 +18,10 @@ from qqw_bayes.inference.tree import labelled, parameter_draws
 from qqw_bayes.models.model import Model, as_model
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
-from qqw_bayes.simulation.checks import Tally
-from qqw_bayes.errors import require_count
+from qqw_bayes.models.tasks.checks import Tally
 from qqw_bayes.simulation.play import seeded
 from qqw_bayes.simulation.predictive import Replications, check_table
 from qqw_bayes.simulation.regressors import interval_ends
-
-_CURVES = {"trajectory": "mean report", "learning_curve": "best option"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +91,7 @@ def prior_predictive(
     """
     require_count("draws", draws, 2)
     trials, rng, ends = read_trials(trials), seeded(seed), interval_ends(interval)
-    problem = Problem(trials, as_model(model, trials.task, **settings))
+    problem = Problem(trials, as_model(model, trials.task, **settings).settled_for(trials))
     design, everyone = problem.design, np.arange(len(problem.subjects))
     drawn = prior_draws(problem, check_request(problem, "mcmc", pooling), draws, rng)
     inputs = design.inputs.constrain(design.linked_inputs(drawn.z[0], everyone))
@@ -128,9 +126,8 @@ def _by_subject(problem: Problem, tallies: list[Tally]) -> dict[str, NDArray]:
         for condition in dict.fromkeys(conditions.tolist()):
             inside = np.isin(tally.cell, np.flatnonzero(conditions == condition))
             cell = np.where(inside, problem.rows["subject"][:, None], np.nan)
-            name = {"update": f"change {condition}", "stay": f"stay after {condition}"} | _CURVES
             own = replace(tally, cells=everyone, cell=cell)
-            means[name.get(tally.check, condition)] = own.means()[0].T
+            means[tally.label.format(condition)] = own.means()[0].T
     return means
 
 

@@ -9,11 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.alignment import like_input
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.simulation.lanes import Play
-from qqw_bayes.errors import require_count
-from qqw_bayes.simulation.play import play_trials, rows_of_subjects, seeded
+from qqw_bayes.simulation.play import Play, play_trials, rows_of_subjects, seeded
 from qqw_bayes.simulation.table import quantities
 
 _STATISTICS = ("", "_sd", "_lower", "_upper")

@@ -15,23 +15,24 @@ from qqw_bayes.data.alignment import POSITION, like_input
 from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.scoring import Values, fitted_codings, open_problem
 from qqw_bayes.models.model import Model, as_model, require_known
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
-from qqw_bayes.simulation.borrowing import BorrowedOutcomes
+from qqw_bayes.models.tasks import TASKS
+from qqw_bayes.models.tasks.environment import Environment, Schedule
+from qqw_bayes.simulation.borrowing import BorrowedOutcomes, borrowed_outcomes
 from qqw_bayes.simulation.covariates import with_covariates
 from qqw_bayes.simulation.drawing import complete_values, population_of
-from qqw_bayes.simulation.environments import SHORTHANDS, Environment, Schedule, TwoStep
-from qqw_bayes.simulation.lanes import Payoffs, Play
-from qqw_bayes.errors import require_count
-from qqw_bayes.simulation.play import play_trials, seeded
+from qqw_bayes.simulation.environments import SHORTHANDS
+from qqw_bayes.simulation.play import Payoffs, Play, play_trials, seeded
 from qqw_bayes.simulation.population import given_values, refuse_overruled, subject_ids
 from qqw_bayes.simulation.table import tabulate
 
 _USUAL_TRIALS = 100
+_MOST_REPLAYS = 4
 _CODES = ("choice", "choice1", "choice2", "state1", "state2", "left1")
 
 
@@ -112,10 +113,11 @@ def simulate(
         **settings,
     )
     table = like_input(simulated.table, simulated).drop(columns=POSITION, errors="ignore")
-    if simulated.task == "report":
-        table["report"] = table["report"].clip(0, 1)
-    else:
+    if simulated.options:
         _warn_if_misread(simulated)
+    else:
+        response = TASKS[simulated.task].RESPONSE
+        table[response] = table[response].clip(0, 1)
     for name in (*_CODES, "outcome", "outcome_unchosen"):
         if name in COLUMNS[simulated.task] and name in table and _is_whole(table[name].to_numpy()):
             table[name] = table[name].astype(int)
@@ -161,20 +163,25 @@ def simulate_trials(
     if covariates is not None:
         described = with_covariates(schedule.trials, covariates, world_rng.spawn(1)[0])
         schedule = replace(schedule, trials=described)
-    problem = open_problem(schedule.trials, model, given, fitted)
-    if isinstance(world, TwoStep):
-        # The task would guess this from the table, whose transitions are not yet drawn.
-        problem.constants["transition"] = world.transition(model)
-
-    group = population_of(population, problem, given)
-    values = complete_values(problem, model, given, group, population_rng)
-    inputs = problem.design.inputs_from_values(values)
-    played = _run(problem, inputs, Play("free_running", play_rng, _payoffs(schedule), rounded))
+    planned, borrowed = schedule.trials, schedule.outcomes is None
+    for _ in range(1 if borrowed else _MOST_REPLAYS):
+        settled = model.settled_for(planned)
+        problem = open_problem(planned, settled, given, fitted)
+        problem.constants |= schedule.constants
+        group = population_of(population, problem, given)
+        values = complete_values(problem, settled, given, group, copy.deepcopy(population_rng))
+        play = Play("free_running", copy.deepcopy(play_rng), _payoffs(schedule, problem), rounded)
+        played = _run(problem, problem.design.inputs_from_values(values), play)
+        simulated = replace(planned, table=tabulate(problem, played, values))
+        # Where values start depends on the outcomes that occur, as a reader of the table sees them.
+        planned = replace(planned, outcome_range=replace(simulated, outcome_range=()).outcome_range)
+        if planned.outcome_range == simulated.outcome_range:
+            break
     for subject, reason in _divergences(problem, played):
         if on_divergence is None:
             raise QqwError(reason)
         on_divergence(subject, reason)
-    return replace(schedule.trials, table=tabulate(problem, played, values))
+    return simulated
 
 
 def as_environment(environment: Any, task: str | None) -> Environment | Trials:
@@ -195,11 +202,11 @@ def as_environment(environment: Any, task: str | None) -> Environment | Trials:
     return environment
 
 
-def _payoffs(schedule: Schedule) -> Payoffs | None:
+def _payoffs(schedule: Schedule, problem: Problem) -> Payoffs | None:
     outcomes = schedule.outcomes
     if outcomes is not None:
         return lambda rows, options, rng: outcomes[rows[:, None], options]
-    return None if schedule.trials.task == "report" else BorrowedOutcomes(schedule.trials)
+    return borrowed_outcomes(problem)
 
 
 def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:
@@ -207,11 +214,12 @@ def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:
     again = replace(play, rng=copy.deepcopy(play.rng))
     played = play_trials(problem, inputs[None], play)
     payoffs, scale = play.payoffs, problem.trials.outcome_scale
-    if payoffs and problem.rows["learns"].any():
+    learns = ~problem.rows["outcome_missing"] & (problem.rows["n_obs"] > 0)
+    if payoffs and learns.any():
         shown = [played[name] for name in ("outcome", "outcome_unchosen") if name in played]
         if (np.nanmax(np.abs(shown)) or 1) != scale and (top := _top_outcome(problem, payoffs)):
             # The last outcome of all has no later choice to influence.
-            last = problem.rows["row"][problem.rows["learns"]][-1]
+            last = problem.rows["row"][learns][-1]
 
             def topped(rows: NDArray, options: NDArray, rng: np.random.Generator) -> NDArray:
                 return np.where(rows[:, None] == last, top, payoffs(rows, options, rng))
@@ -221,10 +229,7 @@ def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:
 
 
 def _divergences(problem: Problem, played: dict[str, NDArray]) -> Iterator[tuple[str, str]]:
-    response = "expected_report" if problem.model.task == "report" else "log_probability"
-    diverged = ~np.isfinite(played[response][:, 0])
-    for name in played.keys() & {"value_change", "value_change1", "value_change2"}:
-        diverged |= ~np.isfinite(played[name][:, 0]) & problem.rows["learns"]
+    diverged = np.isnan(played["log_probability"][:, 0])
     rows = problem.trials.table.iloc[problem.rows["row"][diverged]].drop_duplicates("subject")
     for subject, trial in zip(rows["subject"], rows["trial"], strict=True):
         reason = (

@@ -166,7 +166,7 @@ def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings, monkeypatc
 
 def test_lunges_alone_reach_the_posterior_that_quadrature_gives():
     table = qb.read_trials(qb.simulate("rw", "bandit", subjects=1, trials=30, seed=3))
-    likelihood = Likelihood(Problem(table, qb.Model("rw", "bandit")), replicates=64)
+    likelihood = Likelihood(Problem(table, qb.Model("rw", "bandit")))
     prior = Setting(lambda z: -0.5 * (z**2).sum(axis=-2))
     chains = Chains(likelihood, np.full((2000, 2, 1), 2.0), False, np.random.default_rng(0))
     for _ in range(200):

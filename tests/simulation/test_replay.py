@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from known_fits import known_problem
+from qqw_bayes.simulation.lanes import Play
 
 import qqw_bayes as qb
 from qqw_bayes.models.parameters import rate
 from qqw_bayes.models.rules import RULES
 from qqw_bayes.simulation import play
 from qqw_bayes.simulation.environments import Bandit, Reports, TwoStep
-from qqw_bayes.simulation.lanes import Play
 from qqw_bayes.simulation.simulate import simulate_trials
 
 MOMENTUM = qb.Rule(

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.engines.kernel import study
-from qqw_bayes.language.conditions import TRIAL_COUNT
 from qqw_bayes.engines.kernel.machine import MachineFunction
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
+from qqw_bayes.language.conditions import TRIAL_COUNT
 from qqw_bayes.language.parse import parse_program
 
 # Enough lanes to hide the latency of each trial's steps, and a narrow width for a few chains.
@@ -47,6 +47,13 @@ def _workspace() -> int:
     if not hasattr(_OWN, "workspace"):
         _OWN.workspace = np.empty(study.WORKSPACE_BYTES + 64, dtype=np.uint8)
     return -(-_OWN.workspace.ctypes.data // 64) * 64
+
+
+def shape_of(datum: t.Declare, data: Mapping[str, Any]) -> tuple[int, ...]:
+    sizes = datum.type.array + datum.type.sizes
+    if not all(isinstance(x, t.Name | t.Number) for x in sizes):
+        raise QqwError(f"Line {datum.line} of the program: a size must be a name or a number.")
+    return tuple(int(data[x.name] if isinstance(x, t.Name) else vars(x)["text"]) for x in sizes)
 
 
 class Kernel:
@@ -80,7 +87,9 @@ class Kernel:
         self._n_trials = np.array(n_trials, dtype=np.int64)
         self._starts, self._n_rows = np.cumsum(n_trials) - n_trials, int(np.sum(n_trials))
         declared = parse_program(code).data
-        self._constants = tuple((x.name, int(data[x.name])) for x in declared if x.name in fixed_sizes)
+        self._constants = tuple(
+            (x.name, int(data[x.name])) for x in declared if x.name in fixed_sizes
+        )
         self.data: dict[str, NDArray] = {}
         self._addresses = np.zeros((len(n_trials), len(declared) + 1), dtype=np.int64)
         self._strides = np.zeros(len(declared) + 1, dtype=np.int64)
@@ -92,11 +101,10 @@ class Kernel:
                 self._bind(k, datum, data)
 
     def _bind(self, k: int, datum: t.Declare, data: Mapping[str, Any]) -> None:
-        known = {**data, TRIAL_COUNT: self._n_rows}
-        sizes = datum.type.array + datum.type.sizes
-        if not all(isinstance(x, t.Name | t.Number) for x in sizes):
-            raise QqwError(f"Line {datum.line} of the program: a size must be a name or a number.")
-        shape = tuple(int(known[x.name] if isinstance(x, t.Name) else vars(x)["text"]) for x in sizes)
+        sizes, shape = (
+            datum.type.array + datum.type.sizes,
+            shape_of(datum, {**data, TRIAL_COUNT: self._n_rows}),
+        )
         kind = np.int64 if datum.type.base == "int" else np.float64
         values = np.require(data[datum.name], kind, "CW" if self._in_place else "C")
         if self._in_place and shape and values.shape[1:] == shape:
@@ -119,12 +127,12 @@ class Kernel:
         """
         return self._run(inputs, counts, None, None)
 
-    def terms(self, inputs: NDArray, rng: np.random.Generator | None = None) -> NDArray:
-        """What each trial adds to the target, by (replicate, trial)."""
+    def terms(self, inputs: NDArray, rows: Any = slice(None), rng: Any = None) -> NDArray:
+        """What these trials add to the target, by (replicate, trial), and NaN once ruled out."""
         width = self._width(_WIDE)
         terms = np.zeros((-(-len(inputs) // width), self._n_rows, width))
-        self._run(inputs, None, terms, rng or np.random.default_rng(0))
-        return terms.swapaxes(1, 2).reshape(-1, self._n_rows)[: len(inputs)]
+        self._run(inputs, None, terms, rng)
+        return np.concatenate(terms[:, rows].swapaxes(1, 2))[: len(inputs)]
 
     def _run(self, inputs: NDArray, counts: Any, terms: NDArray | None, rng: Any) -> NDArray:
         inputs = np.ascontiguousarray(inputs, dtype=float)
@@ -142,7 +150,10 @@ class Kernel:
             addresses[:, -1] = terms.ctypes.data + self._starts * 8 * width
         if self._in_place:
             source = (rng := rng or np.random.default_rng(0)).bit_generator.ctypes
-            random = ctypes.cast(source.next_double, ctypes.c_void_p).value or 0, source.state_address
+            random = (
+                ctypes.cast(source.next_double, ctypes.c_void_p).value or 0,
+                source.state_address,
+            )
         totals, fault = np.full((replicates, n_subjects), -np.inf), (ctypes.c_int64 * 4)()
         n_batches = -(-replicates // width)
         at_once = max(1, _LANE_TRIALS_PER_CALL // (_WIDE * self._n_rows))

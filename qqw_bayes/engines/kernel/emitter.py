@@ -18,7 +18,6 @@ from qqw_bayes.engines.kernel.ir import INT, REAL, TRUTH, Cell, Number, Value
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import is_trial_loop
 
-
 _DENSITIES = {"lpdf": "density", "lpmf": "density", "lupdf": "density", "lupmf": "density"}
 _DENSITIES |= {"lcdf": "lcdf", "lccdf": "lccdf"}
 
@@ -254,7 +253,9 @@ class Emitter:
                 return slice(self.value(first), self.value(last))
             case t.Listing(brackets, items):
                 values = containers.listed(self._values(items))
-                reals = (ir.kind_of(containers.first_element(values.at(k))) for k in range(len(items)))
+                reals = (
+                    ir.kind_of(containers.first_element(values.at(k))) for k in range(len(items))
+                )
                 is_real = brackets == "[]" or REAL in reals
                 return elementwise(lambda x: ir.widen(x, REAL), values) if is_real else values
             case t.Unary("'", operand):
@@ -334,7 +335,9 @@ class Emitter:
             raise UnsupportedError(f"{function.name} cannot call itself")
         names = {
             argument.name: _as_kind(value, INT if argument.type.base == "int" else REAL)
-            for argument, value in zip(function.arguments, self._values(call.arguments), strict=True)
+            for argument, value in zip(
+                function.arguments, self._values(call.arguments), strict=True
+            )
         }
         calls = (*caller.calls, function, *call.arguments)
         self._frame = _Frame(names, calls, give_back=give_back)

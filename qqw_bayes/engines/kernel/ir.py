@@ -132,7 +132,9 @@ def widen(x: Number, kind: str, lanes: bool = False) -> Value:
     if lanes and not x.lanes:
         wide, zeros = code.type_of(kind, True), f"{code.type_of('i32', True)} zeroinitializer"
         first = code.compute(f"insertelement {wide} poison, {x}, i64 0")
-        return Value(code.compute(f"shufflevector {wide} {first}, {wide} poison, {zeros}"), kind, True)
+        return Value(
+            code.compute(f"shufflevector {wide} {first}, {wide} poison, {zeros}"), kind, True
+        )
     return x
 
 
@@ -187,8 +189,12 @@ def call(function: str, *arguments: Number) -> Value:
     if function.startswith("llvm."):
         function += f".v{code.width}f64" if first.lanes else ".f64"
     elif first.lanes:
-        return from_lanes([call(function, *(lane(x, k) for x in values)) for k in range(code.width)])
-    code.declarations[f"declare {first.type} @{function}({', '.join(x.type for x in values)})"] = None
+        return from_lanes(
+            [call(function, *(lane(x, k) for x in values)) for k in range(code.width)]
+        )
+    code.declarations[f"declare {first.type} @{function}({', '.join(x.type for x in values)})"] = (
+        None
+    )
     return _result(f"call {first.type} @{function}({', '.join(map(str, values))})", first)
 
 
@@ -239,7 +245,9 @@ class Cell:
 
     def load(self) -> Value:
         code = CODE.get()
-        name = code.compute(f"load {code.type_of(self.kind, self.lanes)}, ptr {self.address}, align 8")
+        name = code.compute(
+            f"load {code.type_of(self.kind, self.lanes)}, ptr {self.address}, align 8"
+        )
         return Value(name, self.kind, self.lanes)
 
     def store(self, x: Number) -> None:

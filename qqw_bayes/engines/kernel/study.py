@@ -12,6 +12,7 @@ from qqw_bayes.engines.kernel.emitter import Emitter, Needs, Variable
 from qqw_bayes.engines.kernel.ir import CODE, INT, REAL, Cell, Code, Number, Value, where
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
+from qqw_bayes.language.conditions import TRIAL_COUNT
 
 # All are integers, and most are addresses.
 ARGUMENTS = (
@@ -153,11 +154,8 @@ class _Study:
             return ir.widen(x, REAL) if mask is None else where(mask, x, neutral)
 
         if self._pointwise:
-            term, trial = Term(term.value()), self._trial.load()
-            with ir.when(trial > 0):
-                cell = self._terms.shifted(trial - 1)
-                own = cell.load() + masked(term.linear, 0.0) + self._excluded.load()
-                cell.store(_or_minus_infinity(own))
+            term = Term(term.value())
+            self._add_to_trial(masked(term.linear, 0.0))
         self._sum.store(self._sum.load() + masked(term.linear, 0.0))
         for cell, factor in ((self._times, term.times), (self._over, term.over)):
             if factor is not None:
@@ -167,6 +165,12 @@ class _Study:
             with ir.when(self._count.load() >= _TERMS_PER_LOGARITHM, rarely=True):
                 self._take_logarithms()
 
+    def _add_to_trial(self, amount: Value) -> None:
+        trial = self._trial.load()
+        with ir.when((trial > 0) & (trial <= self.emitter.names.get(TRIAL_COUNT, 0))):
+            cell = self._terms.shifted(trial - 1)
+            cell.store(cell.load() + amount + self._excluded.load())
+
     def _take_logarithms(self) -> None:
         self._sum.store(Term(self._sum.load(), self._times.load() / self._over.load()).value())
         for cell, start in ((self._times, 1), (self._over, 1), (self._count, 0)):
@@ -174,6 +178,8 @@ class _Study:
 
     def rule_out(self, mask: Value | None) -> None:
         self._excluded.store(where(True if mask is None else mask, math.nan, self._excluded.load()))
+        if self._pointwise:
+            self._add_to_trial(self._excluded.load())
 
     def uniform(self) -> Value:
         if self._width > 1:

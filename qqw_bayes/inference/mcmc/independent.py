@@ -46,7 +46,7 @@ class _Run:
     def focus(self, some: NDArray, z: NDArray, thin: int) -> _Run:
         """A run for a few subjects alone, with richer mixtures fitted to their draws."""
         rng, subjects = self.chains.rng, self.likelihood.subjects[some]
-        likelihood = Likelihood(self.likelihood.problem, subjects, _DRAWS_PER_WALK * thin * len(z))
+        likelihood = Likelihood(self.likelihood.problem, subjects)
         mixtures = refine(
             self.mixtures.of(some), evenly(z, 800), likelihood, self._prior.log_prior, rng
         )
@@ -58,7 +58,7 @@ def warm_up(
 ) -> tuple[_Run, NDArray]:
     """Tuned chains, and the draws of their last round."""
     rng, count = np.random.default_rng([sampling.seed, subjects[0]]), sampling.chains
-    likelihood = Likelihood(problem, subjects, 8 * count)
+    likelihood = Likelihood(problem, subjects)
     mixtures, modes = find_modes(likelihood, rng, workers)
     z = modes[np.arange(count) % len(modes)]
     run = _Run(likelihood, mixtures, Chains(likelihood, z, True, rng), workers)

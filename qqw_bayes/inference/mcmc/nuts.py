@@ -13,14 +13,16 @@ from qqw_bayes.inference.mcmc.draws import Draws, Sampling
 from qqw_bayes.inference.mcmc.group import GroupState, block_diagonal, diagonal_blocks
 from qqw_bayes.inference.mcmc.sampler import Sampler
 from qqw_bayes.inference.workers import Workers
+from qqw_bayes.models.posterior import posterior_program
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.program import names_in_program
 
 _PILOT_SWEEPS = 300
 
 
 def _run(pilot: dict[str, NDArray], sampling: Sampling, workers: Workers) -> NutsRun:
     """Start each chain where the pilot's ended, with the pilot's variances as the metric."""
-    variances = np.concatenate([draws.var(axis=(0, 1)) for draws in pilot.values()])
+    variances = np.concatenate([draws.var(axis=(0, 1)).ravel() for draws in pilot.values()])
     return NutsRun(
         inits=[{k: draws[c, -1] for k, draws in pilot.items()} for c in range(sampling.chains)],
         inverse_metric=np.maximum(variances, 1e-8),
@@ -41,7 +43,7 @@ def _pilot_hierarchy(
     draws = sampler.warm_up(_PILOT_SWEEPS)
     hints, group = sampler.hints, draws.group
     assert group
-    code, data = problem.sampled_program("hierarchical")
+    code, data = posterior_program(problem, "hierarchical")
     data |= {"hint_precision": hints.precision, "hint_shift": hints.shift}
     standardised = np.empty(draws.z.shape)
     for chain, z in enumerate(draws.z):
@@ -51,7 +53,7 @@ def _pilot_hierarchy(
     pilot = {
         "effect": group.effect,
         "log_spread": np.log(group.spread),
-        "standardised": standardised.reshape(*draws.z.shape[:2], -1),
+        "standardised": standardised,
     }
     run = _run(pilot, sampling, workers)
     if group.correlation is not None:
@@ -68,7 +70,7 @@ def sample_hierarchy(problem: Problem, sampling: Sampling, workers: Workers, eng
     code, data, run = _pilot_hierarchy(problem, sampling, workers)
     workers.stage("sampling", 1)
     variables, stats = get_engine(engine).sample(code, data, run)
-    z = variables["z"].reshape(sampling.chains, sampling.draws, -1, len(problem.subjects))
+    z = variables["z"].mT
     root = variables.get("correlation_root")
     correlation = None if root is None else block_diagonal(root @ root.mT)
     group = GroupState(variables["effect"], np.exp(variables["log_spread"]), correlation)
@@ -97,7 +99,19 @@ def _sample_subject(
     subject, pilot = start
     seed = int(np.random.SeedSequence([sampling.seed, subject]).generate_state(1)[0])
     run = _run({"z": pilot}, replace(sampling, seed=seed), workers.inner())
-    program = problem.sampled_program("none", np.array([subject]))
-    variables, stats = get_engine(engine).sample(*program, run)
+    design, names = problem.design, names_in_program(problem.model)
+    # Stan's unconstrained scale is the link scale, so the pilot's variances hold as they are.
+    places = {
+        names[name]: np.flatnonzero(np.array(design.owners) == name).reshape(
+            [-1] * (name in problem.model.by)
+        )
+        for name in problem.model.free
+    }
+    starts = design.coefficients.constrain(pilot[:, -1, :, None])[..., 0]
+    run = replace(run, inits=[{name: x[place] for name, place in places.items()} for x in starts])
+    variables, stats = get_engine(engine).sample(*posterior_program(problem, "none", subject), run)
     workers.advance(1)
-    return variables["z"], stats
+    values = np.concatenate(
+        [variables[name].reshape(sampling.chains, sampling.draws, -1) for name in places], 2
+    )
+    return design.coefficients.unconstrain(values[..., None])[..., 0], stats

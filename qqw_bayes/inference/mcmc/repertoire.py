@@ -54,7 +54,7 @@ class Repertoire:
 
     def rich_moves(self, subjects: NDArray, replicates: int) -> Moves:
         proposal = Proposal(Mixtures.joined([self._rich[k] for k in subjects.tolist()]))
-        return Moves(subjects, Likelihood(self._likelihood.problem, subjects, replicates), proposal)
+        return Moves(subjects, Likelihood(self._likelihood.problem, subjects), proposal)
 
     def start_afresh(self, typical: GroupState) -> None:
         """Go by the modes under the group, which may differ much from those under the priors."""
@@ -95,7 +95,7 @@ class Repertoire:
             self._workers.advance(0)
             some = subjects[own]
             log_prior = partial(_log_prior, self._group.location(typical)[..., some], typical)
-            likelihood = Likelihood(self._likelihood.problem, some, 8)
+            likelihood = Likelihood(self._likelihood.problem, some)
             return refine(start.of(own), points[..., some], likelihood, log_prior, rng)
 
         batches = _batches(len(subjects))

@@ -57,9 +57,9 @@ class Sampler:
         teams = max(n for n in range(1, chains + 1) if chains % n == 0 and (n <= most or n == 1))
         self._team_size = chains // teams
         jumps = int(np.clip(_CELLS_PER_SWEEP // problem.n_rows.sum(), 1, 4))
-        self._likelihood = Likelihood(problem, replicates=self._team_size)
+        self._likelihood = Likelihood(problem)
         processes = math.ceil(teams / math.ceil(teams / workers.n_cores))
-        self._helpers = workers.helpers(processes - 1, self._likelihood, Likelihood.load)
+        self._helpers = workers.helpers(processes - 1, self._likelihood, Likelihood.__getstate__)
         self.repertoire = Repertoire(self._likelihood, self.group, self._rng, workers)
         z = self.repertoire.modes.take(np.arange(chains), axis=0, mode="wrap")
         self._teams = [

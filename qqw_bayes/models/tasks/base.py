@@ -174,7 +174,9 @@ def entry(by_option: NDArray, option: NDArray) -> NDArray:
     return np.take_along_axis(by_option, option[..., None].astype(int) - 1, axis=-1)[..., 0]
 
 
-def learning(suffix: str, goal: NDArray, before: NDArray, after: NDArray, shown: NDArray) -> Columns:
+def learning(
+    suffix: str, goal: NDArray, before: NDArray, after: NDArray, shown: NDArray
+) -> Columns:
     """The regressors of one update."""
     return {
         f"value{suffix}": before,

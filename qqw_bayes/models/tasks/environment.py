@@ -1,8 +1,7 @@
 """What all experiments for simulated subjects share."""
 
-from collections.abc import Mapping, Sequence
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,6 +16,7 @@ from qqw_bayes.errors import QqwError, require_count
 
 if TYPE_CHECKING:
     from qqw_bayes.models.model import Model
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -90,5 +90,3 @@ def bouncing_walk(
 def require_within(name: str, value: Any, low: float, high: float) -> None:
     if not (isinstance(value, Real) and low <= float(value) <= high):
         raise QqwError(f"{name} must be a number from {low:g} to {high:g}; got {value}.")
-
-

@@ -98,7 +98,9 @@ class BanditTask(Task):
             listed += [start_parameter(model), value_weight("beta", "inverse temperature")]
         if _has_kernel(model):
             listed.append(rate("kernel_rate", "learning rate of the choice trace"))
-            listed.append(Parameter("kernel_weight", "weight of the choice trace", limit=100, knee=1))
+            listed.append(
+                Parameter("kernel_weight", "weight of the choice trace", limit=100, knee=1)
+            )
         if "bias" in model.options:
             listed.append(Parameter("bias", "extra utility of the first option", doubt=1, knee=1))
         if "lapse" in model.options:
@@ -132,7 +134,7 @@ class BanditTask(Task):
         held: dict[str, int | str] = {}
         if not (trials and trials.offers):
             held |= {"offered": 1, "n_offered": "n_options", "option1": 1, "option2": 2}
-        if not (trials and "forced" in trials.table):
+        if not (trials and trials.has("forced")):
             held["forced"] = 0
         if not (trials and _shows_unchosen(trials)):
             held["outcome_unchosen_missing"] = 1
@@ -140,7 +142,8 @@ class BanditTask(Task):
 
     def prepare(self, trials: Trials, model: Model) -> Prepared:
         table, offered = trials.table, _offered(trials)
-        choice, forced = coded(table, "choice"), coded(table, "forced", 0)
+        choice = coded(table, "choice")
+        forced = coded(table, "forced") if trials.has("forced") else np.zeros_like(choice)
         rows = common_rows(trials) | {
             "n_obs": 1 - forced,
             "choice": choice,
@@ -176,7 +179,9 @@ class BanditTask(Task):
             if (!outcome_unchosen_missing[t]) {
               outcome_unchosen[t] = payoff[t, option1[t] + option2[t] - choice[t]];
             }"""
-        return {"choice": "outcome[t] = payoff[t, choice[t]];" + unchosen * ("outcome_unchosen" in rows)}
+        return {
+            "choice": "outcome[t] = payoff[t, choice[t]];" + unchosen * ("outcome_unchosen" in rows)
+        }
 
     def traced(self, model: Model) -> tuple[str, ...]:
         return "choice_probability", "value", "value_after", "kernel"

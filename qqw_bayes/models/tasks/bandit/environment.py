@@ -1,23 +1,20 @@
 """Bandits for simulated subjects."""
 
-from collections.abc import Mapping, Sequence
-import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from numbers import Real
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.models.tasks.environment import Environment, Schedule, bouncing_walk, require_within
 
 if TYPE_CHECKING:
     from qqw_bayes.models.model import Model
+
 
 @dataclass(frozen=True)
 class Bandit(Environment):
@@ -124,5 +121,3 @@ class Bandit(Environment):
         labels = tuple(str(k + 1) for k in range(n_options))
         table[[f"mean_{label}" for label in labels]] = self.scale * means
         return Schedule(Trials("bandit", table, labels, float(self.scale)), outcomes)
-
-

@@ -112,7 +112,9 @@ class ReportTask(Task):
         return None
 
     def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
-        by_noise = {"iid" in model.options: label for label, model in reversed(list(models.items()))}
+        by_noise = {
+            "iid" in model.options: label for label, model in reversed(list(models.items()))
+        }
         at_ends = ((table["report"] < END_OF_SLIDER) | (table["report"] > 1 - END_OF_SLIDER)).sum()
         if len(by_noise) == 1 or not at_ends:
             return None

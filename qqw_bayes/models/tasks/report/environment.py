@@ -1,23 +1,19 @@
 """Experiments in which simulated subjects report a probability."""
 
-from collections.abc import Mapping, Sequence
-import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from numbers import Real
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError, require_count
-from qqw_bayes.models.tasks.environment import Environment, Schedule, bouncing_walk, require_within
+from qqw_bayes.models.tasks.environment import Environment, Schedule, require_within
 
 if TYPE_CHECKING:
     from qqw_bayes.models.model import Model
+
 
 @dataclass(frozen=True)
 class Reports(Environment):
@@ -62,5 +58,3 @@ class Reports(Environment):
         table["outcome"] = (rng.random(len(table)) < table["rate"]) * 1.0
         table["report"] = np.where(table["trial"].isin(self.unreported), np.nan, 0.5)
         return Schedule(Trials("report", table))
-
-

@@ -84,7 +84,9 @@ class TwoStepTask(Task):
         sticky = Parameter("stickiness", "pull of the last first choice", doubt=1, knee=1)
         listed.append(replace(sticky, unit=int(weighted)))
         if "side" in model.options:
-            listed.append(replace(listed[-1], name="side_stickiness", meaning="pull of the last side"))
+            listed.append(
+                replace(listed[-1], name="side_stickiness", meaning="pull of the last side")
+            )
         return listed
 
     def published(self, learner: str, options: frozenset[str]) -> Preset:
@@ -120,7 +122,9 @@ class TwoStepTask(Task):
 
     def held(self, model: Model, trials: Trials | None) -> dict[str, int | str]:
         held: dict[str, int | str] = {"weighted": "weighted" in model.options, "n_finals": 2}
-        held |= {"n_starts": 2} if trials and "state1" in trials.table else {"n_starts": 1, "state1": 1}
+        held |= (
+            {"n_starts": 2} if trials and "state1" in trials.table else {"n_starts": 1, "state1": 1}
+        )
         if trials and not _chooses_twice(trials):
             held |= {"n_finals": 1, "choice2": 1}
         if not model.burn_in:
@@ -183,7 +187,10 @@ class TwoStepTask(Task):
 
         first, second = (
             [chosen(name + when, *place) for when in ("", "_after")]
-            for name, *place in (("first_value", "state1", "choice1"), ("second_value", "state2", "choice2"))
+            for name, *place in (
+                ("first_value", "state1", "choice1"),
+                ("second_value", "state2", "choice2"),
+            )
         )
         outcome = seen["outcome"]
         found = learning("1", second[0], first[0], first[1], outcome)
@@ -204,7 +211,10 @@ class TwoStepTask(Task):
         else:
             kinds, second = ("common", "rare"), time.before(history["choice1"] != history["state2"])
         cells = [(f"{result}, {kind}", np.nan) for result, kind in product(("win", "loss"), kinds)]
-        cell, stayed = 2 * time.lost_before(history) + second, time.stayed(history, response, "choice1")
+        cell, stayed = (
+            2 * time.lost_before(history) + second,
+            time.stayed(history, response, "choice1"),
+        )
         yield Tally("stay", cells, cell, stayed, "stay after {}")
 
     def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:

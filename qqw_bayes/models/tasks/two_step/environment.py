@@ -1,25 +1,21 @@
 """Two-step experiments for simulated subjects."""
 
-from collections.abc import Mapping, Sequence
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from numbers import Real
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.models.tasks.environment import Environment, Schedule, bouncing_walk, require_within
 
 if TYPE_CHECKING:
     from qqw_bayes.models.model import Model
 
 USUAL_TRANSITION = 0.7
+
 
 @dataclass(frozen=True)
 class TwoStep(Environment):
@@ -86,5 +82,3 @@ class TwoStep(Environment):
         table[[f"mean_{name}" for name in names]] = means
         trials = Trials("two_step", table, ("1", "2"), math.ceil(span[1]) * 1.0)
         return Schedule(trials, outcomes, {"transition": self.transition(model)})
-
-
