@@ -159,7 +159,7 @@ class Likelihood:
 
 
 def hold_to_stan(problem: Problem) -> None:
-    """Stop unless the kernel and Stan agree on a stretch of trials, at a few points of the prior."""
+    """Stop unless the kernel and Stan agree on some trials, at a few points of the prior."""
     subject, program = problem.n_rows.argmax(keepdims=True), likelihood_program(problem.recipe)
     data, count = problem.data(subject), min(problem.n_rows.max(), _TRIALS_TO_CHECK)
     data |= {x.name: data[x.name][:count] for x in program.data if is_per_trial(x)}
@@ -173,6 +173,6 @@ def hold_to_stan(problem: Problem) -> None:
     stans = embedded.log_densities(code, declared_data(code, data), inputs[::4, :, 0])
     if not np.allclose(ours, stans, rtol=1e-8, atol=1e-8):
         raise QqwError(
-            f"The compiled code for {problem.model.name} gives log-likelihoods of {ours}, where Stan "
-            f'gives {stans}, so a fit would be wrong. Use engine="cmdstan", and report this.'
+            f"The compiled code for {problem.model.name} gives log-likelihoods of {ours}, where "
+            f'Stan gives {stans}, so a fit would be wrong. Use engine="cmdstan", and report this.'
         )

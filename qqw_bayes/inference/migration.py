@@ -22,7 +22,9 @@ def _scalar(function: t.Function) -> t.Function:
     """A function of vectors, with an element for each lane, as one of a single lane."""
 
     def of_lanes(kind: t.Type) -> bool:
-        return kind.base == "vector" and not any(isinstance(x, t.Number) for x in kind.sizes)
+        return kind.base == "vector" and not any(
+            vars(x).get("text", "1") != "1" for x in kind.sizes
+        )
 
     declared = (x for x in t.walk(function) if isinstance(x, t.Declare))
     depth = {x.name: len(x.type.array) for x in declared if of_lanes(x.type)}

@@ -102,16 +102,33 @@ class Target:
             self._gradient[rows[place, subject], :, subject] = gradient[place, :, subject]
         return self._total.copy(), self._gradient.copy()
 
+    def inputs(self, values: NDArray) -> NDArray:
+        """The likelihood's inputs. A formula adds each subject's slopes on the link scale."""
+        links = self._box.links
+        if self._likelihood.problem.design.sloped:
+            return self._likelihood.inputs_of(links.each("unconstrain", values))
+        return links.add_floors(values)
+
     def _score(self, angle: NDArray, counts: NDArray) -> tuple[NDArray, NDArray]:
         links, (values, slope) = self._box.links, self._box.values(angle)
         moved, lanes = values + STEP * slope, counts * (angle.shape[1] + 1)
         total, gradient = with_slopes(
-            lambda stack: self._likelihood(links.add_floors(stack), lanes), values, moved
+            lambda stack: self._likelihood(self.inputs(stack), lanes), values, moved
         )
         if self._with_prior:
             here, there = (links.each("log_prior_as_written", x) for x in (values, moved))
             return total + here.sum(axis=1), gradient + (there - here) / STEP
         return total, gradient
+
+
+def _box(problem: Problem) -> Box:
+    """A slope is searched in its covariate's own units, whether seconds or milliseconds."""
+    design = problem.design
+    listed = list(design.coefficients.parameters)
+    for d, (own, owner) in enumerate(zip(listed, design.owners, strict=True)):
+        if owner in design.sloped and own.name != owner:
+            listed[d] = replace(own, limit=own.limit * own.link_unit, knee=own.link_unit)
+    return Box(Links(listed))
 
 
 def _optimise_group(
@@ -122,13 +139,10 @@ def _optimise_group(
     workers: Workers,
     subjects: NDArray,
 ) -> Optima:
-    box, sloped = _box(problem), bool(problem.design.sloped)
+    box = _box(problem)
     n_starts, dimensions, _ = starts.shape
     likelihood = Likelihood(problem, subjects, engine=engine)
-    assert not (sloped and with_prior), "only BIC optimises a model with formulas"
-    objective = (
-        partial(_sloped_target, likelihood, box) if sloped else Target(likelihood, box, with_prior)
-    )
+    objective = Target(likelihood, box, with_prior)
     climb = Climb(objective, np.repeat(starts, len(subjects), axis=2), longest_step=0.3)
     heartbeat = partial(workers.advance, 0)
     # Every start gets a short climb, and only the promising ones a long one.
@@ -150,7 +164,7 @@ def _optimise_group(
     values = box.links.add_floors(box.values(climb.x)[0])
     on_bound = np.abs(np.sin(climb.x[0]) ** 2 - 0.5) > 0.5 - _ON_BOUND
     on_bound &= problem.uses_coefficient[:, subjects]
-    inputs = likelihood.inputs_of(box.links.unconstrain(values)) if sloped else values
+    inputs = objective.inputs(box.values(climb.x)[0])
     return Optima(values[0], on_bound, likelihood(inputs)[0], settled)
 
 

@@ -28,7 +28,7 @@ from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rule_records import rule_from_record, rule_to_record
 
 FORMAT_VERSION = 2
-# This stands in an attribute, and again at the file's end before the SHA-256 of all that precedes it.
+# This stands in an attribute, and at the file's end before the digest of all that precedes it.
 _SEAL = b"sealed by qqw-bayes with SHA-256"
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _GROUP_DIMS = {

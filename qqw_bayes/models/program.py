@@ -143,7 +143,7 @@ def likelihood_code(recipe: Recipe) -> str:
 
 
 def step_program(model: Model) -> tuple[str, tuple[str, ...]]:
-    """A program whose target is a rule's step, and the rule's arguments, which are its parameters."""
+    """A program whose target is a rule's step, and the rule's arguments: its parameters."""
     assert model.rule
     arguments = model.rule.arguments["rule_step"]
     names = [stan_name(name) for name in arguments]

@@ -121,9 +121,9 @@ OPERATORS: Table = {
 _BY_LLVM = ("sqrt", "floor", "ceil", "round", "trunc")
 # These are rare, and run lane by lane.
 _BY_C_LIBRARY = (
-    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "erf", "erfc",
-    "exp2", "expm1", "fdim", "fmod", "hypot", "lgamma", "log10", "log2", "sin", "sinh", "tan",
-    "tanh", "tgamma",
+    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "erf",
+    "erfc", "exp2", "expm1", "fdim", "fmod", "hypot", "lgamma", "log10", "log2", "sin", "sinh",
+    "tan", "tanh", "tgamma",
 )  # fmt: skip
 
 # Of numbers. Given containers, they act on each element.

@@ -128,7 +128,7 @@ class Task(ABC):
 
     @abstractmethod
     def quantities(self, seen: Columns, scale: float) -> Columns:
-        """Regressors in the outcomes' units, from traces and data shaped (replicate, trial, ...)."""
+        """Regressors in the outcomes' units, from traces and data by (replicate, trial, ...)."""
 
     @abstractmethod
     def checks(self, time: Timeline, history: Columns, response: Columns) -> Iterator[Tally]:

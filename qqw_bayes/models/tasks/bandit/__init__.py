@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,17 +62,17 @@ def _shows_unchosen(trials: Trials) -> bool:
 
 class BanditTask(Task):
     TITLE = "bandit"
-    OPTIONS = {
+    OPTIONS: ClassVar = {
         "kernel": "a trace of recent choices attracts or repels the next",
         "bias": "a constant preference for the first option",
         "lapse": "some choices are made at random",
     }
-    WITHOUT_RULE = {
+    WITHOUT_RULE: ClassVar = {
         "random": "biased random choice",
         "wsls": "noisy win-stay, lose-shift",
         "kernel": "the choice kernel alone",
     }
-    ENVIRONMENTS = {
+    ENVIRONMENTS: ClassVar = {
         "reversing": Bandit(reverse_every=25),
         "fixed": Bandit(),
         "drifting": Bandit(drift=0.05),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -35,26 +35,26 @@ def _log_fresh_share(autocorrelation: NDArray) -> NDArray:
 
 class ReportTask(Task):
     TITLE = "probability-report"
-    OPTIONS = {
+    OPTIONS: ClassVar = {
         "gain": "reports stretch or compress the belief around 0.5",
         "bias": "reports are shifted by a constant",
         "iid": "independent, uncensored noise, as published",
         "logit": "steps are added to the belief's log odds",
         "probability": "steps are added to the belief itself",
     }
-    ENVIRONMENTS = {
+    ENVIRONMENTS: ClassVar = {
         "drifting": Reports(drift=0.1),
         "fixed": Reports(),
         "study1": Reports(0.5, 0.025, _ATTENTION_CHECKS),
         "study2": Reports(None, 0.1, _ATTENTION_CHECKS),
     }
     RESPONSE, EXPECTED = "report", "expected_report"
-    RIDGES = {"sigma": ("autocorrelation", _log_fresh_share)}
+    RIDGES: ClassVar = {"sigma": ("autocorrelation", _log_fresh_share)}
 
     def parameters(self, model: Model) -> list[Parameter]:
         start = Parameter("q0", "belief before the first outcome", 0, 1, 0.5, 1, domain=(0, 1))
         if "logit" in model.options:
-            # Unbounded log odds serve only to delay learning, and run on until they round to certainty.
+            # Unbounded log odds only delay learning, and run on until they round to certainty.
             start = replace(start, lower=END_OF_SLIDER, upper=1 - END_OF_SLIDER)
         listed = [start]
         if "gain" in model.options:
@@ -119,8 +119,8 @@ class ReportTask(Task):
         if len(by_noise) == 1 or not at_ends:
             return None
         return (
-            f"{by_noise[True]} and {by_noise[False]} are not on one scale: {at_ends:,} report(s) lie "
-            "at an end of the slider, where +iid scores a density and the default noise a "
+            f"{by_noise[True]} and {by_noise[False]} are not on one scale: {at_ends:,} report(s) "
+            "lie at an end of the slider, where +iid scores a density and the default noise a "
             "probability. Use +iid for every model or for none. To test the autocorrelation "
             "alone, fix it at 0."
         )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,11 +60,11 @@ def _transition(model: Model, usual: NDArray) -> tuple[float, tuple[str, ...]]:
 
 class TwoStepTask(Task):
     TITLE = "two-step"
-    OPTIONS = {
+    OPTIONS: ClassVar = {
         "weighted": "one inverse temperature and a model-based weight, in place of three betas",
         "side": "a tendency to press the same side again",
     }
-    ENVIRONMENTS = {"stochastic": TwoStep(), "deterministic": TwoStep(deterministic=True)}
+    ENVIRONMENTS: ClassVar = {"stochastic": TwoStep(), "deterministic": TwoStep(deterministic=True)}
     RESPONSE, EXPECTED, FOLLOWING = "choice1", "probability_1", ("state2", "choice2", "outcome")
     SETTINGS = ("transition", "burn_in")
     WORLD = "array[n_trials] int crosses; array[n_trials] vector[4] payoff;"
@@ -114,8 +114,8 @@ class TwoStepTask(Task):
         transition, burn_in = model.transition, model.burn_in
         if transition is not None and not 0.5 < transition <= 1:
             raise QqwError(
-                "transition is the probability of an option's usual state, so it lies above 0.5 and "
-                f"at most at 1; got {transition}."
+                "transition is the probability of an option's usual state, so it lies above 0.5 "
+                f"and at most at 1; got {transition}."
             )
         if burn_in < 0 or burn_in != int(burn_in):
             raise QqwError(f"burn_in is a number of trials, 0 or more; got {burn_in}.")
