@@ -8,6 +8,7 @@ import math
 import struct
 from collections.abc import Callable
 from functools import cache
+from itertools import batched
 
 import numpy as np
 
@@ -31,10 +32,12 @@ def _interpolant(f: Callable[[float], float], degree: int, low: float, high: flo
 
 
 def _polynomial(x: Value, coefficients: list[float]) -> Value:
-    total: Number = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
+    """Estrin's scheme, whose steps need not wait for each other as Horner's do."""
+    terms: list[Number] = coefficients
+    while len(terms) > 1:
+        terms = [pair[1] * x + pair[0] if pair[1:] else pair[0] for pair in batched(terms, 2, strict=False)]
+        x = x * x
+    return terms[0]
 
 
 def real(x: Number) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from qqw_bayes.engines.kernel import containers, ir
+from qqw_bayes.engines.kernel import containers, ir, maths
 from qqw_bayes.engines.kernel.containers import Container, UnsupportedError
 from qqw_bayes.engines.kernel.distributions import Term
 from qqw_bayes.engines.kernel.emitter import Emitter, Needs, Variable
@@ -32,7 +32,7 @@ ARGUMENTS = (
 )
 WORKSPACE_BYTES = 2**27
 _MOST_ON_STACK = 64
-_TERMS_PER_LOGARITHM = 64
+_FACTORS_AT_ONCE = 64
 
 
 @dataclass
@@ -82,8 +82,8 @@ class _Study:
         self.emitter.run(program.transformed_data)
         self._bind_parameters(replicates)
         self.emitter.run(program.transformed_parameters + program.model)
-        self._take_logarithms()
-        return _or_minus_infinity(self._sum.load() + self._excluded.load())
+        total = Term(self._sum.load(), self._times.load() / self._over.load()).value()
+        return _or_minus_infinity(total + self._excluded.load())
 
     def _address(self, datum: int) -> Value:
         row = self._subject * (len(self._program.data) + 1)
@@ -162,8 +162,8 @@ class _Study:
                 cell.store(cell.load() * masked(factor, 1.0))
         if term.times is not None or term.over is not None:
             self._count.store(self._count.load() + 1)
-            with ir.when(self._count.load() >= _TERMS_PER_LOGARITHM, rarely=True):
-                self._take_logarithms()
+            with ir.when(self._count.load() >= _FACTORS_AT_ONCE, rarely=True):
+                self._shrink_products()
 
     def _add_to_trial(self, amount: Value) -> None:
         trial = self._trial.load()
@@ -171,10 +171,13 @@ class _Study:
             cell = self._terms.shifted(trial - 1)
             cell.store(cell.load() + amount + self._excluded.load())
 
-    def _take_logarithms(self) -> None:
-        self._sum.store(Term(self._sum.load(), self._times.load() / self._over.load()).value())
-        for cell, start in ((self._times, 1), (self._over, 1), (self._count, 0)):
-            cell.store(start)
+    def _shrink_products(self) -> None:
+        """Move their powers of two to the sum, and with them any NaN."""
+        for cell, sign in ((self._times, 1), (self._over, -1)):
+            factor, whole = maths.split(product := cell.load())
+            self._sum.store(self._sum.load() + sign * whole + 0 * product)
+            cell.store(factor)
+        self._count.store(0)
 
     def rule_out(self, mask: Value | None) -> None:
         self._excluded.store(where(True if mask is None else mask, math.nan, self._excluded.load()))
