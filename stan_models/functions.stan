@@ -1,5 +1,3 @@
-// A program gets those of these functions that it calls and does not define.
-
 /** Turn a decay towards zero from either side, and stop it there, so that no value diverges. */
 real guard(real decay, real value) {
   return 0.5 * (abs(value + decay) - abs(value - decay));

@@ -11,13 +11,10 @@ functions {
 
   /** A normal response, of which a report at an end of the slider says only that it lay beyond. */
   real slider_lpdf(real report, real mu, real sigma) {
-    if (report < 0.005) {
-      return normal_lcdf(0.005 | mu, sigma);
-    } else if (report > 0.995) {
-      return normal_lcdf(-0.995 | -mu, sigma);
-    } else {
-      return normal_lpdf(report | mu, sigma);
+    if (report < 0.005 || report > 0.995) {
+      return normal_lcdf(0.005 | report < 0.5 ? mu : 1 - mu, sigma);
     }
+    return normal_lpdf(report | mu, sigma);
   }
 
   real slider_rng(real mu, real sigma) {
@@ -65,11 +62,14 @@ model {
     if (!report_missing[t]) {
       if (iid) {
         report[t] ~ normal(expected_report, sigma);
+      } else if (gap[t] == 1) {
+        real mu = expected_report + autocorrelation * last_error;
+        report[t] ~ slider(mu, sigma * sqrt(1 - square(autocorrelation)));
       } else {
         real carry = gap[t] > 0 ? autocorrelation ^ gap[t] : 0;
         report[t] ~ slider(expected_report + carry * last_error, sigma * sqrt(1 - square(carry)));
-        last_error = report[t] - expected_report;
       }
+      last_error = report[t] - expected_report;
     }
   }
 }

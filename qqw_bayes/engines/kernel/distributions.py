@@ -1,6 +1,7 @@
 """Stan's distributions, each with its density and its draw. To add one, add a row."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -57,16 +58,16 @@ def _log_of(chance: Value, valid: Value) -> Term:
 
 def _normal(y: Number, mu: Number, sigma: Number) -> Term:
     sigma = real(sigma)
-    z, (factor, whole) = (y - mu) / sigma, maths.split(sigma)
-    linear = -0.5 * z * z - (whole + 0.5 * math.log(math.tau))
-    return Term(_valid_if((sigma > 1e-300) & (sigma < math.inf), linear), over=factor)
+    z, (factor, whole) = (y - mu) * (1 / sigma), maths.split(sigma)
+    constant = _valid_if((sigma > 1e-300) & (sigma < math.inf), whole + 0.5 * math.log(math.tau))
+    return Term(-0.5 * z * z - constant, over=factor)
 
 
 def _normal_lcdf(y: Number, mu: Number, sigma: Number) -> Term:
-    exponent, tail = maths.normal_cdf((y - mu) / real(sigma))
+    exponent, tail = maths.normal_cdf((y - mu) * (1 / real(sigma)))
     factor, whole = maths.split(tail)
-    valid = (real(sigma) > 0) & (magnitude(mu) < math.inf)
-    return Term(_valid_if(valid, exponent + whole), times=factor)
+    # An infinite mean is invalid too, and gives NaN here.
+    return Term(exponent + whole + (0 * real(mu) + _valid_if(real(sigma) > 0, 0.0)), times=factor)
 
 
 def _normal_draw(uniform: Uniform, mu: Number, sigma: Number) -> Value:
@@ -91,7 +92,8 @@ def _bernoulli(y: Number, chance: Number) -> Term:
 
 def _bernoulli_logit(y: Number, log_odds: Number) -> Term:
     lead = real(log_odds) * (2 * _is_one(y) - 1)
-    return Term(where(lead > 0, 0.0, lead), over=1 + maths.small_exp(-magnitude(lead)))
+    above, below = maths.small_exp(-magnitude(lead))
+    return Term(where(lead > 0, 0.0, lead), below, above + below)
 
 
 def _categorical(y: Number, chances: Container) -> Term:
@@ -105,9 +107,12 @@ def _categorical_logit(y: Number, utilities: Container) -> Term:
         # The larger weight is 1, so one exponential is enough. An infinite lead gives NaN.
         lead = real(utilities.at(0)) - utilities.at(1)
         size = magnitude(lead)
-        return Term(lead * (0.5 - chosen) - 0.5 * size, over=1 + maths.small_exp(-size))
+        above, below = maths.small_exp(-size)
+        return Term(0.5 * (lead * (1 - 2 * chosen) - size), below, above + below)
     top = real(largest(utilities))
-    weight = total(elementwise(lambda utility: maths.small_exp(utility - top), utilities))
+    weight = total(
+        elementwise(lambda utility: operator.truediv(*maths.small_exp(utility - top)), utilities)
+    )
     finite = real(OF_CONTAINERS["min"](utilities)) > -math.inf
     return Term(_valid_if(finite, utilities.at(chosen) - top), over=weight)
 

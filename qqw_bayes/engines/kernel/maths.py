@@ -6,9 +6,8 @@ function at Chebyshev points (Cody and Waite 1980; Trefethen 2013).
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import batched
 
 import numpy as np
 
@@ -31,13 +30,11 @@ def _interpolant(f: Callable[[float], float], degree: int, low: float, high: flo
     return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
 
 
-def _polynomial(x: Value, coefficients: list[float]) -> Value:
-    """Estrin's scheme, whose steps need not wait for each other as Horner's do."""
-    terms: list[Number] = coefficients
-    while len(terms) > 1:
-        terms = [pair[1] * x + pair[0] if pair[1:] else pair[0] for pair in batched(terms, 2, strict=False)]
-        x = x * x
-    return terms[0]
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total: Number = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
 
 
 def real(x: Number) -> Value:
@@ -53,26 +50,47 @@ def at_least(floor: Number, x: Number) -> Value:
     return where(compare(">", floor, x), floor, x)
 
 
+def _coth_part(square: float) -> float:
+    return math.sqrt(square) / math.tanh(math.sqrt(square) / 2)
+
+
+@cache
+def _exp_fraction() -> tuple[list[float], list[float]]:
+    """Even and odd polynomials for which (even + odd) / (even - odd) is exp, to 3e-14.
+
+    Like Pade's of degree 4, but exact at Chebyshev points and not only around 0.
+    """
+    square = (_LN2 / 2 * np.cos(np.pi * np.arange(0.5, 4) / 9)) ** 2
+    ratio = np.vectorize(_coth_part)(square)
+    terms = np.stack([square**0, square, -ratio, -ratio * square], axis=1)
+    solved = np.linalg.solve(terms, -(square**2)).tolist()
+    return [*solved[:2], 1.0], solved[2:]
+
+
+def _reduced(x: Value) -> tuple[Value, Value]:
+    """A power of two, and the small rest whose exponential it multiplies."""
+    rounded = x * (1 / _LN2) + _ROUNDER
+    power_of_two = ir.reinterpret(ir.instruction("shl", ir.reinterpret(rounded), 52))
+    return power_of_two, (rounded - _ROUNDER) * -_LN2 + x
+
+
 def _exp_slope(x: float) -> float:
     return math.expm1(x) / x if x else 1.0
 
 
-def _exp_in_range(x: Value, degree: int) -> Value:
-    rounded = x * (1 / _LN2) + _ROUNDER
-    rest = (rounded - _ROUNDER) * -_LN2 + x
-    power_of_two = ir.reinterpret(ir.instruction("shl", ir.reinterpret(rounded), 52))
-    slope = _interpolant(_exp_slope, degree - 1, -_LN2 / 2, _LN2 / 2)
-    return power_of_two * _polynomial(rest, [1.0, *slope])
-
-
 def exp(x: Number) -> Value:
     x = real(x)
-    return where(x < -708, 0.0, where(x > 709.4, math.inf, _exp_in_range(x, 11)))
+    power_of_two, rest = _reduced(x)
+    near_one = _polynomial(rest, [1.0, *_interpolant(_exp_slope, 10, -_LN2 / 2, _LN2 / 2)])
+    return where(x < -708, 0.0, where(x > 709.4, math.inf, power_of_two * near_one))
 
 
-def small_exp(x: Value) -> Value:
-    """For x <= 0, where the result is added to 1 or more: quicker, and right to 5e-14."""
-    return _exp_in_range(at_least(-700.0, x), 9)
+def small_exp(x: Value) -> tuple[Value, Value]:
+    """For x <= 0, as a fraction whose denominator is near 1,680. Likelihoods need not divide."""
+    power_of_two, rest = _reduced(at_least(-700.0, x))
+    even, odd = (_polynomial(rest * rest, own) for own in _exp_fraction())
+    above, below = (ir.call("llvm.fmuladd", odd, side, even) for side in (rest, -rest))
+    return power_of_two * above, below
 
 
 def split(x: Value) -> tuple[Value, Value]:
@@ -155,8 +173,10 @@ def _scaled_tail(position: float) -> float:
 def normal_cdf(z: Number) -> tuple[Value, Value]:
     """The normal distribution function as exp(first) * second, so that no tail underflows."""
     z = real(z)
-    size = where(magnitude(z) > 1e150, 1e150, magnitude(z))
-    inverse, exponent = 1 / (size + _TAIL_KNEE), -0.5 * z * z
-    position = (size - _TAIL_KNEE) * inverse
-    tail = inverse * _polynomial(position, _interpolant(_scaled_tail, 19, -1, 1))
-    return where(z > 0, 0.0, exponent), where(z > 0, 1 - small_exp(exponent) * tail, tail)
+    size, exponent = where(magnitude(z) > 1e150, 1e150, magnitude(z)), -0.5 * z * z
+    inverse = 1 / (size + _TAIL_KNEE)
+    tail = inverse * _polynomial(
+        1 - 2 * _TAIL_KNEE * inverse, _interpolant(_scaled_tail, 17, -1, 1)
+    )
+    above, below = small_exp(exponent)
+    return where(z > 0, 0.0, exponent), where(z > 0, 1 - above / below * tail, tail)
