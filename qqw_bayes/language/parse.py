@@ -13,9 +13,8 @@ from qqw_bayes.language import tree as t
 
 @cache
 def _parser() -> lark.Lark:
-    starts = ["program", "functions", "statements"]
     return lark.Lark.open(
-        "stan.lark", rel_to=__file__, parser="lalr", start=starts, propagate_positions=True
+        "stan.lark", rel_to=__file__, parser="lalr", start="program", propagate_positions=True
     )
 
 
@@ -26,7 +25,7 @@ def _body(statement: t.Statement | None) -> t.Body:
 
 
 def _starts_line(before: str) -> bool:
-    return not before.rpartition("\n")[2].strip()
+    return before.rpartition("\n")[2].strip() in ("", "functions {")
 
 
 class _Builder:
@@ -107,9 +106,9 @@ _PLAIN = {
 
 
 @lru_cache(maxsize=512)
-def _parsed(code: str, start: str, place: str) -> Any:
+def _parsed(code: str, place: str) -> t.Program:
     try:
-        parsed = _parser().parse(code, start)
+        parsed = _parser().parse(code)
         return _Builder(code).build(parsed)
     except lark.UnexpectedInput as error:
         found = getattr(error, "token", None) or getattr(error, "char", "")
@@ -132,17 +131,20 @@ def parse_program(code: str, place: str = "The program") -> t.Program:
     """
     lines = code.split("\n")
     heading = lines[: next((k for k, x in enumerate(lines) if not x.startswith("//")), 0)]
-    return replace(_parsed(code, "program", place), heading=tuple(heading))
+    return replace(_parsed(code, place), heading=tuple(heading))
 
 
 def parse_functions(code: str, place: str = "The code") -> tuple[t.Function, ...]:
     """Function definitions, without a block around them."""
-    return _parsed(code, "functions", place)
+    program = _parsed(f"functions {{{code}\n}}", place)
+    if program != t.Program(program.functions):
+        raise QqwError(f"{place} holds more than functions.")
+    return program.functions
 
 
 def parse_statements(code: str) -> t.Body:
-    return _parsed(code, "statements", "The code")
+    return _parsed(f"model {{\n{code}\n}}", "The code").model
 
 
 def parse_expression(code: str) -> t.Expression:
-    return _parsed(f"target += {code};", "statements", "The code")[0].value
+    return vars(parse_statements(f"target += {code};")[0])["value"]

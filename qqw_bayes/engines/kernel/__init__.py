@@ -19,8 +19,8 @@ from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT
 from qqw_bayes.language.parse import parse_program
 
-# Enough lanes to hide the latency of each trial's steps, and a narrow width for a few chains.
-_WIDE, _NARROW = 16, 4
+# Enough to hide the latency of each trial's steps.
+LANES = 16
 # Python sees Ctrl-C between calls, and this many take about a tenth of a second.
 _LANE_TRIALS_PER_CALL = 20_000_000
 _OWN = threading.local()
@@ -83,7 +83,7 @@ class Kernel:
         *,
         in_place: bool = False,
     ) -> None:
-        self._code, self._in_place = code, in_place
+        self._code, self._in_place, self._width = code, in_place, 1 if in_place else LANES
         self._n_trials = np.array(n_trials, dtype=np.int64)
         self._starts, self._n_rows = np.cumsum(n_trials) - n_trials, int(np.sum(n_trials))
         declared = parse_program(code).data
@@ -117,9 +117,6 @@ class Kernel:
         if sizes[:1] == (t.Name(TRIAL_COUNT),):
             self._addresses[:, k] += self._starts * 8 * int(np.prod(shape[1:]))
 
-    def _width(self, replicates: int) -> int:
-        return 1 if self._in_place else _NARROW if replicates <= 2 * _NARROW else _WIDE
-
     def totals(self, inputs: NDArray, counts: NDArray | None = None) -> NDArray:
         """The target, by (replicate, subject), for parameters by (replicate, input, subject).
 
@@ -129,7 +126,7 @@ class Kernel:
 
     def terms(self, inputs: NDArray, rows: Any = slice(None), rng: Any = None) -> NDArray:
         """What these trials add to the target, by (replicate, trial), and NaN once ruled out."""
-        width = self._width(_WIDE)
+        width = self._width
         terms = np.zeros((-(-len(inputs) // width), self._n_rows, width))
         self._run(inputs, None, terms, rng)
         return np.concatenate(terms[:, rows].swapaxes(1, 2))[: len(inputs)]
@@ -142,7 +139,7 @@ class Kernel:
         wanted = np.full(n_subjects, replicates, dtype=np.int64)
         if counts is not None:
             np.minimum(wanted, counts, out=wanted)
-        width = self._width(replicates) if terms is None else terms.shape[2]
+        width = self._width
         function, faults = _compiled(self._code, self._constants, width, terms is not None)
         addresses, strides, random = self._addresses, self._strides, (0, 0)
         if terms is not None:
@@ -156,7 +153,7 @@ class Kernel:
             )
         totals, fault = np.full((replicates, n_subjects), -np.inf), (ctypes.c_int64 * 4)()
         n_batches = -(-replicates // width)
-        at_once = max(1, _LANE_TRIALS_PER_CALL // (_WIDE * self._n_rows))
+        at_once = max(1, _LANE_TRIALS_PER_CALL // (LANES * self._n_rows))
         for first in range(0, n_batches, at_once):
             status = function.call(
                 addresses.ctypes.data, strides.ctypes.data, n_subjects,
