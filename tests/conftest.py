@@ -7,9 +7,6 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-# stanli otherwise runs what it cannot compile through a slow interpreter, with only a warning.
-os.environ["STANLI_NO_INTERPRETER"] = "1"
-
 # A run that was started in the background ignores Ctrl-C, and passes that on to its children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -90,7 +90,7 @@ def _trials_from(group: xr.Dataset, about: dict[str, Any]) -> Trials:
             values = pd.Series(column["labels"]).reindex(values).array
         columns[column["name"]] = values
     table = pd.DataFrame(columns, index=group["row"].to_numpy())
-    described = {
+    described: dict[str, Any] = {
         k: tuple(x) if isinstance(x, list) else x for k, x in about.items() if k != "columns"
     }
     return Trials(table=table, **described)
@@ -133,7 +133,7 @@ def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
     }
     for name, group in groups.items():
         groups[name] = group.assign_coords(
-            {k: labels[k] for k in group.dims if k not in group.coords}
+            {k: labels[str(k)] for k in group.dims if k not in group.coords}
         )
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {

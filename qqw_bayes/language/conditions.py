@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
-from qqw_bayes.language.parse import parse_expression, parse_statements
+from qqw_bayes.language.parse import parse_data, parse_expression
 
 TRIAL_COUNT = "n_trials"
 
@@ -63,7 +63,7 @@ def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
     )
     return replace(
         program,
-        data=program.data + parse_statements(levels),  # type: ignore[arg-type]
+        data=program.data + parse_data(levels),
         parameters=parameters,
         transformed_parameters=(),
         model=tuple(rewritten),

@@ -146,5 +146,9 @@ def parse_statements(code: str) -> t.Body:
     return _parsed(f"model {{\n{code}\n}}", "The code").model
 
 
+def parse_data(code: str) -> tuple[t.Declare, ...]:
+    return _parsed(f"data {{\n{code}\n}}", "The code").data
+
+
 def parse_expression(code: str) -> t.Expression:
     return vars(parse_statements(f"target += {code};")[0])["value"]

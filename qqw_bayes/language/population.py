@@ -6,7 +6,7 @@ from typing import Any
 from qqw_bayes.language import printing
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
-from qqw_bayes.language.parse import parse_expression, parse_statements
+from qqw_bayes.language.parse import parse_data, parse_expression
 
 ROW_COUNT = "n_rows"
 _PLACE = t.Increment(t.Number("0"))
@@ -62,7 +62,7 @@ def wrap(subject: t.Program, population: t.Program) -> t.Program:
         subject.transformed_data + subject.transformed_parameters + subject.model,
         above=("", *subject.heading),
     )
-    rows = parse_statements(f"""
+    rows = parse_data(f"""
 
         // All subjects' trials, end to end.
         int<lower=1> {ROW_COUNT};
@@ -72,6 +72,6 @@ def wrap(subject: t.Program, population: t.Program) -> t.Program:
     return replace(
         population,
         functions=(*subject.functions, function, *population.functions),
-        data=population.data + rows + t.substitute(shared, {TRIAL_COUNT: t.Name(ROW_COUNT)}),  # type: ignore[arg-type]
+        data=population.data + rows + t.substitute(shared, {TRIAL_COUNT: t.Name(ROW_COUNT)}),
         model=t.transform(population.model, lambda node: call if node == _PLACE else node),
     )

@@ -42,15 +42,14 @@ def drawing(program: t.Program, consequences: Mapping[str, str] | None) -> t.Pro
             return node
         assert isinstance(node.left, t.Index)
         draw = t.Call(f"{node.distribution}_rng", node.arguments)
+        record = t.Index(t.Name(RECORD + name), node.left.indices)
+        # A noise of 0 can be drawn from, though it has no density. NaN still reaches the target.
+        whole = columns[name].type.base == "int"
+        scored = node if whole else t.Increment(t.Binary("*", t.Number("0"), record))
         if consequences is None:
-            return _note(name, node.left.indices, draw), node
+            return t.Assign(record, "=", draw), scored
         follows = parse_statements(consequences.get(name, ""))
-        return (
-            t.Assign(node.left, "=", draw),
-            _note(name, node.left.indices, node.left),
-            node,
-            *follows,
-        )
+        return t.Assign(node.left, "=", draw), t.Assign(record, "=", node.left), scored, *follows
 
     records = tuple(_record(name, ()) for name in columns)
     return replace(program, data=program.data + records, model=t.transform(program.model, change))

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def _stan_functions(step: Expression) -> str:
 def _is_scale_free(step: Expression) -> bool:
     """Whether each term is a weight of its own times a power of Q, which undoes any stretch."""
     rng = np.random.default_rng(0)
-    point = {name: rng.uniform(0.1, 0.9, 8) for name in ("Q", *step.names)}
+    point: dict[str, Any] = {name: rng.uniform(0.1, 0.9, 8) for name in ("Q", *step.names)}
     # A power is the same at every point, or stretching would scale each point differently.
     point |= {name: point[name][0] for name in step.parameters}
     terms = step.summands

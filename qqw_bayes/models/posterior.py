@@ -90,13 +90,10 @@ def group_code(model: Model, trials: Trials | None) -> str:
     """The same likelihood, inside a group. Priors and fixed values are data."""
     held = {"correlated": t.Number.of(bool(model.correlated))}
     group = simplify.fold(stan_file("populations", "hierarchical"), held)
-    group = group if model.correlated else _without(group, "correlation_root")
-    return printing.program(population.wrap(likelihood_program(recipe_of(model, trials)), group))
-
-
-def _without(program: t.Program, parameter: str) -> t.Program:
-    kept = tuple(x for x in program.parameters if x.name != parameter)
-    return simplify.prune(replace(program, parameters=kept), keep=("n_subjects",))
+    group = population.wrap(likelihood_program(recipe_of(model, trials)), group)
+    if not model.correlated:
+        group = replace(group, parameters=group.parameters[:-1])
+    return printing.program(simplify.prune(group))
 
 
 def scoring_code(problem: Problem) -> str:

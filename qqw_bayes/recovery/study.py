@@ -17,8 +17,8 @@ from qqw_bayes import __version__
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.engines import get_engine
 from qqw_bayes.models.model import Model
+from qqw_bayes.models.tasks.environment import Environment
 from qqw_bayes.simulation.covariates import with_covariates
-from qqw_bayes.simulation.environments import Environment
 from qqw_bayes.simulation.population import subject_ids
 
 # The columns that say which simulated experiment a row of results belongs to.

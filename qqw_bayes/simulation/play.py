@@ -13,7 +13,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.likelihood import bound_kernel, naming_the_row, subject_groups
 from qqw_bayes.language import printing, readings
 from qqw_bayes.language import tree as t
-from qqw_bayes.language.parse import parse_program, parse_statements
+from qqw_bayes.language.parse import parse_data, parse_program, parse_statements
 from qqw_bayes.language.readings import RECORD
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.program import Recipe, likelihood_program
@@ -60,8 +60,7 @@ def _reading(
     if mode == "free_running":
         declared = {x.name for x in program.data}
         used = t.names_in(tuple(x for _, text in follows for x in parse_statements(text)))
-        further = parse_program(f"data {{ {world} }}").data
-        further = tuple(x for x in further if x.name in used - declared)
+        further = tuple(x for x in parse_data(world) if x.name in used - declared)
         program = readings.drawing(replace(program, data=program.data + further), dict(follows))
     elif mode == "one_step":
         program = readings.drawing(program, None)

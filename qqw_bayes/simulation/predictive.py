@@ -102,7 +102,7 @@ class Replications:
             drawn = play_trials(self.problem, batch, self._play, rows=rows, keep=keep)
             if (broken := np.isnan(drawn["log_probability"])).any():
                 drawn = {name: np.where(broken, np.nan, values) for name, values in drawn.items()}
-                diverged += broken.sum()
+                diverged += int(broken.sum())
             yield list(self._tallies(drawn if self.kind == "free_running" else real, drawn))
         if diverged:
             warnings.warn(

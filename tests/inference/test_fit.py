@@ -12,7 +12,7 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import qqw_bayes as qb
-from qqw_bayes.engines import embedded
+from qqw_bayes.engines.kernel import Kernel
 from qqw_bayes.inference.workers import Workers
 
 
@@ -145,16 +145,10 @@ def test_bad_requests_are_refused_with_the_cause(task, model, settings, message)
         qb.fit(random_table(task), model, **settings)
 
 
-def test_a_wrong_gradient_stops_the_fit(monkeypatch):
-    right = embedded.Program.gradient
-
-    def wrong(program, x):
-        total, gradient = right(program, x)
-        gradient[:3] *= 1.2
-        return total, gradient
-
-    monkeypatch.setattr(embedded.Program, "gradient", wrong)
-    with pytest.raises(qb.QqwError, match="does not match finite differences"):
+def test_a_kernel_that_disagrees_with_stan_stops_the_fit(monkeypatch):
+    right = Kernel.totals
+    monkeypatch.setattr(Kernel, "totals", lambda *given: right(*given) + 1e-5)
+    with pytest.raises(qb.QqwError, match="where Stan gives"):
         qb.fit(random_table("report"), "rw", "mle")
 
 

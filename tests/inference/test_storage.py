@@ -1,6 +1,9 @@
+import hashlib
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
+import arviz as az
 import h5py
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ import xarray as xr
 from random_tables import random_table
 
 import qqw_bayes as qb
+from qqw_bayes.models.tasks.two_step import TwoStepTask
 
 pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")
 
@@ -86,16 +90,65 @@ def test_a_flipped_bit_among_the_estimates_is_noticed(saved):
         qb.load(saved)
 
 
+@contextmanager
+def edited(path):
+    """Change a file, and seal it again as docs/file-format.md describes."""
+    content = path.read_bytes()
+    path.write_bytes(content[:-64])
+    with h5py.File(path, "r+") as file:
+        yield file
+    body = path.read_bytes() + content[-64:-32]
+    path.write_bytes(body + hashlib.sha256(body).digest())
+
+
+def test_damage_anywhere_is_found_before_hdf5_reads_the_file(saved, monkeypatch):
+    content = saved.read_bytes()
+    monkeypatch.setattr(xr, "load_datatree", lambda *_, **__: pytest.fail("it was parsed"))
+    for place in [*range(0, len(content), len(content) // 150), len(content) - 40]:
+        for damage in (bytes([content[place] ^ 1]), b"\xfe" * 600):
+            saved.write_bytes(content[:place] + damage + content[place + len(damage) :])
+            with pytest.raises(qb.QqwError, match="damaged"):
+                qb.load(saved)
+
+
+def test_arviz_opens_the_file_whose_axes_are_all_labelled(tmp_path):
+    table = qb.simulate("rw", "bandit", subjects=5, trials=30, seed=1)
+    quick = {"draws": 20, "warmup": 50, "budget": 1}
+    with pytest.warns(qb.ConvergenceWarning):
+        fit = qb.fit(table, "rw", correlated=True, seed=1, **quick)
+    fit.save(tmp_path / "fit.nc")
+    tree = xr.load_datatree(tmp_path / "fit.nc")
+    assert all(set(node.dims) <= set(node.coords) for node in tree.subtree)
+    assert tree.attrs["program"] == fit.model.stan_code("none")
+    assert az.summary(tree, var_names="alpha_median").index.tolist() == ["alpha_median"]
+
+
+@pytest.mark.parametrize("name", ["two_step_within", "two_step_group"])
+def test_a_fit_keeps_its_meaning_if_a_models_parameters_are_reordered(name, tmp_path, monkeypatch):
+    def tables(path):
+        fit = qb.load(path)
+        effects = fit.effects.set_index(["parameter", "term"])
+        return pd.concat([fit.group, effects]).select_dtypes(float).rename(index=str).sort_index()
+
+    expected = tables(FORMAT_1 / f"{name}.nc")
+    qb.load(FORMAT_1 / f"{name}.nc").save(tmp_path / "fit.nc")
+    declared = TwoStepTask.parameters
+    monkeypatch.setattr(TwoStepTask, "parameters", lambda *given: declared(*given)[::-1])
+    for path in (FORMAT_1 / f"{name}.nc", tmp_path / "fit.nc"):
+        assert qb.load(path).model.free[1] == "stickiness"
+        pd.testing.assert_frame_equal(tables(path), expected)
+
+
 def test_a_newer_format_asks_for_an_update(saved):
-    with h5py.File(saved, "r+") as file:
-        file.attrs["qqw_format"] = 2
-    with pytest.raises(qb.QqwError, match="format 2, from a newer"):
+    with edited(saved) as file:
+        file.attrs["qqw_format"] = 3
+    with pytest.raises(qb.QqwError, match="format 3, from a newer"):
         qb.load(saved)
 
 
 def test_loading_runs_nothing_from_the_file(saved, tmp_path):
     witness = tmp_path / "ran"
-    with h5py.File(saved, "r+") as file:
+    with edited(saved) as file:
         model = json.loads(file.attrs["model"])
         model["settings"]["formulas"] = {"alpha": f"~ open({str(witness)!r}, 'w')"}
         file.attrs["model"] = json.dumps(model)

@@ -13,13 +13,12 @@ from published_models import choice_model, choice_values
 
 import qqw_bayes as qb
 from qqw_bayes.discovery.changes import rule_step
-from qqw_bayes.engines.embedded import function
-from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.engines import embedded
+from qqw_bayes.inference.likelihood import Likelihood, hold_to_stan
 from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.expression import parse
 from qqw_bayes.models.own_rule import TASK_PARAMETERS
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.rules import without_comments
 from qqw_bayes.models.tasks import TASKS
 
 FUNCTIONS = {
@@ -137,7 +136,7 @@ def test_gradients_survive_a_belief_of_exactly_zero():
     likelihood = Likelihood(Problem(qb.read_trials(table), model))
     total, gradient = likelihood.gradient_of_coefficients(np.zeros((1, len(model.free), 1)))
     assert np.isfinite(total).all() and gradient.any()
-    likelihood.check_gradient()
+    hold_to_stan(likelihood.problem)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +164,7 @@ def test_gradients_survive_a_belief_of_exactly_zero():
         ("", "Cannot read"),
         ("beta*(r - Q)", "parameter of a task.*beta1"),
         ("target*r", "reserved word"),
-        ("a*r - z*Q", "in use.*z1"),
+        ("a*r - value*Q", "in use.*value1"),
         ("a*r - a_spread*Q", "in use"),
         ("a*r - b*Q + bias", r"\[equation\]\+bias"),
         ("_a*r", "not a name"),
@@ -191,19 +190,25 @@ def test_every_accepted_name_compiles(task):
     program = qb.Model(f"rw{options}", task, by={"alpha": "x"}, correlated=True).stan_code()
     accepted = []
     for word in sorted(
-        {"lambda", "class", "lane", *re.findall(r"\b[a-zA-Z]\w*", without_comments(program))}
+        {
+            "lambda",
+            "class",
+            "lane",
+            *re.findall(r"\b[a-zA-Z]\w*", re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", program)),
+        }
     ):
         try:
             accepted += qb.Rule.from_equation(f"{word}*r").parameters
         except qb.QqwError:
             continue
     names = [parameter.name for parameter in accepted]
-    assert "lambda" in names
+    assert {"lambda", "z", "fresh"} <= set(names)
     for some in (names[start : start + 60] for start in range(0, len(names), 60)):
         model = qb.Model(
             f"[r*({'+'.join(some)}) - exp(Q)^2]{options}", task, by=dict.fromkeys(some, "x")
         )
-        assert function(model.replace(correlated=True).stan_code(), "positive_part")
+        embedded.check(model.stan_code("none"))
+        embedded.check(model.replace(by={}, fixed=dict.fromkeys(some, 0.1)).stan_code())
 
 
 def test_defaults_follow_a_parameter_s_role_and_the_user_s_settings():

@@ -43,7 +43,9 @@ def test_every_trial_gets_its_subjects_line_even_with_conditions_missing(table, 
         x[f"block={block}"] = (rows["block"] == block) - 1 / 3
         x[f"block={block}:stake"] = x[f"block={block}"] * x["stake"]
     expected = own["beta"].values * np.exp(sum(own[f"beta:{k}"].values * v for k, v in x.items()))
-    found = fit.inputs()[0, 1 + fit.problem.rows["level_beta"], fit.problem.rows["subject"]]
+    found = fit.inputs()[
+        0, 1 + fit.problem.design.expansions["beta"].level, fit.problem.rows["subject"]
+    ]
     assert found == pytest.approx(expected.to_numpy())
     assert 'Subject(s) 2 did not meet every level of "block"' in " ".join(fit.notes)
 

@@ -31,12 +31,11 @@ def test_matches_the_oracle(task, model):
 
 
 @pytest.mark.parametrize(("task", "model"), MODELS[:7])
-def test_skipping_unreachable_clips_changes_nothing(task, model):
+def test_beliefs_that_overshoot_are_clipped(task, model):
     table, values = random_table(task), random_values(model, task)
-    values |= {name: 0.97 for name in values if name in ("a", "alpha", "alpha_pos")}
-    problem = Problem(qb.read_trials(table), qb.Model(model, task))
-    inputs = np.array([[[values[name]] * 3 for name in problem.model.free]])
-    assert Likelihood(problem)(inputs)[0] == pytest.approx(by_oracle(table, task, model, values))
+    values |= {name: 1.4 for name in values if name in ("a", "alpha", "alpha_pos")}
+    expected = by_oracle(table, task, model, values)
+    assert qb.log_likelihood(table, model, values).tolist() == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize("model", ["qqw+kernel+bias+lapse", "kalman", "wsls", "random"])
@@ -56,6 +55,7 @@ def test_signed_outcomes_and_feedback_on_the_unchosen_option(model):
     table["outcome"] = 2 * table["outcome"] - 1
     table["outcome_unchosen"] = np.where(table["choice"].notna(), unchosen, np.nan)
     values = random_values(model, "bandit")
+    values["q0"] = 0.3
     scored = qb.log_likelihood(qb.read_trials(table, signed_outcomes=True), model, values)
     assert scored.tolist() == pytest.approx(by_oracle(table, "bandit", model, values), abs=1e-9)
 

@@ -51,10 +51,11 @@ def test_matching_parameters_have_matching_default_priors():
     assert len({qb.Model(rule).parameters[name].prior for rule, name in rates}) == 1
 
 
-def test_priors_bounds_and_fixed_values_leave_the_program_unchanged():
-    settings = {"priors": {"a": "beta(2, 2)"}, "bounds": {"b": (0, 2)}, "fixed": {"q0": 0.4}}
-    for pooling in ("hierarchical", "none"):
-        assert qb.Model("qqw", **settings).stan_code(pooling) == qb.Model("qqw").stan_code(pooling)
+def test_priors_and_bounds_are_data_of_a_group_and_text_of_one_subject():
+    model = qb.Model("qqw", priors={"a": "beta(2, 2)"}, bounds={"b": (0, 2)})
+    assert model.stan_code() == qb.Model("qqw").stan_code()
+    assert "a ~ beta(2, 2);" in model.stan_code("none")
+    assert "real<lower=0, upper=2> b;" in model.stan_code("none")
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ def test_priors_bounds_and_fixed_values_leave_the_program_unchanged():
             {"preset": "published", "bounds": {"alpha": (0, 2)}},
             "beyond what its prior",
         ),
-        ("rw", "bandit", {"burn_in": 3}, "belong to the two_step task"),
+        ("rw", "bandit", {"burn_in": 3}, "belongs to the two_step task"),
         ("rw", "two_step", {"transition": 0.3}, "above 0.5"),
     ],
 )
@@ -140,7 +141,7 @@ def test_losses_alone_have_wins_too_and_the_starting_value_is_stated():
     losses = table.assign(outcome=table["outcome"] - 10)
     scores = [qb.log_likelihood(t, "wsls", {"epsilon": 0.3}) for t in (table, losses)]
     assert scores[0].equals(scores[1])
-    assert "Values start at 5: q0 = 0.5" in repr(qb.fit(losses, "rw", "mle", seed=1))
+    assert "Values start at -5, which is q0 = -0.5" in repr(qb.fit(losses, "rw", "mle", seed=1))
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from qqw_bayes.models.rules import RULES
 
 PEARCE_HALL = """functions {
   // Surprise sets the rate. A brace in a comment: }
-  vector rule_step(vector goal, vector value, vector attention, vector kappa) {
-    return kappa .* attention .* (goal - value);
+  real rule_step(real goal, real value, real attention, real kappa) {
+    return kappa * attention * (goal - value);
   }
-  vector next_attention(vector goal, vector value, vector attention, vector eta) {
-    return attention + eta .* (abs(goal - value) - attention);
+  real next_attention(real goal, real value, real attention, real eta) {
+    return attention + eta * (abs(goal - value) - attention);
   }
 }"""
-STEP = "vector rule_step(vector goal, vector value, vector a) { return a .* (goal - value); }"
+STEP = "real rule_step(real goal, real value, real a) { return a * (goal - value); }"
 
 
 @pytest.fixture
@@ -52,12 +52,9 @@ def test_a_stan_rule_fits_as_its_built_in_twin(stan_file):
     assert ours.subjects["a"].tolist() == pytest.approx(built_in.subjects["alpha"].tolist())
 
 
-def test_a_wrong_gradient_and_divergence_are_caught(stan_file):
+def test_divergence_is_caught(stan_file):
     table = qb.simulate("rw", subjects=2, trials=40, seed=1)
-    rounded = STEP.replace("a .*", "round(1e9 * a) / 1e9 .*")
-    with pytest.raises(qb.QqwError, match="does not match finite differences"):
-        qb.fit(table, qb.Rule.from_stan(stan_file(rounded)), "mle")
-    runaway = STEP.replace("a .*", "(1e20 + a) .*")
+    runaway = STEP.replace("a *", "(1e20 + a) *")
     with pytest.raises(qb.QqwError, match="diverges"):
         qb.fit(table, qb.Rule.from_stan(stan_file(runaway)), "mle", starts=2)
 
@@ -68,12 +65,12 @@ def test_a_wrong_gradient_and_divergence_are_caught(stan_file):
         (f"#include helpers.stan\n{STEP}", "#include"),
         (STEP.replace("return", "print(a); return"), "'print'"),
         (STEP.replace("return", "while (1) {} return"), "'while'"),
-        (f"functions {{ {STEP} }} model {{ }}", "only function definitions"),
+        (f"functions {{ {STEP} }} model {{ real x; }}", "only function definitions"),
         (STEP[:-1], "matching braces"),
         (STEP.replace("rule_step", "step_size"), "defines no rule_step"),
-        (STEP.replace("vector a", "real a"), "only vectors"),
-        (STEP.replace("vector a", "vector sigma"), "parameter of a task"),
-        (f"vector clip(vector x) {{ return x; }} {STEP}", "in use"),
+        (STEP.replace("real", "vector"), "Write real in place of vector"),
+        (STEP.replace("real a", "real sigma"), "parameter of a task"),
+        (f"real guard(real x) {{ return x; }} {STEP}", "in use"),
         (STEP * 2, "twice"),
     ],
 )

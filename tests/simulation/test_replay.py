@@ -4,22 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from known_fits import known_problem
-from qqw_bayes.simulation.lanes import Play
 
 import qqw_bayes as qb
 from qqw_bayes.models.parameters import rate
 from qqw_bayes.models.rules import RULES
 from qqw_bayes.simulation import play
 from qqw_bayes.simulation.environments import Bandit, Reports, TwoStep
+from qqw_bayes.simulation.play import Play
 from qqw_bayes.simulation.simulate import simulate_trials
 
 MOMENTUM = qb.Rule(
     "momentum",
     "a rule with a state and a clock",
-    """vector rule_step(vector goal, vector value, vector push, vector time, vector pace) {
-      return pace .* (goal - value) + 0.3 * push ./ time;
+    """real rule_step(real goal, real value, real push, real time, real pace) {
+      return pace * (goal - value) + 0.3 * push ./ time;
     }
-    vector next_push(vector change, vector push, vector pace) { return change - pace .* push; }""",
+    real next_push(real change, real push, real pace) { return change - pace * push; }""",
     (rate("pace", "learning rate"),),
     states={"push": "pace"},
 )
@@ -77,10 +77,10 @@ def test_replay_and_free_running_agree_with_the_likelihood(model, world, setting
         np.testing.assert_allclose(stated.groupby(again.table["subject"]).sum(), expected, 1e-9)
 
 
-def test_splitting_sequences_into_batches_changes_nothing(monkeypatch):
+def test_splitting_subjects_into_batches_changes_nothing(monkeypatch):
     table = qb.simulate("rw+kernel", environment=PAIRS, subjects=3, trials=30, seed=1)
     truth = qb.true_parameters(table)
-    monkeypatch.setattr(play, "_LANES_AT_ONCE", 10)
+    monkeypatch.setattr(play, "_AT_ONCE", 10)
     expected = qb.log_likelihood(table, "rw+kernel", truth)
     np.testing.assert_allclose(replayed(table, "rw+kernel", truth), expected)
 

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import qqw_bayes as qb
+from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.simulation.borrowing import BorrowedOutcomes
 from qqw_bayes.simulation.environments import Bandit, Reports, TwoStep
 from qqw_bayes.simulation.simulate import simulate_trials
@@ -182,7 +183,8 @@ def test_borrowed_outcomes_follow_the_options_true_means(reverse_every, local):
     world = Bandit([0.1, 0.9], reverse_every=reverse_every)
     trials = simulate_trials("random", environment=world, subjects=30, trials=120, seed=1)
     table = trials.table
-    borrowed = BorrowedOutcomes(replace(trials, table=table.drop(columns=["mean_1", "mean_2"])))
+    trials = replace(trials, table=table.drop(columns=["mean_1", "mean_2"]))
+    borrowed = BorrowedOutcomes(trials, TASKS["bandit"].arms(trials))
     rows, chosen = np.arange(len(table)), table[["choice"]].to_numpy(int) - 1
     rng = np.random.default_rng(0)
     np.testing.assert_array_equal(borrowed(rows, chosen, rng)[:, 0], table["outcome"])

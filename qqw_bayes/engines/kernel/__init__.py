@@ -106,7 +106,7 @@ class Kernel:
             shape_of(datum, {**data, TRIAL_COUNT: self._n_rows}),
         )
         kind = np.int64 if datum.type.base == "int" else np.float64
-        values = np.require(data[datum.name], kind, "CW" if self._in_place else "C")
+        values = np.require(data[datum.name], kind, ["C", "W"] if self._in_place else ["C"])
         if self._in_place and shape and values.shape[1:] == shape:
             self._strides[k] = values[0].nbytes
             self._most_replicates = min(self._most_replicates, len(values))
