@@ -38,7 +38,7 @@ def _taken() -> frozenset[str]:
         file.read_text(encoding="utf-8") for file in files if file.name.endswith(".stan")
     )
     text += "".join(task.WORLD for task in TASKS.values())
-    words = re.findall(r"(?:\bint|\breal|\bfor \(|[\]>]) ?([a-z]\w*)", text)
+    words = re.findall(r"(?:\bint|\breal|\bfor \(|[\]>]) ?(?=([a-z]\w*))", text)
     fixed = {"first_row", "last_row", "subject_lp", "each_category", "max_of", "min_of"}
     return frozenset({*words, *fixed} - {*RULE_ARGUMENTS, "alpha", "rule_step", "guard"})
 

@@ -14,8 +14,9 @@ from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_options, check_request
 from qqw_bayes.models.model import Model, as_model
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.tasks.environment import Environment
 from qqw_bayes.recovery.study import FAILED, SIZE, Study
-from qqw_bayes.simulation.environments import Environment, TwoStep
+from qqw_bayes.simulation.environments import TwoStep
 from qqw_bayes.simulation.simulate import as_environment
 
 _FIT_OPTIONS = (

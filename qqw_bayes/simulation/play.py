@@ -75,7 +75,6 @@ def _play_subjects(
     follows = tuple(task.consequences(problem.rows).items())
     code = _reading(problem.recipe, play.mode, traced, task.WORLD, follows)
     program, data = parse_program(code), problem.data(subjects)
-    drawn = list(readings.responses(program)) * (play.mode != "replay")
     columns = [name for name in (task.RESPONSE, *task.FOLLOWING) if name in problem.rows]
     for datum in program.data:
         shape = (count, *shape_of(datum, data))
@@ -98,8 +97,8 @@ def _play_subjects(
     }:
         seen[name] = np.where(seen[f"{name}_missing"], np.nan, seen[name])
     records = {k.removeprefix(RECORD): x for k, x in kernel.data.items() if k.startswith(RECORD)}
-    responses = {name: records.pop(name) for name in drawn}
-    responses = {name: seen[name] for name in drawn} if free else responses
+    responses = {name: records.pop(name) for name in columns if name in records}
+    responses = {name: seen[name] for name in responses} if free else responses
     found = {name: seen[name] for name in columns if name in problem.trials.table} | responses
     found |= task.rounded(responses) if play.rounded else {}
     if traced:

@@ -188,13 +188,14 @@ def test_every_accepted_name_compiles(task):
     """Each word of the programs is either refused as a parameter's name, or is harmless."""
     options = {"report": "+gain", "bandit": "+kernel+lapse", "two_step": "+side"}[task]
     program = qb.Model(f"rw{options}", task, by={"alpha": "x"}, correlated=True).stan_code()
+    program = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", program)
     accepted = []
     for word in sorted(
         {
             "lambda",
             "class",
             "lane",
-            *re.findall(r"\b[a-zA-Z]\w*", re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", program)),
+            *re.findall(r"\b[a-zA-Z]\w*", program),
         }
     ):
         try:
