@@ -11,7 +11,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import require_known
 from qqw_bayes.plots.style import INK, colour, legend, model_label, panels, plain
-from qqw_bayes.simulation.lanes import Mode
+from qqw_bayes.simulation.play import Mode
 from qqw_bayes.simulation.predictive import predictive as run_checks
 from qqw_bayes.simulation.prior_check import PriorCheck
 

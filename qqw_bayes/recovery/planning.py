@@ -1,7 +1,6 @@
 """Check what a user asks of a study, before any of its long work starts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -16,7 +15,6 @@ from qqw_bayes.models.model import Model, as_model
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks.environment import Environment
 from qqw_bayes.recovery.study import FAILED, SIZE, Study
-from qqw_bayes.simulation.environments import TwoStep
 from qqw_bayes.simulation.simulate import as_environment
 
 _FIT_OPTIONS = (
@@ -74,11 +72,7 @@ def suited(world: Environment | Trials, models: list[Model]) -> Environment | Tr
     if isinstance(world, Trials):
         plain = models[0].replace(by={}, formulas={}, priors={})
         return world.select(Problem(world, plain).subjects)
-    if isinstance(world, TwoStep):
-        sides = world.sides or any("side" in model.options for model in models)
-        stakes = world.stakes or any("stake" in model.by.values() for model in models)
-        return replace(world, sides=sides, stakes=stakes)
-    return world
+    return world.suiting(models)
 
 
 def experiment_sizes(

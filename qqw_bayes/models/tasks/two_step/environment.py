@@ -1,7 +1,8 @@
 """Two-step experiments for simulated subjects."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -57,6 +58,11 @@ class TwoStep(Environment):
         """The probability of the usual state that the model plans with."""
         return model.transition or (1.0 if self.deterministic else USUAL_TRANSITION)
 
+    def suiting(self, models: Sequence[Model]) -> TwoStep:
+        sides = self.sides or any("side" in model.options for model in models)
+        stakes = self.stakes or any("stake" in model.columns for model in models)
+        return replace(self, sides=sides, stakes=stakes)
+
     def _fill(
         self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Model, rng: Any
     ) -> Schedule:
@@ -75,9 +81,10 @@ class TwoStep(Environment):
         table["choice1"], table["state2"] = choice + 1.0, state + 1.0
         table["state1" if self.deterministic else "choice2"] = other + 1.0
         table["outcome"] = outcomes[np.arange(n_rows), 2 * state + other]
-        if self.sides or "side" in model.options:
+        suited = self.suiting([model])
+        if suited.sides:
             table["left1"] = left + 1.0
-        if "stake" not in table and (self.stakes or "stake" in model.columns):
+        if "stake" not in table and suited.stakes:
             table["stake"] = rng.choice([1, 5], n_rows)
         table[[f"mean_{name}" for name in names]] = means
         trials = Trials("two_step", table, ("1", "2"), math.ceil(span[1]) * 1.0)
