@@ -39,7 +39,8 @@ model {
       kernel = rep_vector(0, n_options);
     }
 
-    vector[n_options] utility = beta * outcome_scale * value + kernel_weight * kernel + log(offered[t]);
+    vector[n_options] utility = beta * outcome_scale * value + kernel_weight * kernel;
+    utility -= 1e100 * (1 - offered[t]);  // no chance unless on offer; Stan refuses an infinity
     utility[option1[t]] += bias;
     if (!forced[t]) {
       choice[t] ~ categorical((1 - lapse) * softmax(utility) + lapse * offered[t] / n_offered[t]);
