@@ -130,7 +130,8 @@ class Parameter:
         """The log derivative of `constrain`."""
         if self.link == 3:
             return math.log(self.upper - self.lower) - np.abs(z) - 2 * np.log1p(np.exp(-np.abs(z)))
-        return z * (0, 1, -1)[self.link]
+        # `constrain` stops growing at 700, and a prior would rise for ever if this did not.
+        return np.minimum(z * (0, 1, -1)[self.link], 700)
 
     def log_prior(self, z: NDArray) -> NDArray:
         """The prior's log density over the link scale."""
