@@ -9,12 +9,13 @@ import numpy as np
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.responses import Effect, Pairs, centred, combine, pair_up, successive
 from qqw_bayes.data.sheet import quoted
-from qqw_bayes.data.sides import refuse_sides
+from qqw_bayes.data.sides import may_be_sides, refuse_layout, refuse_sides
 from qqw_bayes.data.study import Study
 from qqw_bayes.errors import QqwError
 
 _FEWEST_BLOCKS = 10  # of one trial each, to be a count of trials
 _MOST_FITS = 4
+_REVERSES_Z = 3.0
 _AS_GOOD = 0.95  # of the best gain
 
 
@@ -101,7 +102,10 @@ def _refuse_boundaries(study: Study) -> None:
     found = [each for name in study.spare for each in _boundaries(study, name)]
     if (best := _likeliest(study, found)) is None:
         return
-    sheet = study.sheet
+    sheet, two = study.sheet, len(study.spare[best.name][1]) == study.responses.options == 2
+    # Learning that reverses at a column, and does not just stop, follows stimuli that swap places.
+    if two and may_be_sides(study) and best.across.z * np.sign(best.within.size) < -_REVERSES_Z:
+        refuse_layout(study, {"option1": best.name}, [])
     yours = f"{sheet.names[best.role]}+{best.name}" if best.role in sheet else best.name
     fresh = {"blocks": "fresh"} if best.role == "block" and best.returns else {}
     effect = "win-stay effect" if study.responses.options else "last outcome's effect"
@@ -118,9 +122,9 @@ def _likeliest(study: Study, found: list[_Boundary]) -> _Boundary | None:
     levels = {each.name: study.spare[each.name][0] for each in found}
     # No fit can tell these, since their values are apart already.
     if owners := [each for each in found if _has_own_options(study, levels[each.name])]:
-        return max(owners, key=lambda each: each.within.size)
+        return max(owners, key=lambda each: abs(each.within.size))
     found = sorted(
-        found, key=lambda each: (each.across.size - each.within.size) / each.across.error
+        found, key=lambda each: -abs(each.within.size - each.across.size) / each.across.error
     )
     gains = [
         study.gain_from_stopping(each.sequence, levels[each.name] if each.returns else None)
@@ -159,8 +163,10 @@ def _boundaries(study: Study, name: str) -> Iterator[_Boundary]:
     # A new game's first choice often goes to one option, whose own outcomes may differ.
     option = responses.response if responses.options else level
     across = pairs.against(level).against(option).effect(changes)
-    sharpens = within.is_clear and within.size > 0.75 * pairs.effect().size
-    if not sharpens or across.size - 1.5 * across.error > within.size / 3:
+    sign = np.sign(within.size)  # the lower outcomes may yet prove to be the wins
+    size = abs(within.size)
+    sharpens = within._replace(size=size).is_clear and size > 0.75 * sign * pairs.effect().size
+    if not sharpens or sign * across.size - 1.5 * across.error > size / 3:
         return
 
     earlier, later = successive(responses.learner)

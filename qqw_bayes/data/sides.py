@@ -15,6 +15,7 @@ from qqw_bayes.data.sheet import listed, quoted
 from qqw_bayes.data.study import Study
 from qqw_bayes.errors import QqwError
 
+_BOTH_Z = 2.75  # two effects that pass this are as unlikely as one clear one
 _MOST_PLACES = 4  # every order of their columns is tried
 _MOST_COLUMNS = 8  # that share their labels; more are not a display
 
@@ -24,26 +25,33 @@ class _Layout(NamedTuple):
 
     columns: dict[str, str]
     offered: np.ndarray
+    sequence: np.ndarray
 
 
 def refuse_sides(study: Study, notes: list[str]) -> None:
     """Stop if, after a win, subjects go to wherever the stimulus has moved."""
-    sheet, trials = study.sheet, study.trials
-    if trials.task != "bandit" or trials.offers or "option1" in sheet.stated:
-        return
-    if sheet.is_as_is("choice"):
+    if not may_be_sides(study):
         return
     for layouts in (_shown_stimuli, _one_of_two):
-        found = [(_following(study, layout.offered), layout.columns) for layout in layouts(study)]
+        found = [(_following(study, layout), layout.columns) for layout in layouts(study)]
         # Mirror images fit equally well, and the likelier order comes first.
         z, columns = max(found, key=lambda each: round(each[0], 6), default=(0, {}))
         if z:
-            break
-    else:
-        return
-    names = list(columns.values())
+            refuse_layout(study, columns, notes)
+            return
+
+
+def may_be_sides(study: Study) -> bool:
+    settled = "option1" in study.sheet.stated or study.sheet.is_as_is("choice")
+    return study.trials.task == "bandit" and not study.trials.offers and not settled
+
+
+def refuse_layout(study: Study, columns: dict[str, str], notes: list[str]) -> None:
+    """Advise this mapping. If it would replace a column that the user chose, only make a note."""
+    sheet, trials = study.sheet, study.trials
+    names = [name for role, name in columns.items() if role != "context"]
     if "choice" in columns:
-        advice = passing(columns=columns)
+        advice = passing(columns=columns, options=2)
         if "choice" in sheet.stated:
             notes.append(f"If {quoted(names[0])} is the chosen stimulus, pass {advice}.")
             return
@@ -58,17 +66,18 @@ def refuse_sides(study: Study, notes: list[str]) -> None:
     )
 
 
-def _following(study: Study, offered: np.ndarray) -> float:
+def _following(study: Study, layout: _Layout) -> float:
     """The win-stay effect for stimuli that have moved, in standard errors, or 0 if unclear."""
-    place = study.responses.response
+    place, offered, sequence = study.responses.response, layout.offered, layout.sequence
     stimulus = offered[np.arange(len(place)), place]
     responses = replace(study.responses, response=stimulus, offered=offered)
-    pairs = pair_up(responses, study.sequence).against(combine(study.sequence, stimulus))
+    pairs = pair_up(responses, sequence).against(combine(sequence, stimulus))
     stayed = offered[pairs.later, place[pairs.earlier]] == stimulus[pairs.earlier]
     moved, unmoved = pairs.effect(~stayed), pairs.effect(stayed)
     # A stimulus that is followed when it moves is followed about as much when it does not.
     alike = unmoved.size + 2 * unmoved.error > moved.size / 2
-    return moved.z if moved.is_clear and alike else 0.0
+    clear = moved.is_clear or min(moved.z, unmoved.z) > _BOTH_Z
+    return moved.z if clear and alike else 0.0
 
 
 def _shown_stimuli(study: Study) -> Iterator[_Layout]:
@@ -92,7 +101,7 @@ def _shown_stimuli(study: Study) -> Iterator[_Layout]:
         offered = pd.factorize(shown.ravel(), use_na_sentinel=False)[0].reshape(shown.shape)
         for order in sorted(permutations(names), key=lambda order: -_named_for(order, places)):
             columns = {f"option{at}": name for at, name in enumerate(order, 1)}
-            yield _Layout(columns, offered[:, list(map(names.index, order))])
+            yield _Layout(columns, offered[:, list(map(names.index, order))], study.sequence)
 
 
 def _named_for(names: tuple[str, ...], places: tuple[str, ...]) -> int:
@@ -104,9 +113,25 @@ def _one_of_two(study: Study) -> Iterator[_Layout]:
     if len(study.trials.options) != 2:
         return
     for name, (codes, _) in study.spare.items():
-        if combine(study.sequence, codes).max() >= 2 * (study.sequence.max() + 1):
-            continue
-        shown = pd.Series(codes).groupby(study.sequence)
-        second = 1 * (codes != shown.transform("min").to_numpy())
-        for role, first in (("option1", second), ("choice", second ^ study.responses.response)):
-            yield _Layout({role: name}, np.column_stack([first, 1 - first]))
+        for context, sequence in _sequences_of_two(study, name):
+            shown = pd.Series(codes).groupby(sequence)
+            second = 1 * (codes != shown.transform("min").to_numpy())
+            for role, first in (("option1", second), ("choice", second ^ study.responses.response)):
+                columns = {role: name} | context
+                yield _Layout(columns, np.column_stack([first, 1 - first]), sequence)
+
+
+def _sequences_of_two(study: Study, name: str) -> Iterator[tuple[dict[str, str], np.ndarray]]:
+    """The sequences in which a column has two labels, and any column of pairs that they need."""
+    codes, labels = study.spare[name]
+    ways: list[tuple[dict[str, str], np.ndarray]] = [({}, study.sequence)]
+    for other, (pair, pairs) in study.spare.items():
+        if 2 * len(pairs) == len(labels) and "context" not in (
+            *study.sheet.names,
+            *study.sheet.stated,
+        ):
+            ways.append(({"context": other}, combine(study.sequence, pair)))
+    for context, sequence in ways:
+        if combine(sequence, codes).max() < 2 * (sequence.max() + 1):
+            yield context, sequence
+            return

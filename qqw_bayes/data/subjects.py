@@ -88,11 +88,12 @@ def merge_float_ids(sheet: Sheet, notes: list[str]) -> Sheet:
     """A blank among whole numbers makes pandas and R write subject 1 as 1.0 in that file."""
     column = sheet["subject"]
     bare = np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", label) for label in column.labels], object)
-    merged = (bare != column.labels) & pd.Series(bare).duplicated(keep=False).to_numpy()
+    whole = all(label.isdecimal() for label in bare)
+    merged = (bare != column.labels) & (whole | pd.Series(bare).duplicated(keep=False).to_numpy())
     if not merged.any() or sheet.is_as_is("subject"):
         return sheet
     at = merged.argmax()
-    notes.append(f"Ids such as {column.labels[at]} and {bare[at]} were taken as one subject.")
+    notes.append(f"Ids such as {column.labels[at]} were read as {bare[at]}.")
     ids = np.where(merged, bare, column.labels)[column.codes]
     return sheet.with_column(sheet.names["subject"], ids)
 

@@ -120,6 +120,29 @@ def test_sides_are_refused_where_people_follow_the_stimulus(advised, recorded):
     assert advised(sides, f'"{recorded[0]}"', way=1).options == ("f", "j")
 
 
+@pytest.mark.parametrize("recorded", ["left", "taken"])
+def test_sides_are_found_among_pairs_that_nobody_mapped(advised, recorded):
+    table = learners(ANY % 3, reverse=False).drop(columns="better")
+    pair, left = ANY % 3, ANY // 6 + 1
+    shown = {"left": left, "taken": table["choice"]}[recorded] + 2 * pair
+    sides = table.assign(choice=1 + (table["choice"] != left), pair=pair, **{recorded: shown})
+    trials = advised(sides, f'"{recorded}"')
+    assert_array_equal(trials.table["context"], pair)
+    assert_array_equal((trials.table["choice"] - 1) % 2 + 1, table["choice"])
+
+
+def test_a_flag_for_swapped_sides_is_not_taken_for_a_context():
+    table, flip = learners(ANY % 4, reverse=False).drop(columns="better"), ANY // 4 % 2
+    with pytest.raises(qb.QqwError, match='"option1": "flip"'):
+        qb.read_trials(table.assign(choice=(table["choice"] + flip) % 2, flip=flip, pair=ANY % 4))
+
+
+def test_pairs_are_found_where_the_lower_code_wins():
+    table = learners(ANY % 4, reverse=False).drop(columns="better")
+    with pytest.raises(qb.QqwError, match='"context": "pair"'):
+        qb.read_trials(table.assign(pair=ANY % 4, outcome=2 - table["outcome"]))
+
+
 def test_the_places_of_three_stimuli_are_matched_to_their_keys(advised):
     table = learners(options=3)
     shown = np.random.default_rng(2).permuted(np.tile([1, 2, 3], (len(table), 1)), axis=1)

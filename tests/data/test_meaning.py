@@ -111,7 +111,8 @@ def test_ids_count_up_in_a_table_that_is_sorted_by_trial():
 
 
 def test_one_subject_may_be_written_as_1_and_as_1_point_0(read):
-    assert list(read("subject,choice,outcome / 1,1,1 / 1.0,2,0 / 2,1,0").subjects) == ["1", "2"]
+    assert list(read("subject,choice,outcome / 1,1,1 / 1.0,2,0 / 2.0,1,0").subjects) == ["1", "2"]
+    assert list(read("subject,choice,outcome / 1.0,1,1 / 1.1,2,0").subjects) == ["1.0", "1.1"]
 
 
 def test_ratings_out_of_twenty_are_not_percentages(advised):
