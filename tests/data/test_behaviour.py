@@ -184,6 +184,7 @@ def test_a_simulated_table_is_taken_as_it_is():
     table = qb.simulate("rw", "bandit", subjects=SUBJECTS, trials=TRIALS, seed=1)
     table["outcome"] = 1 - table["outcome"]
     assert_array_equal(qb.read_trials(table).table["outcome"], table["outcome"])
+    assert qb.read_trials(table.assign(blocks="breaks")).blocks == "breaks"
     with pytest.raises(qb.QqwError, match='better="lower"'):
         qb.read_trials(table[["subject", "choice", "outcome"]])
 

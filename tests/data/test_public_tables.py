@@ -17,7 +17,7 @@ def score(trials):
 
 
 def n_obs(trials):
-    return trials.table["choice"].count() - trials.table.filter(["forced"]).to_numpy().sum()
+    return qb.fit(trials, "rw", "mle", starts=2, cores=1, progress=False).subjects["n_obs"].sum()
 
 
 FIGURES = {None: score, "n_obs": n_obs, "subjects": lambda trials: len(trials.subjects)}
