@@ -24,7 +24,6 @@ _TARGET_ERROR = 0.025
 _COVER_EVERY = 10
 _BATCH = 640
 _MOST_COMPONENTS = 7
-_LANES = 64
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.engines import embedded
-from qqw_bayes.engines.kernel import Kernel, KernelFaultError
+from qqw_bayes.engines.kernel import FEW_LANES, Kernel, KernelFaultError
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import population, printing
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
@@ -81,16 +81,28 @@ class Likelihood:
     subjects : array of int, optional
         Positions in ``problem.subjects``; by default all.
     engine : {"embedded", "cmdstan"}
+    chains : bool
+        Whether it will be called very often with only a few replicates.
     """
 
     def __init__(
-        self, problem: Problem, subjects: NDArray | None = None, *, engine: str = "embedded"
+        self,
+        problem: Problem,
+        subjects: NDArray | None = None,
+        *,
+        engine: str = "embedded",
+        chains: bool = False,
     ) -> None:
-        self.problem, self.engine = problem, engine
+        self.problem, self.engine, self._chains = problem, engine, chains
         self.subjects = np.arange(len(problem.subjects)) if subjects is None else subjects
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_kernel"}
+
+    def load(self) -> None:
+        """Compile now, and not at the first call."""
+        links = self.problem.design.coefficients
+        self.of_coefficients(np.zeros((1, len(links.names), len(self.subjects))))
 
     @cached_property
     def _kernel(self) -> Kernel:
@@ -102,7 +114,9 @@ class Likelihood:
         if self.engine != "embedded":
             return self._by_stan(inputs, counts)
         with naming_the_row(self.problem, self.subjects):
-            return self._kernel.totals(inputs, counts)
+            return self._kernel.totals(
+                inputs, counts, few=self._chains and len(inputs) <= FEW_LANES
+            )
 
     def _by_stan(self, inputs: NDArray, counts: NDArray | None) -> NDArray:
         from qqw_bayes.engines import cmdstan

@@ -147,7 +147,7 @@ def test_bad_requests_are_refused_with_the_cause(task, model, settings, message)
 
 def test_a_kernel_that_disagrees_with_stan_stops_the_fit(monkeypatch):
     right = Kernel.totals
-    monkeypatch.setattr(Kernel, "totals", lambda *given: right(*given) + 1e-5)
+    monkeypatch.setattr(Kernel, "totals", lambda *given, **named: right(*given, **named) + 1e-5)
     with pytest.raises(qb.QqwError, match="where Stan gives"):
         qb.fit(random_table("report"), "rw", "mle")
 

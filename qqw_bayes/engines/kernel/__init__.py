@@ -21,6 +21,8 @@ from qqw_bayes.language.parse import parse_program
 
 # Enough to hide the latency of each trial's steps.
 LANES = 16
+# For a few chains this takes half the time, which only a long run repays compiling.
+FEW_LANES = 4
 # Python sees Ctrl-C between calls, and this many take about a tenth of a second.
 _LANE_TRIALS_PER_CALL = 20_000_000
 _OWN = threading.local()
@@ -117,21 +119,25 @@ class Kernel:
         if sizes[:1] == (t.Name(TRIAL_COUNT),):
             self._addresses[:, k] += self._starts * 8 * int(np.prod(shape[1:]))
 
-    def totals(self, inputs: NDArray, counts: NDArray | None = None) -> NDArray:
+    def totals(
+        self, inputs: NDArray, counts: NDArray | None = None, *, few: bool = False
+    ) -> NDArray:
         """The target, by (replicate, subject), for parameters by (replicate, input, subject).
 
         What is ruled out scores minus infinity, as do a subject's replicates beyond its `counts`.
         """
-        return self._run(inputs, counts, None, None)
+        return self._run(inputs, FEW_LANES if few else self._width, counts, None, None)
 
     def terms(self, inputs: NDArray, rows: Any = slice(None), rng: Any = None) -> NDArray:
         """What these trials add to the target, by (replicate, trial), and NaN once ruled out."""
         width = self._width
         terms = np.zeros((-(-len(inputs) // width), self._n_rows, width))
-        self._run(inputs, None, terms, rng)
+        self._run(inputs, width, None, terms, rng)
         return np.concatenate(terms[:, rows].swapaxes(1, 2))[: len(inputs)]
 
-    def _run(self, inputs: NDArray, counts: Any, terms: NDArray | None, rng: Any) -> NDArray:
+    def _run(
+        self, inputs: NDArray, width: int, counts: Any, terms: NDArray | None, rng: Any
+    ) -> NDArray:
         inputs = np.ascontiguousarray(inputs, dtype=float)
         replicates, n_inputs, n_subjects = inputs.shape
         if n_subjects != len(self._n_trials) or replicates > self._most_replicates:
@@ -139,7 +145,6 @@ class Kernel:
         wanted = np.full(n_subjects, replicates, dtype=np.int64)
         if counts is not None:
             np.minimum(wanted, counts, out=wanted)
-        width = self._width
         function, faults = _compiled(self._code, self._constants, width, terms is not None)
         addresses, strides, random = self._addresses, self._strides, (0, 0)
         if terms is not None:

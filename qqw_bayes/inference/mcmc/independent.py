@@ -43,7 +43,7 @@ class _Run:
             self._workers.advance(0)
         return np.concatenate(blocks)[:count].swapaxes(0, 1)
 
-    def focus(self, some: NDArray, z: NDArray, thin: int) -> _Run:
+    def focus(self, some: NDArray, z: NDArray) -> _Run:
         """A run for a few subjects alone, with richer mixtures fitted to their draws."""
         rng, subjects = self.chains.rng, self.likelihood.subjects[some]
         likelihood = Likelihood(self.likelihood.problem, subjects)
@@ -86,7 +86,7 @@ def _sample_some(
         workers.advance(len(pending) - len(failed))
         if not len(failed):
             return z, figures
-        pending, run = pending[failed], run.focus(failed, drawn[..., failed], thin)
+        pending, run = pending[failed], run.focus(failed, drawn[..., failed])
 
 
 def sample(problem: Problem, sampling: Sampling, workers: Workers) -> Draws:

@@ -52,7 +52,7 @@ class Repertoire:
     def moves(self) -> Moves:
         return Moves(slice(None), self._likelihood, Proposal(self._mixtures))
 
-    def rich_moves(self, subjects: NDArray, replicates: int) -> Moves:
+    def rich_moves(self, subjects: NDArray) -> Moves:
         proposal = Proposal(Mixtures.joined([self._rich[k] for k in subjects.tolist()]))
         return Moves(subjects, Likelihood(self._likelihood.problem, subjects), proposal)
 

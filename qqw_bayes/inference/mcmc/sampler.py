@@ -21,7 +21,7 @@ from qqw_bayes.inference.mcmc.hints import estimate_hints
 from qqw_bayes.inference.mcmc.proposal import training_points
 from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
 from qqw_bayes.inference.mcmc.repertoire import Repertoire
-from qqw_bayes.inference.mcmc.sweep import JUMPS_WHEN_SLOW, Frame, Plan, Slide, Team, run_teams
+from qqw_bayes.inference.mcmc.sweep import Frame, Plan, Slide, Team, run_teams
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
@@ -57,9 +57,9 @@ class Sampler:
         teams = max(n for n in range(1, chains + 1) if chains % n == 0 and (n <= most or n == 1))
         self._team_size = chains // teams
         jumps = int(np.clip(_CELLS_PER_SWEEP // problem.n_rows.sum(), 1, 4))
-        self._likelihood = Likelihood(problem)
+        self._likelihood = Likelihood(problem, chains=True)
         processes = math.ceil(teams / math.ceil(teams / workers.n_cores))
-        self._helpers = workers.helpers(processes - 1, self._likelihood, Likelihood.__getstate__)
+        self._helpers = workers.helpers(processes - 1, self._likelihood, Likelihood.load)
         self.repertoire = Repertoire(self._likelihood, self.group, self._rng, workers)
         z = self.repertoire.modes.take(np.arange(chains), axis=0, mode="wrap")
         self._teams = [
@@ -114,7 +114,7 @@ class Sampler:
         slowest = slowest[ess[slowest] < ESS_AIM]
         self.repertoire.enrich(slowest, self._in_frame(draws), self._typical(draws))
         if len(slow := self.repertoire.enriched):
-            moves = self.repertoire.rich_moves(slow, JUMPS_WHEN_SLOW * self._team_size)
+            moves = self.repertoire.rich_moves(slow)
             self.plan = replace(self.plan, slow=moves)
 
     def repaired(self, draws: Draws, mixed: Mixing) -> Draws | None:
@@ -126,7 +126,7 @@ class Sampler:
         mended, figures = replace(draws, z=draws.z.copy()), np.array(list(vars(mixed).values()))
         for passes in _REPAIR_PASSES:
             self.repertoire.enrich(pending, self._in_frame(mended), self._typical(draws))
-            moves = self.repertoire.rich_moves(pending, 64)
+            moves = self.repertoire.rich_moves(pending)
             z = redraw(mended, moves, passes, self.group, self.plan.frame, self._rng, self._workers)
             mended.z[..., pending], figures[..., pending] = z, list(vars(mixing(z)).values())
             if pull_on_group(draws, mended.z[..., failing], failing, self.group) > LARGEST_PULL:
