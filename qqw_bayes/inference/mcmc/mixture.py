@@ -153,21 +153,26 @@ class LaneMixture:
     def __init__(self, mixture: Mixture) -> None:
         self._mixture = mixture
         n_subjects, n_components, self._dimensions = mixture.mean.shape
-        self._centre = mixture.centre.T.copy()
-        self._height = mixture.height.T.copy()
         self._thresholds = mixture.weight.cumsum(axis=1).T[:-1, None].copy()
         self._first = np.arange(n_subjects) * n_components
         self._mean = mixture.mean.reshape(-1, self._dimensions)
         self._root = mixture.root.reshape(-1, self._dimensions, self._dimensions)
 
     @cached_property
-    def _stretch(self) -> NDArray:
-        return np.ascontiguousarray(self._mixture.stretch(self._mixture.centre).transpose(1, 2, 0))
+    def _whiten(self) -> NDArray:
+        """For each subject, one map from (x, 1) to its distances from all components."""
+        whiten = np.linalg.inv(self._mixture.root) / DEGREES_OF_FREEDOM**0.5
+        affine = np.concatenate([whiten, -whiten @ self._mixture.mean[..., None]], axis=3)
+        return affine.reshape(len(affine), -1, self._dimensions + 1)
 
     def density(self, x: NDArray) -> NDArray:
         """The density, up to a factor that depends on the dimension alone."""
-        stretch = np.einsum("kfs,rfs->rks", self._stretch, _products(x - self._centre))
-        return np.einsum("rks,ks->rs", _kernel(stretch, self._dimensions), self._height)
+        count, dimensions, n_subjects = x.shape
+        padded = np.ones((n_subjects, dimensions + 1, count))
+        padded[:, :-1] = x.T
+        white = (self._whiten @ padded).reshape(n_subjects, -1, dimensions, count)
+        stretch = np.einsum("skdr,skdr->skr", white, white) + 1
+        return (self._mixture.height[:, None] @ _kernel(stretch, dimensions))[:, 0].T
 
     def _deviate(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
         shape = (count, len(self._first))
