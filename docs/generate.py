@@ -29,7 +29,10 @@ TOPICS = {
     "Errors": "QqwError ConvergenceWarning",
 }
 # The package's own layers call these. Users have no need to.
-INTERNAL = {"columns", "complete", "extent", "how", "inputs", "terms", "varying"}
+INTERNAL = {
+    "arguments", "columns", "columns_read", "complete", "extent", "has", "how", "inputs", "offers",
+    "restarts", "settled_for", "terms", "varying",
+}  # fmt: skip
 
 
 def table(header, rows):

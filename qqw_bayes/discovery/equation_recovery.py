@@ -72,10 +72,10 @@ def recover_equation(
     require_count("runs", runs)
     model = Model(rule)
     assert model.rule
-    if model.rule.states or model.options:
+    if model.rule.states or model.rule.columns or model.options:
         raise QqwError(
             f"{model.name} is more than an equation in Q, r and t, so none could be recovered. "
-            "Give a rule without options or further states."
+            "Give a rule without options, columns or further states."
         )
     own = {p.name: parameters.get(p.name, p.value) for p in model.rule.parameters}
     for name in parameters:

@@ -30,9 +30,9 @@ def library_terms(
         parse(term) for term in (*library, *([further] if isinstance(further, str) else further))
     ]
     for term in terms:
-        if term.parameters:
+        if others := term.parameters + term.columns:
             raise QqwError(
-                f"The term {str(term)!r} holds {term.parameters[0]!r}. A term is written in Q, r, "
+                f"The term {str(term)!r} holds {others[0]!r}. A term is written in Q, r, "
                 "t and numbers; the regression finds its weight."
             )
     if not terms:

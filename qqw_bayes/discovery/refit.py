@@ -133,7 +133,9 @@ class Contest:
             with warnings.catch_warnings():
                 # The table of fits says which did not converge.
                 warnings.simplefilter("ignore", ConvergenceWarning)
-                fitted = self._fitter(self._trials, candidate.model, "mle", **self._fitting)
+                # The letters of a found equation are weights, even beside a column a or b.
+                model = candidate.model.settled_at(candidate.model.outcome_range)
+                fitted = self._fitter(self._trials, model, "mle", **self._fitting)
             self.candidates[candidate.name], self.fits[candidate.name] = candidate, fitted
         subjects = self.fits[candidate.name].subjects
         return subjects.loc[subjects["n_obs"] > 0, "log_lik"] - len(candidate.model.free)

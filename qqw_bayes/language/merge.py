@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from qqw_bayes.language import tree as t
-from qqw_bayes.language.parse import parse_expression
+from qqw_bayes.language.parse import parse_data, parse_expression
 
 _VALUE = "value"
 _TIME = "time[t]"
@@ -51,6 +51,13 @@ def _step(node: t.Declare, rule: Mapping[str, t.Function], states: Mapping[str, 
         *(t.Declare(node.type, new[state], call(f"next_{state}")) for state in states),
         *(t.Assign(known[state], "=", t.Name(new[state])) for state in states),
     )
+
+
+def reading_columns(task: t.Program, columns: tuple[str, ...]) -> t.Program:
+    """Make some arguments of a merged rule data, with a value for each trial."""
+    each = {name: parse_expression(f"{name}[t]") for name in columns}
+    declared = parse_data("".join(f"vector[n_trials] {name};" for name in columns))
+    return replace(task, data=task.data + declared, model=t.substitute(task.model, each))
 
 
 def merge(task: t.Program, rule: tuple[t.Function, ...], states: Mapping[str, str]) -> t.Program:

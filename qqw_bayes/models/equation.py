@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -36,14 +37,17 @@ def rule_from_equation(
     # As for qqw's b: on the logit scale a weight that only decays the value may exceed 1.
     with_outcome = {p for term in step.summands if "r" in term.names for p in term.parameters}
     decays = [p for p in parameters if p.name not in with_outcome and p == _weight(p.name)]
+    unused = (f"column{k}" for k in count(1) if f"column{k}" not in step.parameters)
+    columns = dict(zip(unused, step.columns, strict=False))
     return Rule(
         equation if name in (None, equation) else check_label(str(name)),
         equation,
-        _stan_functions(step),
+        _stan_functions(step, columns),
         parameters,
         scale_free=_is_scale_free(step),
         on_logit=tuple(replace(p, upper=math.inf) for p in decays),
         equation=equation,
+        columns=columns,
     )
 
 
@@ -65,9 +69,10 @@ def _default(name: str, step: Expression) -> Parameter:
     return _weight(name)
 
 
-def _stan_functions(step: Expression) -> str:
+def _stan_functions(step: Expression, columns: Mapping[str, str]) -> str:
     variables = [ours for name, ours in VARIABLES.items() if name in ("Q", *step.names)]
-    return checked_step([*variables, *step.parameters], printing.expression(to_stan(step)))
+    in_stan = to_stan(step, VARIABLES | {f"`{column}`": name for name, column in columns.items()})
+    return checked_step([*variables, *columns, *step.parameters], printing.expression(in_stan))
 
 
 def _is_scale_free(step: Expression) -> bool:
@@ -107,11 +112,11 @@ def split_model_name(text: str) -> tuple[Rule | str, list[str]]:
         return [word.strip() for word in joined.lower().split("+")]
 
     text = text.strip()
-    if file := re.fullmatch(r"(.*\.stan)\s*(\+[^/\\]*)?", text, flags=re.IGNORECASE):
+    if file := re.fullmatch(r"(.*\.stan)\s*(\+[^/\\`]*)?", text, flags=re.IGNORECASE):
         return read_rule(file[1], None, None, None), words(file[2] or "")[1:]
     if bracketed := re.fullmatch(r"\[(.*)\]\s*(\+.*)?", text, flags=re.DOTALL):
         return Rule.from_equation(bracketed[1]), words(bracketed[2] or "")[1:]
-    if re.search(r"[*^(·×]|\b[Qr]\b", text):
+    if re.search(r"[*^(·×`]|\b[Qr]\b", text):
         return Rule.from_equation(text), []
     rule, *options = words(text)
     return rule, options

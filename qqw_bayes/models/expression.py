@@ -1,13 +1,14 @@
-"""Arithmetic in Q, r, t and named parameters, parsed against a list of allowed forms.
+"""Arithmetic in Q, r, t, columns and named parameters, parsed against a list of allowed forms.
 
 The text is never run. Stan code is written from the parsed tree, so only numbers, checked names
-and the forms listed here can reach a program.
+and the forms listed here can reach a program. A column's name may be any text, so a program knows
+it by number.
 """
 
 import ast
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,12 +32,13 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "negative": 2, "^": 3}
 _TYPESET = str.maketrans({"−": "-", "–": "-", "·": "*", "×": "*", "²": "^2", "³": "^3"})
+_COLUMN = re.compile(r"`[^`]*`")
 _LONGEST, _MOST_OPERATIONS = 1000, 200
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A number, a name, or an operator or function with its operands."""
+    """A number, a name, a column in its backticks, or an operator or function with operands."""
 
     head: str | float
     operands: tuple[Expression, ...] = ()
@@ -49,13 +51,18 @@ class Expression:
 
     @property
     def names(self) -> list[str]:
-        """The variables and parameters, in order of appearance."""
+        """The variables, columns and parameters, in order of appearance."""
         leaves = (part.head for part in self.walk() if not part.operands)
         return list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, str)))
 
     @property
     def parameters(self) -> list[str]:
-        return [name for name in self.names if name not in VARIABLES]
+        return [name for name in self.names if name not in VARIABLES and name[0] != "`"]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns, without their backticks."""
+        return [name[1:-1] for name in self.names if name[0] == "`"]
 
     @property
     def summands(self) -> list[Expression]:
@@ -100,13 +107,18 @@ def parse(text: str) -> Expression:
     --------
     >>> print(parse("(a·r) − b * Q**2"))
     a*r - b*Q^2
+    >>> parse("a * `stake (£)` * (r - Q)").columns
+    ['stake (£)']
     """
     if not isinstance(text, str):
         raise QqwError(f'An equation is text, such as "a*r - b*Q^2"; got {text!r}.')
-    plain = " ".join(text.translate(_TYPESET).split())
+    columns = _COLUMN.findall(text)
+    if text.count("`") % 2 or not all(name[1:-1] and name.isprintable() for name in columns):
+        raise _unreadable(text, "write a column's name between two backticks, as in `stake`")
+    plain = " ".join(_COLUMN.sub("`", text).translate(_TYPESET).split())
     if len(plain) > _LONGEST or len(re.findall(r"[-+*/^(]", plain)) > _MOST_OPERATIONS:
         raise _unreadable(plain[:40] + "...", "it is too long. Write the rule as a Stan file")
-    if stray := re.search(r"[^A-Za-z0-9_.+\-*/^(), ]", plain):
+    if stray := re.search(r"[^A-Za-z0-9_.+\-*/^(),` ]", plain):
         advice = {
             "=": "Give only the right side: the change in Q on one trial",
             "|": "Write abs(x) for an absolute value",
@@ -118,20 +130,24 @@ def parse(text: str) -> Expression:
     marked = re.sub(r"(?<!\w)(?<![0-9]\.)(?=[A-Za-z_])", "_", plain).replace("^", "**")
     if re.search(r"(?<![\w.])[0-9.]++(?![eE][-+]?[0-9])\w", marked):
         raise _unreadable(text, "a name follows a number. Write each product with *")
+    for number in range(len(columns)):
+        marked = marked.replace("`", f" c{number} ", 1)
     try:
-        return _allowed(ast.parse(marked, mode="eval").body, text)
+        return _allowed(ast.parse(marked.strip(), mode="eval").body, text, columns)
     except SyntaxError:
         cause = "check its brackets, and write each product with *, as in a*r - b*Q^2"
         raise _unreadable(text, cause) from None
 
 
-def _allowed(node: ast.expr, text: str) -> Expression:
+def _allowed(node: ast.expr, text: str, columns: Sequence[str]) -> Expression:
     head: str | float
     match node:
+        case ast.Name(id=name) if name[0] == "c":
+            return Expression(columns[int(name[1:])])
         case ast.Name(id=name) if name[1:] not in FUNCTIONS:
             return Expression(name[1:])
         case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-            return _allowed(operand, text)
+            return _allowed(operand, text, columns)
         case ast.Constant(value=int() | float() as number):
             head, operands = float(str(number)), []
         case ast.UnaryOp(op=ast.USub(), operand=operand):
@@ -139,7 +155,7 @@ def _allowed(node: ast.expr, text: str) -> Expression:
         case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
             head, operands = _OPERATORS[type(operator)], [left, right]
         case ast.Call(func=ast.Name(id=name), args=operands, keywords=[]):
-            head = name[1:]
+            head = columns[int(name[1:])] if name[0] == "c" else name[1:]
             if head not in FUNCTIONS:
                 known = ", ".join(FUNCTIONS)
                 cause = f"{head} is not a function. For a product write {head}*(...); or use"
@@ -149,7 +165,7 @@ def _allowed(node: ast.expr, text: str) -> Expression:
         case _:
             forms = f"numbers, names, + - * / ^ and calls of {', '.join(FUNCTIONS)}"
             raise _unreadable(text, f"it may hold only {forms}")
-    expression = Expression(head, tuple(_allowed(operand, text) for operand in operands))
+    expression = Expression(head, tuple(_allowed(x, text, columns) for x in operands))
     if not expression.names and not math.isfinite(expression.evaluate({})):
         raise _unreadable(text, f"{expression} is not a finite number")
     if head == "/" and not (divisor := expression.operands[1]).names and not divisor.evaluate({}):
@@ -161,8 +177,10 @@ def _unreadable(text: str, cause: str) -> QqwError:
     return QqwError(f"Cannot read the equation {text!r}: {cause}.")
 
 
-def to_stan(expression: Expression) -> t.Expression:
+def to_stan(expression: Expression, names: Mapping[str, str] = VARIABLES) -> t.Expression:
     """The expression in Stan, where what is undefined stays so, even inside ``min`` or ``max``.
+
+    `names` has the Stan name of each variable, and of each column in its backticks.
 
     Examples
     --------
@@ -173,10 +191,10 @@ def to_stan(expression: Expression) -> t.Expression:
     head = str(expression.head)
     if not expression.names:
         return t.Number.of(float(expression.evaluate({})))
-    operands = tuple(map(to_stan, expression.operands))
+    operands = tuple(to_stan(operand, names) for operand in expression.operands)
     match head, operands:
         case _, ():
-            return t.Name(VARIABLES.get(head, head))
+            return t.Name(head if head in expression.parameters else names[head])
         case "negative", (x,):
             return t.Unary("-", x)
         case "^", (x, t.Number("2.0")):

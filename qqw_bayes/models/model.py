@@ -15,6 +15,7 @@ from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.posterior import group_code, subject_code
 from qqw_bayes.models.presets import Preset
+from qqw_bayes.models.rule_columns import refuse_namesakes
 from qqw_bayes.models.rules import RULES, Rule
 from qqw_bayes.models.tasks import TASKS
 
@@ -239,6 +240,11 @@ class Model:
         """The columns that parameters depend on."""
         return list(dict.fromkeys(c for name in self.varying for t in self.terms(name) for c in t))
 
+    @property
+    def columns_read(self) -> list[str]:
+        """The columns that parameters depend on, and those in the rule's equation."""
+        return [*self.columns, *(self.rule.columns.values() if self.rule else ())]
+
     def terms(self, name: str) -> list[tuple[str, ...]]:
         """The columns in each term on which a parameter depends."""
         if name not in self.formulas:
@@ -262,6 +268,9 @@ class Model:
 
     def settled_for(self, trials: Trials) -> Model:
         """The same model, with the starting value that suits these outcomes."""
+        # The names in a fit's own model are known to be parameters, whatever columns a table has.
+        if self.rule and not self.is_settled:
+            refuse_namesakes(self.rule, trials)
         low, high = trials.outcome_range
         return self.settled_at((low / trials.outcome_scale, high / trials.outcome_scale))
 

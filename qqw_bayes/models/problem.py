@@ -13,6 +13,7 @@ from qqw_bayes.language.conditions import TRIAL_COUNT
 from qqw_bayes.models.design import Codings, Design
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.program import likelihood_code, names_in_program, recipe_of
+from qqw_bayes.models.rule_columns import column_values
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import take
 
@@ -49,6 +50,8 @@ class Problem:
         self.rows["subject"] = np.searchsorted(responded, self.rows["subject"])
         self.n_rows = np.bincount(self.rows["subject"])
         self.rows["fresh"] = place_in_group(self.rows["sequence"]) == 0
+        if model.rule and model.rule.columns:
+            self.rows |= column_values(model.rule, trials, self.rows["row"])
 
         used = trials.table.iloc[self.rows["row"]]
         self.design = Design(model, used, self.rows["subject"], trials.outcome_scale, fitted or {})

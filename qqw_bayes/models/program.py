@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.language import conditions, printing, simplify
 from qqw_bayes.language import tree as t
-from qqw_bayes.language.merge import merge
+from qqw_bayes.language.merge import merge, reading_columns
 from qqw_bayes.language.parse import parse_expression, parse_functions, parse_program
 from qqw_bayes.models.rules import RULE_ARGUMENTS, STAN_MODELS
 from qqw_bayes.models.tasks import TASKS
@@ -60,6 +60,8 @@ class Recipe:
     held : tuple of (name, Stan expression)
     free, fixed, varying : tuple of str
         Parameters, by their names in the program.
+    columns : tuple of str
+        The rule's arguments that come from the table.
     """
 
     task: str
@@ -69,6 +71,7 @@ class Recipe:
     free: tuple[str, ...]
     fixed: tuple[str, ...]
     varying: tuple[str, ...]
+    columns: tuple[str, ...] = ()
 
 
 def names_in_program(model: Model) -> dict[str, str]:
@@ -89,6 +92,7 @@ def recipe_of(model: Model, trials: Trials | None) -> Recipe:
         tuple(names[name] for name in model.free),
         tuple(names[name] for name in model.parameters if name not in model.free),
         tuple(names[name] for name in model.varying),
+        tuple(rule.columns) if rule else (),
     )
 
 
@@ -127,6 +131,8 @@ def likelihood_program(recipe: Recipe) -> t.Program:
     if recipe.rule:
         states = {stan_name(state): stan_name(start) for state, start in recipe.states}
         task = merge(task, rule_functions(recipe.rule, held.get("on_log_odds") == "1"), states)
+    if recipe.columns:
+        task = reading_columns(task, recipe.columns)
     task = simplify.fold(task, {k: parse_expression(v) for k, v in held.items() if k not in own})
     task = replace(
         task,

@@ -40,6 +40,8 @@ class Rule:
         Whether reports use the logit scale unless the model says otherwise.
     equation, own_code : str or None
         What a user's rule was made from: an equation, or checked Stan functions.
+    columns : mapping
+        Further arguments of ``rule_step``, each with the column of the table that supplies it.
     """
 
     name: str
@@ -52,6 +54,7 @@ class Rule:
     prefers_logit: bool = False
     equation: str | None = None
     own_code: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_equation(
@@ -68,9 +71,9 @@ class Rule:
         ----------
         equation : str
             In the value ``Q``, the outcome ``r`` (both divided by the outcome scale), the trial
-            ``t`` (from 1) and any other names, which are parameters. It may use numbers,
-            ``+ - * / ^``, ``exp``, ``log``, ``sqrt``, ``abs``, ``tanh``, ``logistic``, ``min``
-            and ``max``.
+            ``t`` (from 1), columns of the table between backticks, and any other names, which are
+            parameters. It may use numbers, ``+ - * / ^``, ``exp``, ``log``, ``sqrt``, ``abs``,
+            ``tanh``, ``logistic``, ``min`` and ``max``.
         name : str, optional
             A label for tables and plots; by default the equation.
         bounds : dict, optional

@@ -188,7 +188,8 @@ def _plain(values: Any) -> Any:
 
 def _model_digests(models: dict[str, Model]) -> list[str]:
     return [
-        f"{label} {_digest(m.stan_code(), m.parameters, m.settings)}" for label, m in models.items()
+        f"{label} {_digest(m.stan_code(), m.parameters, m.settings, m.columns_read)}"
+        for label, m in models.items()
     ]
 
 

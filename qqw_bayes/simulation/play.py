@@ -156,11 +156,11 @@ def play_trials(
 
 
 def _refuse_own_responses(problem: Problem) -> None:
-    """Conditions are read from the table, so they cannot follow what the model itself does."""
-    for column in problem.model.columns:
+    """Columns are read from the table, so they cannot follow what the model itself does."""
+    for column in problem.model.columns_read:
         if column in (problem.task.RESPONSE, *problem.task.FOLLOWING):
             raise QqwError(
-                f'A parameter depends on "{column}", which would change if the model ran free. '
+                f'The model depends on "{column}", which would change if it ran free. '
                 'Only "one_step" predictive checks can use such a model.'
             )
 

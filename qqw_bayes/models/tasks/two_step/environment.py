@@ -60,7 +60,7 @@ class TwoStep(Environment):
 
     def suiting(self, models: Sequence[Model]) -> TwoStep:
         sides = self.sides or any("side" in model.options for model in models)
-        stakes = self.stakes or any("stake" in model.columns for model in models)
+        stakes = self.stakes or any("stake" in model.columns_read for model in models)
         return replace(self, sides=sides, stakes=stakes)
 
     def _fill(
