@@ -39,9 +39,17 @@ def check(code: str) -> None:
     _compiled(code)
 
 
+def _model(code: str, data: dict[str, Any]) -> stanli.Model:
+    mir = _compiled(code)
+    try:
+        return stanli.Model(mir=mir, data=data)
+    except RuntimeError as error:
+        raise QqwError(f'stanli cannot run this model: {error}. Try engine="cmdstan".') from None
+
+
 def log_densities(code: str, data: dict[str, Any], points: NDArray) -> NDArray:
     """The log density at each unconstrained point, or minus infinity where it is not finite."""
-    model = stanli.Model(mir=_compiled(code), data=data)
+    model = _model(code, data)
     found = np.full(len(points), -np.inf)
     for k, point in enumerate(points):
         with suppress(RuntimeError):
@@ -67,7 +75,7 @@ class _ProgressLines(io.TextIOBase):
 def sample(
     code: str, data: dict[str, Any], run: NutsRun
 ) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-    model = stanli.Model(mir=_compiled(code), data=data)
+    model = _model(code, data)
     live = run.live_progress
     with redirect_stdout(_ProgressLines(run)) if live else nullcontext():
         result = model.sample(

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.engines.kernel import study
+from qqw_bayes.engines.kernel.containers import UnsupportedError
 from qqw_bayes.engines.kernel.machine import MachineFunction
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
@@ -36,11 +37,20 @@ class KernelFaultError(QqwError):
         self.subject, self.trial = subject, trial
 
 
+def _place(code: str, line: int) -> str:
+    statement = code.split("\n")[line - 1].strip()
+    return f"{line} of the program ({statement[:200]})"
+
+
 @lru_cache(maxsize=256)
 def _compiled(
     code: str, constants: tuple[tuple[str, int], ...], width: int, pointwise: bool
 ) -> tuple[MachineFunction, list[tuple[int, str]]]:
-    emitted = study.emit(parse_program(code), dict(constants), width, pointwise)
+    try:
+        emitted = study.emit(parse_program(code), dict(constants), width, pointwise)
+    except UnsupportedError as error:
+        cause, line = error.args
+        raise QqwError(f"Line {_place(code, line)}: {cause}.") from error.__cause__
     return MachineFunction(emitted.text, "study", len(study.ARGUMENTS)), emitted.faults
 
 
@@ -158,7 +168,7 @@ class Kernel:
             )
         totals, fault = np.full((replicates, n_subjects), -np.inf), (ctypes.c_int64 * 4)()
         n_batches = -(-replicates // width)
-        at_once = max(1, _LANE_TRIALS_PER_CALL // (LANES * self._n_rows))
+        at_once = max(1, _LANE_TRIALS_PER_CALL // (LANES * max(self._n_rows, 1)))
         for first in range(0, n_batches, at_once):
             status = function.call(
                 addresses.ctypes.data, strides.ctypes.data, n_subjects,
@@ -168,7 +178,6 @@ class Kernel:
             )  # fmt: skip
             if status:
                 line, message = faults[status - 1]
-                statement = self._code.split("\n")[line - 1].strip()
-                cause = f"line {line} of the program ({statement}): {message.format(*fault[2:])}"
+                cause = f"line {_place(self._code, line)}: {message.format(*fault[2:])}"
                 raise KernelFaultError(cause, fault[0], fault[1])
         return totals

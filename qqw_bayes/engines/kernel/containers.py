@@ -17,7 +17,7 @@ REQUIRE: ContextVar[Callable[[Value, str, Number, Number], None]] = ContextVar("
 
 
 class UnsupportedError(Exception):
-    """Valid Stan that the kernel cannot run. The emitter adds the line."""
+    """Valid Stan that the kernel cannot run. `study.emit` adds the line as a second argument."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Container:
 
     size: Number
     at: Callable[[Number], Any]
+
+    def __post_init__(self) -> None:
+        if ir.has_lanes(self.size):
+            raise UnsupportedError("a size or a range cannot depend on a parameter")
 
 
 def laid_out(first: Cell, shape: Sequence[Number]) -> Any:
@@ -37,6 +41,9 @@ def laid_out(first: Cell, shape: Sequence[Number]) -> Any:
 
 
 def listed(items: Sequence[Any]) -> Container:
+    if not items:
+        raise UnsupportedError("an empty list cannot be used")
+
     def at(k: Number) -> Any:
         if isinstance(k, int):
             return items[k]
@@ -48,22 +55,36 @@ def listed(items: Sequence[Any]) -> Container:
     return Container(len(items), at)
 
 
+def _any_item(x: Container) -> Any:
+    """One that is as wide as the widest. Its value is never used, so it need not exist."""
+    with REQUIRE.set(lambda *_: None):
+        return x.at(ir.widen(0, ir.INT))
+
+
 def shape_of(x: Any) -> list[Number]:
-    return [x.size, *shape_of(x.at(0))] if isinstance(x, Container) else []
+    return [x.size, *shape_of(_any_item(x))] if isinstance(x, Container) else []
 
 
-def first_element(x: Any) -> Any:
-    return first_element(x.at(0)) if isinstance(x, Container) else x
+def specimen(x: Any) -> Any:
+    """A number that shows the kind of all elements, and whether any has lanes."""
+    return specimen(_any_item(x)) if isinstance(x, Container) else x
+
+
+def _lesser(x: Number, y: Number) -> Number:
+    known = isinstance(x, int) and isinstance(y, int)
+    return min(x, y) if known else ir.where(ir.compare("<", x, y), x, y)
 
 
 def common_size(values: Sequence[Any]) -> Number | None:
     """The size of those values that are containers, which must agree."""
-    sizes = [x.size for x in values if isinstance(x, Container)]
-    for other in sizes[1:]:
-        if other is not sizes[0]:
-            same = ir.compare("==", sizes[0], other)
-            REQUIRE.get()(same, "the sizes {} and {} do not match", sizes[0], other)
-    return min(sizes, key=lambda size: not isinstance(size, int), default=None)
+    size, *others = [x.size for x in values if isinstance(x, Container)] or [None]
+    for other in others:
+        if other is not size:
+            same = ir.compare("==", size, other)
+            REQUIRE.get()(same, "the sizes {} and {} do not match", size, other)
+            # The kernel goes on if they differ in a branch that no lane takes.
+            size = _lesser(size, other)
+    return size
 
 
 def elements_at(values: Sequence[Any], k: Number) -> list[Any]:
@@ -102,7 +123,7 @@ def fold(combine: Callable[[Number, Number], Number], x: Any, empty: Number) -> 
         return x
     if isinstance(x.size, int) and 0 < x.size <= _MOST_UNROLLED:
         return reduce(combine, [fold(combine, x.at(k), empty) for k in range(x.size)])
-    result = Cell.holding(ir.alike(empty, first_element(x), least=ir.INT)[0])
+    result = Cell.holding(ir.alike(empty, specimen(x), least=ir.INT)[0])
     for_each(lambda element: result.store(combine(result.load(), element)), x)
     return result.load()
 
@@ -129,8 +150,6 @@ def select(x: Any, indices: Sequence[Any]) -> Any:
         first = 1 if index.start is None else index.start
         size = (x.size if index.stop is None else index.stop) - first + 1
         size = max(size, 0) if isinstance(size, int) else ir.where(size > 0, size, 0)
-        if ir.has_lanes(size):
-            raise UnsupportedError("a range cannot depend on a parameter")
         index = Container(size, lambda k: first + k)
     if isinstance(index, Container):
         return Container(index.size, lambda k: select(x, [index.at(k), *rest]))

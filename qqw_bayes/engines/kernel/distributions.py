@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qqw_bayes.engines.kernel import ir, maths
-from qqw_bayes.engines.kernel.containers import Container, elementwise, position, repeat
+from qqw_bayes.engines.kernel.containers import REQUIRE, Container, elementwise, position, repeat
 from qqw_bayes.engines.kernel.functions import OF_CONTAINERS, largest, total
 from qqw_bayes.engines.kernel.ir import Cell, Number, Value, compare, where
 from qqw_bayes.engines.kernel.maths import magnitude, real
@@ -52,7 +52,7 @@ def _valid_if(condition: Value, linear: Number) -> Value:
 
 
 def _log_of(chance: Value, valid: Value) -> Term:
-    factor, whole = maths.split(chance + 1e-300)
+    factor, whole = maths.split(chance, lift=64)
     return Term(_valid_if(valid, where(chance > 0, whole, -math.inf)), times=factor)
 
 
@@ -82,7 +82,9 @@ def _lognormal(y: Number, mu: Number, sigma: Number) -> Term:
 
 
 def _is_one(y: Number) -> Value:
-    return compare("==", position(y + 1, 2), 1)
+    one = compare("==", y, 1)
+    REQUIRE.get()(one | compare("==", y, 0), "the response {} is not {} or 1", y, 0)
+    return one
 
 
 def _bernoulli(y: Number, chance: Number) -> Term:

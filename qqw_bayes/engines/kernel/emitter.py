@@ -20,6 +20,8 @@ from qqw_bayes.language.conditions import is_trial_loop
 
 _DENSITIES = {"lpdf": "density", "lpmf": "density", "lupdf": "density", "lupmf": "density"}
 _DENSITIES |= {"lcdf": "lcdf", "lccdf": "lccdf"}
+_MOST_IN_A_RESULT = 256
+_MOST_INSTRUCTIONS = 200_000
 
 # By place in the program, the kind of value that is kept there and whether it has lanes.
 type Needs = dict[Any, tuple[str, bool]]
@@ -28,7 +30,7 @@ type Needs = dict[Any, tuple[str, bool]]
 class Host(Protocol):
     """What surrounds one subject's program."""
 
-    def allocate(self, kind: str, lanes: bool, size: Number) -> Cell: ...
+    def allocate(self, kind: str, lanes: bool, shape: list[Number]) -> Cell: ...
     def add(self, term: Term, mask: Value | None) -> None: ...
     def rule_out(self, mask: Value | None) -> None: ...
     def uniform(self) -> Value: ...
@@ -76,6 +78,7 @@ class Emitter:
 
     def __init__(self, program: t.Program, host: Host, needs: Needs) -> None:
         self._own = {function.name: function for function in program.functions}
+        self._overloaded = {x.name for x in program.functions if self._own[x.name] is not x}
         self._host, self._needs = host, needs
         self._frame = _Frame({})
         self.names = self._frame.names
@@ -88,10 +91,10 @@ class Emitter:
 
     def variable(self, site: Any, kind: str, shape: list[Number], start: Any) -> Variable:
         """A new variable, as wide as anything that is ever stored in it."""
-        first = containers.first_element(start)
+        first = containers.specimen(start)
         kind, lanes = self._needs.get(site, (kind, False))
         kind, lanes = ir.widest(kind, ir.kind_of(first)), lanes or ir.has_lanes(first)
-        memory = self._host.allocate(kind, lanes, math.prod(shape))
+        memory = self._host.allocate(kind, lanes, shape)
         variable = Variable(containers.laid_out(memory, shape), site, self.mask)
         self._store(variable, variable.cells, start)
         return variable
@@ -200,16 +203,28 @@ class Emitter:
         return self._frame.names[str(t.root_of(node))].cells
 
     def _loop(self, node: t.For) -> None:
-        first, last = (self._whole(end, "a loop's range") for end in (node.first, node.last))
+        items = self.value(node.first) if node.last is None else None
+        if items is None:
+            first, last = (self._whole(end, "a loop's range") for end in (node.first, node.last))
+        elif len(containers.shape_of(items)) == 1:
+            first, last = 0, items.size - 1
+        else:
+            raise UnsupportedError("loop over the indices of a matrix or of a nested array")
         ways, outer = _leaves(node.body), dict(self._frame.flags)
-        over_trials = is_trial_loop(node)
+        exits = ways - {"continue"}
         self._new_flags(node, ways & {"break"})
+
+        def some_remain() -> Value:
+            return ir.any_lane(
+                self._still_going(exits) & (True if self.mask is None else self.mask)
+            )
+
         with (
-            ir.loop(first, last + 1) as index,
-            self._host.iteration(index if over_trials else None),
-            self._only_if(self._still_going(ways - {"continue"})),
+            ir.loop(first, last + 1, some_remain if exits else None) as index,
+            self._host.iteration(index if is_trial_loop(node) else None),
+            self._only_if(self._still_going(exits)),
         ):
-            self._frame.names[node.name] = index
+            self._frame.names[node.name] = index if items is None else items.at(index)
             self._new_flags(node, ways & {"continue"})
             self.run(node.body)
         self._frame.flags = outer
@@ -253,10 +268,7 @@ class Emitter:
                 return slice(self.value(first), self.value(last))
             case t.Listing(brackets, items):
                 values = containers.listed(self._values(items))
-                reals = (
-                    ir.kind_of(containers.first_element(values.at(k))) for k in range(len(items))
-                )
-                is_real = brackets == "[]" or REAL in reals
+                is_real = brackets == "[]" or ir.kind_of(containers.specimen(values)) == REAL
                 return elementwise(lambda x: ir.widen(x, REAL), values) if is_real else values
             case t.Unary("'", operand):
                 return functions.transposed(self.value(operand))
@@ -288,8 +300,9 @@ class Emitter:
             value = self.value(own)
             if not made:
                 shape = containers.shape_of(value)
-                if not all(isinstance(size, int) for size in shape):
-                    raise UnsupportedError("branches can give only containers of a fixed size")
+                fixed = all(isinstance(size, int) and size > 0 for size in shape)
+                if not fixed or math.prod(shape) > _MOST_IN_A_RESULT:
+                    raise UnsupportedError("branches can give only small containers of fixed size")
                 memory = Cell.on_stack(*self._needs.get(site, (kind, False)), math.prod(shape))
                 made.append(Variable(containers.laid_out(memory, shape), site, mask))
             self._store(made[0], made[0].cells, value)
@@ -311,6 +324,9 @@ class Emitter:
             return functions.total(elementwise(Term.value, self._terms(node)))
         arguments = self._values(node.arguments)
         if suffix == "rng" and stem in DISTRIBUTIONS:
+            several = any(isinstance(x, Container) for x in arguments)
+            if several and not DISTRIBUTIONS[stem].takes_vector:
+                raise UnsupportedError(f"{name} can draw only one number at a time")
             return DISTRIBUTIONS[stem].draw(self._host.uniform, *arguments)
         if name in functions.OF_CONTAINERS:
             return functions.OF_CONTAINERS[name](*arguments)
@@ -333,6 +349,10 @@ class Emitter:
         function, caller, line = self._own[call.function], self._frame, self.line
         if any(function is running for running in caller.calls):
             raise UnsupportedError(f"{function.name} cannot call itself")
+        if function.name in self._overloaded:
+            raise UnsupportedError(f"two functions are called {function.name}. Rename one")
+        if len(ir.CODE.get().lines) > _MOST_INSTRUCTIONS:
+            raise UnsupportedError("the functions call each other too often. Use a loop")
         names = {
             argument.name: _as_kind(value, INT if argument.type.base == "int" else REAL)
             for argument, value in zip(

@@ -252,6 +252,7 @@ class Cell:
 
     def store(self, x: Number) -> None:
         value = widen(x, self.kind, self.lanes)
+        assert value.lanes == self.lanes, "Lanes would overrun a cell for one value."
         CODE.get().lines.append(f"store {value}, ptr {self.address}, align 8")
 
 
@@ -267,13 +268,13 @@ def when(condition: Value, *, rarely: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def loop(start: Number, stop: Number) -> Iterator[Value]:
-    """Repeat what is written inside, from `start` to just before `stop`."""
+def loop(start: Number, stop: Number, wanted: Callable[[], Value] | None = None) -> Iterator[Value]:
+    """Repeat what is written inside, from `start` to just before `stop`, while it is `wanted`."""
     code, counter = CODE.get(), Cell.holding(widen(start, INT))
     test, inside, after = code.fresh(), code.fresh(), code.fresh()
     code.lines += [f"br label %{test}", f"{test}:"]
     index = counter.load()
-    going_on = index < stop
+    going_on = index < stop if wanted is None else (index < stop) & wanted()
     code.lines += [f"br {going_on}, label %{inside}, label %{after}", f"{inside}:"]
     yield index
     counter.store(index + 1)

@@ -93,12 +93,15 @@ def small_exp(x: Value) -> tuple[Value, Value]:
     return power_of_two * above, below
 
 
-def split(x: Value) -> tuple[Value, Value]:
-    """A positive, normal number as a factor near 1, and the log of the power of two beside it."""
-    moved = ir.reinterpret(x) + (_bits(1) - _bits(0.5**0.5))
+def split(x: Value, lift: int = 0) -> tuple[Value, Value]:
+    """A positive number as a factor near 1, and the log of the power of two beside it.
+
+    The number must be normal once it is multiplied by 2 to the power of `lift`.
+    """
+    moved = ir.reinterpret(x * 2.0**lift) + (_bits(1) - _bits(0.5**0.5))
     factor = ir.reinterpret((moved & (2**52 - 1)) + _bits(0.5**0.5))
     exponent = ir.reinterpret(ir.instruction("lshr", moved, 52) | _bits(2**52))
-    return factor, (exponent - (2.0**52 + 1023)) * _LN2
+    return factor, (exponent - (2.0**52 + 1023 + lift)) * _LN2
 
 
 def _atanh_ratio(square: float) -> float:
@@ -133,7 +136,7 @@ def inv_logit(x: Number) -> Value:
 def power(base: Number, exponent: Number) -> Value:
     base = real(base)
     if ir.kind_of(exponent) != REAL and not ir.has_lanes(exponent):
-        return _whole_power(base, ir.widen(exponent, ir.INT))
+        return _whole_power(base, exponent)
     exponent = real(exponent)
     size = exp(exponent * log(magnitude(base)))
     half = exponent * 0.5
@@ -143,13 +146,15 @@ def power(base: Number, exponent: Number) -> Value:
     return where(compare("==", exponent, 0) | compare("==", base, 1), 1.0, signed)
 
 
-def _whole_power(base: Value, exponent: Value) -> Value:
+def _whole_power(base: Value, exponent: Number) -> Value:
     """By repeated squaring, after which LLVM leaves only a product for a small constant."""
+    bits = exponent.bit_length() if isinstance(exponent, int) else 32
+    exponent = ir.widen(exponent, ir.INT)
     count = where(exponent < 0, -exponent, exponent)
     result = Cell.holding(where(ir.truth(count & 1), base, 1.0))
     with ir.when(count > 1, rarely=True):
         square = Cell.holding(base)
-        with ir.loop(1, 63) as place:
+        with ir.loop(1, bits) as place:
             rest = ir.instruction("lshr", count, place)
             with ir.when(rest > 0):
                 square.store(square.load() * square.load())

@@ -10,7 +10,6 @@ from qqw_bayes.engines.kernel.containers import Container, UnsupportedError
 from qqw_bayes.engines.kernel.distributions import Term
 from qqw_bayes.engines.kernel.emitter import Emitter, Needs, Variable
 from qqw_bayes.engines.kernel.ir import CODE, INT, REAL, Cell, Code, Number, Value, where
-from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT
 
@@ -120,8 +119,11 @@ class _Study:
             used = needed
 
     def require(self, holds: Value, message: str, one: Number, two: Number) -> None:
-        mask = self.emitter.mask
-        self._stop_if(~holds if mask is None else ir.any_lane(mask & ~holds), message, one, two)
+        broken = ~holds if self.emitter.mask is None else self.emitter.mask & ~holds
+        if holds.lanes:
+            self.rule_out(broken)
+        else:
+            self._stop_if(ir.any_lane(broken), message, one, two)
 
     def _stop_if(self, broken: Value, message: str, one: Number, two: Number) -> None:
         self.emitted.faults.append((self.emitter.line, message))
@@ -130,14 +132,18 @@ class _Study:
                 self._array("fault").shifted(k).store(number)
             ir.finish(len(self.emitted.faults))
 
-    def allocate(self, kind: str, lanes: bool, size: Number) -> Cell:
-        if isinstance(size, int) and 0 <= size <= _MOST_ON_STACK:
-            return Cell.on_stack(kind, lanes, max(size, 1))
-        start, size = self._used.load(), ir.widen(size, INT)
+    def allocate(self, kind: str, lanes: bool, shape: list[Number]) -> Cell:
+        """An empty axis has room for one element, which branches that no lane takes may touch."""
+        if all(isinstance(x, int) and x > 0 for x in shape) and math.prod(shape) <= _MOST_ON_STACK:
+            return Cell.on_stack(kind, lanes, math.prod(shape))
+        start, size = self._used.load(), ir.widen(1, INT)
         room = ir.instruction("sdiv", WORKSPACE_BYTES - start, 8 * self._width)
-        message = "there is no room for a container of {} elements, only for {}"
-        self._stop_if((size < 0) | (size >= room), message, size, room)
-        self._used.store(start + (size + 1) * (8 * self._width))
+        for length in (ir.widen(x, INT) for x in shape):
+            self.require(length >= 0, "the size {} is below {}", length, 0)
+            # One axis at a time, so that the product cannot overflow.
+            size = where(length > room, length, size * where(length > 0, length, 1))
+            self._stop_if(size > room, "there is no room for {} elements, only for {}", size, room)
+        self._used.store(start + size * (8 * self._width))
         return Cell.at(self._given["workspace"] + start, kind, lanes)
 
     @contextmanager
@@ -205,7 +211,12 @@ def emit(program: t.Program, constants: Mapping[str, int], width: int, pointwise
                 with containers.REQUIRE.set(study.require):
                     study.emit(constants)
             except UnsupportedError as error:
-                raise QqwError(f"Line {study.emitter.line} of the program: {error}.") from None
+                raise UnsupportedError(str(error), study.emitter.line) from None
+            except (TypeError, ValueError, LookupError, OverflowError, RecursionError) as error:
+                # Stan's functions have more signatures than the tables' rows take.
+                raise UnsupportedError(
+                    "this form cannot be compiled", study.emitter.line
+                ) from error
         if not study.emitter.outgrown:
             break
     header = f"define i64 @study({', '.join(f'i64 %{name}' for name in ARGUMENTS)}) #0 {{"
