@@ -22,6 +22,17 @@ def _at(names: Collection[str], trial: str) -> dict[str, t.Expression]:
     return {name: parse_expression(f"{name}[level_{name}[{trial}]]") for name in names}
 
 
+def _assigned(node: t.Statement | t.Body | tuple[t.Node, ...]) -> set[str | None]:
+    return {t.written_by(x) for x in t.walk(node) if isinstance(x, t.Assign)}
+
+
+def _only_sets(node: t.Statement, names: set[str | None]) -> bool:
+    statements = (x for x in t.walk(node) if isinstance(x, t.Statement))
+    return all(
+        isinstance(x, t.For | t.If | t.Block) or t.written_by(x) in names for x in statements
+    )
+
+
 def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
     """Give each of these parameters a vector of levels, and data that say which a trial has.
 
@@ -31,7 +42,7 @@ def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
     if not varying:
         return program
     body = program.transformed_parameters + program.model
-    changed = {t.written_by(x) for x in t.walk(body) if isinstance(x, t.Assign)}
+    changed, learned = _assigned(body), _assigned(tuple(filter(is_trial_loop, t.walk(body))))
     derived: list[t.Declare] = []
     rewritten: list[t.Statement] = []
     for node in body:
@@ -41,9 +52,9 @@ def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
             rewritten.append(replace(node, body=inside))
         elif not t.names_in(node) & {*varying, *own}:
             rewritten.append(node)
-        elif isinstance(node, t.Declare) and node.name not in changed:
+        elif isinstance(node, t.Declare) and not {node.name, *t.names_in(node)} & changed:
             derived.append(replace(node, type=replace(node.type, lower=None, upper=None)))
-        elif t.written_by(node) and not any(map(is_trial_loop, rewritten)):
+        elif _only_sets(node, learned) and not any(map(is_trial_loop, rewritten)):
             for name in reversed(own):
                 node = t.substitute(node, {name: own[name]})
             rewritten.append(t.substitute(node, _at(varying, "1")))

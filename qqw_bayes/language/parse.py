@@ -10,6 +10,9 @@ import lark
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
 
+# Whatever goes through a tree recurses, and takes several of Python's frames for each level.
+_MOST_NESTED = 120
+
 
 @cache
 def _parser() -> lark.Lark:
@@ -36,13 +39,19 @@ class _Builder:
         found = re.finditer(r'"[^"\n]*"|(//[^\n]*|/\*.*?\*/)', code, re.DOTALL)
         self._comment_ending = {x.start() + len(x[0].rstrip()): x for x in found if x[1]}
 
-    def build(self, node: Any) -> Any:
+    def build(self, node: Any, depth: int = 0) -> list[Any]:
+        """Mostly one node, but one for each name in a declaration."""
         if not isinstance(node, lark.Tree):
-            return node and str(node)
-        built = self._node(node.data, [self.build(child) for child in node.children])
-        if isinstance(built, t.Statement):
-            return replace(built, line=node.meta.line, **self._comments(node.meta))
-        return built
+            return [node and str(node)]
+        if depth > _MOST_NESTED and not node.meta.empty:
+            raise RecursionError(node.meta.line)
+        parts = [x for child in node.children for x in self.build(child, depth + 1)]
+        built = self._node(node.data, parts)
+        nodes = built if isinstance(built, list) else [built]
+        if nodes and isinstance(nodes[0], t.Statement):
+            nodes = [replace(x, line=node.meta.line) for x in nodes]
+            nodes[0] = replace(nodes[0], **self._comments(node.meta))
+        return nodes
 
     def _comments(self, span: Any) -> dict[str, Any]:
         above: list[str] = []
@@ -63,9 +72,15 @@ class _Builder:
                 return t.Program(**dict(blocks))
             case "block_of_program", [name, *body]:
                 return "_".join(name.split()), tuple(body)
-            case "function", [returns, name, *arguments, body]:
+            case "function", [returns, name, *arguments, t.Block() as body]:
                 returns = t.Type("void") if returns == "void" else returns
                 return t.Function(returns, name, tuple(filter(None, arguments)), body.body)
+            case "function", _:
+                return []  # Stan needs no forward declaration.
+            case "declare", [kind, *declared]:
+                return [t.Declare(kind, *own) for own in declared]
+            case "number", [text]:
+                return t.Number(text.replace("_", ""))
             case "argument", [kind, name]:
                 return t.Declare(kind, name)
             case "unsized", [commas, base]:
@@ -99,9 +114,9 @@ class _Builder:
 
 
 _PLAIN = {
-    "declare": t.Declare, "assign": t.Assign, "tilde": t.Tilde, "increment": t.Increment,
+    "assign": t.Assign, "tilde": t.Tilde, "increment": t.Increment,
     "leave": t.Leave, "conditional": t.Conditional, "unary": t.Unary, "span": t.Span,
-    "number": t.Number, "name": t.Name, "text": t.Text, "call": t.Call,
+    "name": t.Name, "text": t.Text, "call": t.Call,
 }  # fmt: skip
 
 
@@ -109,16 +124,17 @@ _PLAIN = {
 def _parsed(code: str, place: str) -> t.Program:
     try:
         parsed = _parser().parse(code)
-        return _Builder(code).build(parsed)
+        return _Builder(code).build(parsed)[0]
     except lark.UnexpectedInput as error:
         found = getattr(error, "token", None) or getattr(error, "char", "")
         what = f"cannot read {str(found)!r}" if found else "the code ends too soon"
         raise QqwError(
-            f"{place}, line {error.line}: {what}. Check the brackets and semicolons up to there.\n"
+            f"{place}, line {error.line}: {what}. Check the brackets and semicolons up to there. "
+            "Some of Stan, such as while, tuples and truncation, cannot be used.\n"
             + error.get_context(code, 60).rstrip()
         ) from None
-    except RecursionError:
-        raise QqwError(f"{place} is nested too deeply. Split its longest expression.") from None
+    except RecursionError as error:
+        raise QqwError(f"{place}, line {error}: this is nested too deeply. Split it.") from None
 
 
 def parse_program(code: str, place: str = "The program") -> t.Program:

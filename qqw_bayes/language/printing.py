@@ -92,7 +92,7 @@ def _opening(node: t.Statement) -> str:
         case t.Perform(call):
             return expression(call)
         case t.For(name, first, last):
-            return f"for ({name} in {expression(t.Span(first, last))}) "
+            return f"for ({name} in {expression(t.Span(first, last) if last else first)}) "
         case t.If(condition):
             return f"if ({expression(condition)}) "
         case t.Function(returns, name, arguments):

@@ -13,6 +13,7 @@ _OPERATORS = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "<": operator.lt, ">": operator.gt,
     "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
 }  # fmt: skip
+_REAL_DIVISION = "real /"
 _DENSITY = ("_lpdf", "_lpmf", "_rng")
 
 
@@ -57,21 +58,49 @@ def _folded_statement(node: Any) -> Any:
     return node
 
 
+def _integers(program: t.Program) -> set[str]:
+    declared = (x for x in t.walk(program) if isinstance(x, t.Declare | t.For))
+    return {x.name for x in declared if isinstance(x, t.For) or x.type.base == "int"}
+
+
+def _is_real(node: t.Expression, integers: set[str]) -> bool:
+    """Whether it is sure not to be an integer, which Stan divides without a remainder."""
+    match node:
+        case t.Number():
+            return isinstance(node.value, float)
+        case t.Name(name):
+            return name not in integers
+        case t.Index(inner) | t.Unary("+" | "-" | "'", inner):
+            return _is_real(inner, integers)
+        case t.Binary("+" | "-" | "*" | "/" | ".*" | "./", x, y) | t.Conditional(_, x, y):
+            return _is_real(x, integers) or _is_real(y, integers)
+    return isinstance(node, t.Binary) and node.operator in ("^", ".^")
+
+
 def fold(program: t.Program, constants: Mapping[str, t.Expression]) -> t.Program:
     """Hold some data or parameters constant. A container then has that value in every element.
 
     Functions are left as they are, so a rule keeps its own arithmetic.
     """
+    integers = _integers(program)
+
+    def mark(node: Any) -> Any:
+        divides = isinstance(node, t.Binary) and node.operator == "/" and _is_real(node, integers)
+        return replace(node, operator=_REAL_DIVISION) if divides else node
 
     def change(node: Any) -> Any:
         match node:
+            case t.Binary(sign, x, y) if sign == _REAL_DIVISION:
+                node = t.Binary("/", x, y)
+                if x != _ZERO and not _is_real(node, integers):
+                    node = t.Binary("/", _folded_expression(t.Binary("*", t.Number("1.0"), x)), y)
             case t.Name(name) if name in constants:
                 return constants[name]
             case t.Index(t.Name() as base) if any(base is x for x in constants.values()):
                 return base
         return _folded_statement(_folded_expression(node))
 
-    folded = t.transform(replace(program, functions=()), change)
+    folded = t.transform(t.transform(replace(program, functions=()), mark), change)
     return replace(
         folded,
         functions=program.functions,
@@ -106,10 +135,11 @@ def with_functions(program: t.Program, library: tuple[t.Function, ...] = ()) -> 
     own = {function.name for function in program.functions}
     functions = tuple(x for x in library if x.name not in own) + program.functions
     passing = {x.name: k for x in functions if (k := _passed_on(x)) is not None}
+    integers = _integers(replace(program, functions=functions))
 
     def skip(node: Any) -> Any:
         is_plain = isinstance(node, t.Call) and node.function in passing.keys() - {"rule_step"}
-        is_real = is_plain and not isinstance(node.arguments[passing[node.function]], t.Number)
+        is_real = is_plain and _is_real(node.arguments[passing[node.function]], integers)
         return node.arguments[passing[node.function]] if is_real else node
 
     program = t.transform(replace(program, functions=functions), skip)

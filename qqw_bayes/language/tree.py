@@ -150,9 +150,11 @@ class Increment(Statement):
 
 @dataclass(frozen=True)
 class For(Statement):
+    """Without `last`, a loop over the elements of the container `first`."""
+
     name: str
     first: Expression
-    last: Expression
+    last: Expression | None
     body: Body
 
 
