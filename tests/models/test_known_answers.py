@@ -18,14 +18,16 @@ def test_every_report_case(shared):
     assert len(listed) == 54
     for case in listed:
         scored = qb.log_likelihood(trials.select([case["subject"]]), *report_case(case))
-        assert scored.item() == pytest.approx(case["log_lik"], abs=1e-7), case
+        assert scored.item() == pytest.approx(case["log_lik"], abs=1e-9), case
 
 
 def test_default_report_noise(shared):
     values = {"a": 0.2, "b": 0.3, "q0": 0.5, "sigma": 0.2, "autocorrelation": 0.5}
     scored = qb.log_likelihood(shared / "data/tidy/study2.csv", "qqw", values)
     expected = [58.81676586, -214.62797425, -124.12528788]
-    assert scored[["1", "28", "100"]].tolist() == pytest.approx(expected, abs=1e-7)
+    assert scored[["1", "28", "100"]].tolist() == pytest.approx(
+        expected, abs=5e-9
+    )  # They have eight decimals.
 
 
 def test_every_choice_case_of_the_delta_and_guarded_rules(shared):
@@ -38,4 +40,4 @@ def test_every_choice_case_of_the_delta_and_guarded_rules(shared):
         name, settings = choice_model(case["dataset"], "rw" if case["rule"] == "delta" else guarded)
         trials = tables[case["dataset"]].select([case["subject"]])
         scored = qb.log_likelihood(trials, name, choice_values(case["params"]), **settings)
-        assert scored.item() == pytest.approx(case["loglik"], abs=1e-8), case
+        assert scored.item() == pytest.approx(case["loglik"], abs=1e-9), case

@@ -1,0 +1,155 @@
+"""What stanc accepts either runs, or stops with an error that names the line."""
+
+import numpy as np
+import pytest
+from random_tables import random_table
+
+import qqw_bayes as qb
+from qqw_bayes.engines.kernel import KernelFaultError
+from qqw_bayes.inference import likelihood
+from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.stan_rule import rule_from_code
+
+A = np.array([-1.0, 2.0])
+_FUNCTIONS = (
+    "real again(real x) { return x > 1 ? x : again(2 * x); } "
+    "real twice(real x) { return x; } real twice(int x) { return 2; } "
+    "real f0(real x) { return x; } "
+    + "".join(f"real f{k + 1}(real x) {{ return f{k}(x) * f{k}(x + 1); }}" for k in range(3))
+)
+
+
+@pytest.fixture
+def run(one_subject):
+    """The totals, for each of `A`, of some statements on line 3. The datum `n` is 3."""
+
+    def totals(statements):
+        code = f"functions {{ {_FUNCTIONS} }} data {{ int n; }} parameters {{ real a; }}\n"
+        code += f"model {{ vector[3] v = [a, 2, 3]';\n{statements}\n}}"
+        return one_subject(code, {"n": 3}).totals(A[:, None, None])[:, 0].tolist()
+
+    return totals
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        ("target += sum([1, 2, 3, 4, 5, 6, a, 8]);", 29 + A),
+        ("target += sum(v[n + 1:n]) + sum(v[4:3]) + a;", A),
+        ("int k = a > 0; target += k ? 7 / k : 1;", [1, 7]),
+        ("target += 7 / (a > 0);", [-np.inf, 7]),
+        ('if (a > 0) reject("no"); target += a;', [-1, -np.inf]),
+        ("target += normal_lpdf(0 | 0, a) + log(2 * pi()) / 2;", [-np.inf, -np.log(2)]),
+        ("for (i in 1:2000000000) { target += 1; if (i > a) break; }", [1, 3]),
+        ("real x = 1_0, y = a;; for (one in v) x += one; target += x + y;", 15 + 2 * A),
+        ("v = reverse(v); v[2:3] = v[1:2]; target += dot_product(v, [1, 10, 100]);", [233, 233]),
+        # What would stop Stan is harmless where no lane goes.
+        ("if (a > 5) v[n + 1] = 1; target += v[1];", A),
+        ("vector[n * 100000] w; if (a > 5) v = w; if (a > 5) w = v; target += v[1];", A),
+        ("matrix[n - 3, 500000] m; if (a > 5) m[1, 499999] = a; target += a;", A),
+        ("matrix[0, 500000] m; if (a > 5) m[1, 499999] = a; target += a;", A),
+    ],
+)
+def test_awkward_statements_give_what_stans_rules_say(processor, run, statements, expected):
+    assert run(statements) == pytest.approx(list(expected), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("statements", "message"),
+    [
+        ("target += v[n + 1];", "the index 4 lies outside 1 to 3"),
+        ("if (a > 0) v[n - 3] = 1;", "the index 0 lies outside 1 to 3"),
+        ("int k; target += v[k];", "the index -2147483648 lies"),
+        ("target += sum(v[2:n + 1]);", "the index 4 lies"),
+        ("v = rep_vector(1, n + 1);", "the sizes 3 and 4 do not match"),
+        ("target += 5 % (n - 3);", "5 is divided by 0"),
+        ("n ~ bernoulli_logit(a);", "the response 3 is not 0 or 1"),
+        ("matrix[-n, -n] m;", "the size -3 is below 0"),
+        ("array[65536, 65536, 65536, 65536] real m;", "there is no room"),
+        ("int k = 65533 + n; array[k, k, k, k] real m;", "there is no room"),
+        ("target += v[1 + (a > 0)];", "an index cannot depend on a parameter"),
+        ("target += sum(rep_vector(1, a > 0));", "a size or a range cannot depend"),
+        ("for (i in 1:(a > 0)) target += 1;", "a loop's range cannot depend"),
+        ("target += sum(a > 0 ? rep_vector(a, 9999999) : v);", "only small containers"),
+        ("target += v' * v;", "matrix products"),
+        ("target += size(rep_matrix(a, 2, 2));", "Use num_elements"),
+        ("target += digamma(a);", "digamma is not among the functions"),
+        ("a ~ gumbel(0, 1);", "gumbel_lpdf is not among the densities"),
+        ("target += again(a);", None),
+        ("target += twice(a);", "two functions are called twice"),
+        ("target += log2();", "cannot be compiled"),
+        ("target += sum([]);", "an empty list"),
+        ('print("a");', "print cannot be used"),
+        ("while (a > 5) { target += 1; }", "such as while"),
+        ("a ~ normal(0, 1) T[0, ];", "truncation"),
+        (f"target += {'a + ' * 150}a;", "nested too deeply"),
+    ],
+    ids=lambda x: x and x[:30],
+)
+def test_an_error_names_the_line_and_the_cause(run, statements, message):
+    expected = f"[Ll]ine 3.*{message}" if message else "Line 1 .*again cannot call itself"
+    with pytest.raises(qb.QqwError, match=expected):
+        run(statements)
+
+
+def test_functions_that_would_fill_the_memory_when_inlined_are_refused(run, monkeypatch):
+    assert run("target += f3(a);") == [0, 2 * 3**3 * 4**3 * 5]
+    monkeypatch.setattr("qqw_bayes.engines.kernel.emitter._MOST_INSTRUCTIONS", 100)
+    with pytest.raises(qb.QqwError, match="call each other too often"):
+        run("target += f3(-a);")
+
+
+def test_too_few_inputs_are_a_fault(one_subject):
+    with pytest.raises(KernelFaultError, match="2 values are given, not 3"):
+        one_subject("parameters { vector[3] v; }").totals(np.zeros((1, 2, 1)))
+
+
+def rule(code):
+    return rule_from_code(code, "mine", None, None)
+
+
+def test_a_bad_index_in_a_rule_names_the_programs_line_and_the_tables_row():
+    table = random_table("report")
+    table.loc[100, "outcome"] = 0.5
+    odd = rule("""real rule_step(real goal, real value, real alpha) {
+      vector[2] rates = [alpha, alpha]';
+      return rates[goal == 0.5 ? 3 : 1] * (goal - value);
+    }""")
+    values = {"alpha": 0.2, "q0": 0.5, "sigma": 0.2, "autocorrelation": 0}
+    trials = qb.read_trials(table, quiet=True)
+    row = trials.table.index[trials.table["outcome"] == 0.5].item()
+    expected = rf'row {row} \(subject "s1"\), on line \d+ of the program \(return rates.*index 3'
+    with pytest.raises(qb.QqwError, match=expected):
+        qb.log_likelihood(trials, odd, values)
+
+
+# Each is the delta rule in disguise.
+@pytest.mark.parametrize(
+    "step",
+    [
+        "real a = alpha, b = 0; for (x in {goal, -value}) b += x; return a * b;",
+        "return as_real(2) / 4 * 2 * alpha * (goal - value);",
+        "real x = 0; for (i in 1:99) { if (i > 2 + alpha) break; x += alpha; } "
+        "return x / 2 * (goal - value);",
+        "vector[2] p = [goal, value]'; if (alpha > 0.5) p[1] += sum(p[3:2]); "
+        "return alpha * (p[1] - p[2]);",
+        # Stan has no gradient for this one.
+        "return alpha * (goal - value) + sqrt(value - value);",
+    ],
+)
+def test_a_rule_file_may_use_more_of_stan_than_the_built_ins_do(step):
+    mine = rule(
+        "real as_real(real x); real as_real(real x) { return x; }"
+        f"real rule_step(real goal, real value, real alpha) {{ {step} }}"
+    )
+    trials, values = qb.read_trials(random_table("bandit"), quiet=True), {"alpha": 0.3, "beta": 2}
+    likelihood.hold_to_stan(Problem(trials, qb.Model(mine, "bandit")))
+    expected = qb.log_likelihood(trials, "rw", values)
+    np.testing.assert_allclose(qb.log_likelihood(trials, mine, values), expected, rtol=1e-12)
+
+
+def test_a_kernel_that_disagrees_with_stan_stops_the_fit(monkeypatch):
+    totals = likelihood.Kernel.totals
+    monkeypatch.setattr(likelihood.Kernel, "totals", lambda *given: totals(*given) + 1e-4)
+    with pytest.raises(qb.QqwError, match="a fit would be wrong"):
+        qb.fit(random_table("bandit"), "rw", "mle", progress=False)
