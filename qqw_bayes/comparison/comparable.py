@@ -104,7 +104,8 @@ def _scored_table(problem: Problem) -> pd.DataFrame:
     table = problem.trials.table
     n_obs = np.zeros(len(table), dtype=int)
     n_obs[problem.rows["row"]] = problem.rows["n_obs"]
-    standard = table.filter(COLUMNS[problem.trials.task]).assign(n_obs=n_obs)
+    names = [*filter(problem.trials.has, COLUMNS[problem.trials.task]), *problem.trials.offers]
+    standard = table[names].assign(n_obs=n_obs)
     return standard.sort_values("subject", kind="stable", ignore_index=True)
 
 

@@ -87,6 +87,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
     sentences = [
         f"We modelled {first.problem.n_obs.sum():,} responses of "
         f"{_subjects(len(first.problem.subjects))} in a {first.problem.task.TITLE} task.",
+        first.problem.task.design_sentence(first.problem.rows),
         *(model_sentence(label, fit.model) for label, fit in fits.items()),
     ]
     for describe in (_response_sentence, _estimation_sentence):

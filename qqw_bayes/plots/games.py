@@ -87,6 +87,7 @@ def trajectory(
     """One subject's responses, with what each fit expects given the real trials before.
 
     That is the noise-free report, or the probability of the first option, with its 90% interval.
+    If the offer changes, it is shown on the trials that offered that option.
 
     Parameters
     ----------
@@ -107,7 +108,8 @@ def trajectory(
     rows = _rows(trials, subject, context)
     subject = rows["subject"].iloc[0]
     figure, (panel,) = panels(1, ax, size=(_SIZE[0], 3.6))
-    column = TASKS[trials.task].EXPECTED
+    first, shown = _first_on_offer(rows, trials)
+    column = TASKS[trials.task].EXPECTED.replace("_1", f"_{first}")
     for number, (fit, label) in enumerate(zip(fits, labels, strict=True)):
         own = _rows(fit.trials, subject, context)
         if fit.trials.task != trials.task or not np.array_equal(
@@ -115,13 +117,16 @@ def trajectory(
         ):
             raise QqwError("These fits are of different trials. Plot each by itself.")
         held = replayed(fit, subject).loc[own.index]
+        held = held.filter(like=column).where(pd.Series(shown, held.index), axis=0)
         _draw_curve(panel, held, column, colour(number), label)
     if not trials.options:
         draw_reports(panel, rows)
     else:
         choice = rows[TASKS[trials.task].RESPONSE]
-        _draw_results(panel, rows, trials, np.where(choice == 1, 1.06, -0.06), choice.notna())
-        panel.set_ylabel(f"P(option {plain(trials.options[0])})")
+        _draw_results(
+            panel, rows, trials, np.where(choice == first, 1.06, -0.06), choice.notna() & shown
+        )
+        panel.set_ylabel(f"P(option {plain(trials.options[first - 1])})")
     _mark_blocks(panel, rows)
     panel.set(title=_title(rows, trials), xlabel=_trial_label(trials))
     legend([panel], ax is None)
@@ -138,6 +143,13 @@ def _rows(trials: Trials, subject: object, context: object) -> pd.DataFrame:
     context = contexts.iloc[0] if context is None else str(context)
     require_known("context", context, contexts.unique(), " for this subject")
     return rows[contexts == context]
+
+
+def _first_on_offer(rows: pd.DataFrame, trials: Trials) -> tuple[int, NDArray]:
+    """The first option that these rows ever offer, and which of them do."""
+    offers = rows[trials.offers].to_numpy() if trials.offers else np.ones((len(rows), 1))
+    first = int(np.nanmin(offers, initial=max(len(trials.options), 1)))
+    return first, (offers == first).any(axis=1)
 
 
 def _has_contexts(trials: Trials) -> bool:
@@ -192,9 +204,15 @@ def _draw_results(ax: Axes, rows: pd.DataFrame, trials: Trials, y: NDArray, made
     outcome, size = scaled[trials.table.index.get_indexer(rows.index)], 22 - 12 * (len(rows) > 120)
     graded = len(np.unique(scaled[~np.isnan(scaled)])) > 2
     least, made = min(0, np.nanmin(scaled)), np.asarray(made)
+    made, blind = made & ~np.isnan(outcome), made & np.isnan(outcome)
     darkness = np.nan_to_num((outcome - least) / (1 - least)).clip(0, 1)
     greys = np.repeat(1 - 0.87 * darkness[made, None], 3, axis=1)
     ax.scatter(_x(rows)[made], y[made], size, greys, edgecolors=INK, lw=0.6)
+    if blind.any():
+        ax.scatter(_x(rows)[blind], y[blind], size, INK, marker="x", lw=0.8, label="no outcome")
+    if trials.has("forced") and (forced := (made | blind) & (rows["forced"] == 1).to_numpy()).any():
+        at = _x(rows)[forced], y[forced]
+        ax.scatter(*at, 3 * size, "none", marker="s", edgecolors=colour(4), lw=0.9, label="forced")
     labels = ("highest outcome", "lowest outcome") if graded else ("win", "no win")
     for label, fill in zip(labels, (INK, "white"), strict=True):
         ax.scatter([], [], size, fill, edgecolors=INK, lw=0.6, label=label)

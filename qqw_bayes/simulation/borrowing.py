@@ -94,7 +94,7 @@ def _sorted_by(key: NDArray, own: NDArray) -> tuple[NDArray, NDArray]:
 
 def _stamps(trials: Trials, own: NDArray, subject: list[str]) -> tuple[NDArray, NDArray, int]:
     """Where each option's group starts, the trial within it, and how far apart groups lie."""
-    setting = [name for name in ("block", "context") if name in trials.table]
+    setting = trials.restarts
     time = place_in_group(codes(trials.table, ["subject", *setting]))[:, None]
     group = codes(trials.table, subject + setting)[:, None] * own.shape[1] + np.arange(own.shape[1])
     return group * len(own), time, len(own)

@@ -134,6 +134,10 @@ class Task(ABC):
     def checks(self, time: Timeline, history: Columns, response: Columns) -> Iterator[Tally]:
         """Predictive checks, which set each response against the history that led to it."""
 
+    def design_sentence(self, rows: Columns) -> str:
+        """Which trials were treated in some special way, for a methods section."""
+        return ""
+
     @abstractmethod
     def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
         """How values became responses, for a methods section."""

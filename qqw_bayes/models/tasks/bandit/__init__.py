@@ -49,6 +49,12 @@ def _offered(trials: Trials) -> NDArray:
     return offered[:, 1:]
 
 
+def _forced(trials: Trials) -> NDArray:
+    """The trials that are marked as forced, and those with only one option on offer."""
+    marked = coded(trials.table, "forced") > 0 if trials.has("forced") else False
+    return marked | (_offered(trials).sum(axis=1) == 1)
+
+
 def _unchosen(trials: Trials) -> NDArray:
     """Where two options are on offer and one was chosen, the other's code, and else 0."""
     table, choice = trials.table, coded(trials.table, "choice")
@@ -134,7 +140,7 @@ class BanditTask(Task):
         held: dict[str, int | str] = {}
         if not (trials and trials.offers):
             held |= {"offered": 1, "n_offered": "n_options", "option1": 1, "option2": 2}
-        if not (trials and trials.has("forced")):
+        if not (trials and _forced(trials).any()):
             held["forced"] = 0
         if not (trials and _shows_unchosen(trials)):
             held["outcome_unchosen_missing"] = 1
@@ -143,7 +149,7 @@ class BanditTask(Task):
     def prepare(self, trials: Trials, model: Model) -> Prepared:
         table, offered = trials.table, _offered(trials)
         choice = coded(table, "choice")
-        forced = coded(table, "forced") if trials.has("forced") else np.zeros_like(choice)
+        forced = _forced(trials).astype(int)
         rows = common_rows(trials) | {
             "n_obs": 1 - forced,
             "choice": choice,
@@ -222,6 +228,19 @@ class BanditTask(Task):
         could_stay = np.where(of_choice(offered, time.before(history["choice"])) == 1, free, np.nan)
         cells = [("win-stay", np.nan), ("lose-shift", np.nan)]
         yield Tally("win_stay_lose_shift", cells, lost, could_stay * np.abs(stayed - lost))
+
+    def design_sentence(self, rows: Columns) -> str:
+        tests = (rows["outcome_missing"] & (rows["forced"] == 0)).sum()
+        parts = {
+            "Values belonged to stimuli, and each choice was among those on offer.": (
+                not rows["offered"].all()
+            ),
+            f"{rows['forced'].sum():,} forced trials updated values but were not scored.": (
+                rows["forced"].any()
+            ),
+            f"{tests:,} choices with no outcome were scored but updated no value.": tests,
+        }
+        return " ".join(sentence for sentence, applies in parts.items() if applies)
 
     def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
         guesses = model.learner in _GUESSERS
