@@ -45,7 +45,10 @@ def _tables(study: Study, piece: Piece) -> dict[str, list[pd.DataFrame]]:
     if not study.subjects_apart:
         batches = [everyone[k : k + count] for k in range(0, len(everyone), count)]
     lost: dict[int, str] = {}
-    experiments = [_simulate(study, piece, rows, lost) for rows in batches]
+    # They are fitted as one table, so their values must all start at one level.
+    first = _simulate(study, piece, batches[0], lost, ())
+    others = (_simulate(study, piece, rows, lost, first.outcome_range) for rows in batches[1:])
+    experiments = [first, *others]
     trials = replace(
         experiments[0], table=pd.concat([e.table for e in experiments], ignore_index=True)
     )
@@ -107,7 +110,13 @@ def _isolating[Result](
     return results, reasons
 
 
-def _simulate(study: Study, piece: Piece, rows: pd.Index, lost: dict[int, str]) -> Trials:
+def _simulate(
+    study: Study,
+    piece: Piece,
+    rows: pd.Index,
+    lost: dict[int, str],
+    outcome_range: tuple[float, ...],
+) -> Trials:
     """Simulate these rows, and add to `lost` those whose rule diverges."""
     cell, world, given = piece.cell, study.environment, piece.truth.subjects.loc[rows]
     real, diverged = isinstance(world, Trials), dict[str, str]()
@@ -122,6 +131,7 @@ def _simulate(study: Study, piece: Piece, rows: pd.Index, lost: dict[int, str]) 
         rounded=False,
         seed=study.rng(cell, "simulation", rows[0]),
         on_divergence=diverged.__setitem__,
+        outcome_range=outcome_range,
     )
     row = pd.Series(rows, trials.subjects)
     lost |= {int(row[subject]): _DIVERGED for subject in diverged}

@@ -28,11 +28,13 @@ from qqw_bayes.simulation.covariates import with_covariates
 from qqw_bayes.simulation.drawing import complete_values, population_of
 from qqw_bayes.simulation.environments import SHORTHANDS
 from qqw_bayes.simulation.play import Payoffs, Play, play_trials, seeded
-from qqw_bayes.simulation.population import given_values, refuse_overruled, subject_ids
+from qqw_bayes.simulation.population import TRUE, given_values, refuse_overruled, subject_ids
 from qqw_bayes.simulation.table import tabulate
 
 _USUAL_TRIALS = 100
 _MOST_REPLAYS = 4
+# As a share of the outcome scale.
+_SAME_START = 0.01
 _CODES = ("choice", "choice1", "choice2", "state1", "state2", "left1")
 
 
@@ -113,13 +115,17 @@ def simulate(
         **settings,
     )
     table = like_input(simulated.table, simulated).drop(columns=POSITION, errors="ignore")
+    if simulated.blocks == "breaks":
+        # This column tells a reader of the table not to start afresh in each block.
+        table["blocks"] = "breaks"
     if simulated.options:
-        _warn_if_misread(simulated)
+        _warn_if_misread(simulated, table, as_model(model, simulated.task, **settings))
     else:
         response = TASKS[simulated.task].RESPONSE
         table[response] = table[response].clip(0, 1)
-    for name in (*_CODES, "outcome", "outcome_unchosen"):
-        if name in COLUMNS[simulated.task] and name in table and _is_whole(table[name].to_numpy()):
+    standard = (*COLUMNS[simulated.task], *simulated.offers)
+    for name in (*_CODES, *simulated.offers, "outcome", "outcome_unchosen"):
+        if name in standard and name in table and _is_whole(table[name].to_numpy()):
             table[name] = table[name].astype(int)
     return table
 
@@ -137,12 +143,14 @@ def simulate_trials(
     rounded: bool = True,
     seed: int | np.random.Generator | None = None,
     on_divergence: Callable[[str, str], None] | None = None,
+    outcome_range: tuple[float, ...] = (),
     **settings: Any,
 ) -> Trials:
     """As `simulate`, but return `Trials`, which keep their options and outcome scale unread.
 
     Without rounding, reports follow the likelihood exactly: under ``+iid`` they may leave [0, 1].
     `on_divergence` is told of each subject whose values diverge, and why, in place of an error.
+    `outcome_range` is that of a study which these subjects join, and sets where their values start.
     """
     named = task or (model.task if isinstance(model, Model) else None)
     world = as_environment(environment, named)
@@ -164,7 +172,8 @@ def simulate_trials(
         described = with_covariates(schedule.trials, covariates, world_rng.spawn(1)[0])
         schedule = replace(schedule, trials=described)
     planned, borrowed = schedule.trials, schedule.outcomes is None
-    for _ in range(1 if borrowed else _MOST_REPLAYS):
+    planned = replace(planned, outcome_range=outcome_range or planned.outcome_range)
+    for _ in range(1 if borrowed or outcome_range else _MOST_REPLAYS):
         settled = model.settled_for(planned)
         problem = open_problem(planned, settled, given, fitted)
         problem.constants |= schedule.constants
@@ -252,24 +261,36 @@ def _is_whole(values: NDArray) -> bool:
     return bool((values == values.round()).all())
 
 
-def _warn_if_misread(simulated: Trials) -> None:
-    """Reading guesses options and scale from what occurred, which a lopsided table can defeat."""
-    table = simulated.table.filter(COLUMNS[simulated.task])
-    outcomes = table.filter(["outcome", "outcome_unchosen"]).to_numpy()
+def _warn_if_misread(simulated: Trials, table: pd.DataFrame, model: Model) -> None:
+    """Reading guesses the scale and the start from what occurred, which may be too little."""
+    outcomes = simulated.table.filter(["outcome", "outcome_unchosen"]).to_numpy()
     binary = simulated.outcome_scale == 1 and np.isin(outcomes[~np.isnan(outcomes)], (0, 1)).all()
-    if binary and len(simulated.options) <= 2:
+    if binary and len(simulated.options) <= 2 and simulated.outcome_range == (0, 1):
         return
     try:
         read = read_trials(table, task=simulated.task, quiet=True)
-        same_outcomes = np.array_equal(read.table["outcome"], table["outcome"], equal_nan=True)
-        same_scale = read.outcome_scale == simulated.outcome_scale
-        if same_outcomes and same_scale and len(read.options) == len(simulated.options):
-            return
     except QqwError:
-        pass
-    warnings.warn(
-        "This table alone does not show all its options and its outcome scale. Before fitting, "
-        f"read it with read_trials(table, options={list(range(1, len(simulated.options) + 1))}, "
-        f"outcome_scale={simulated.outcome_scale:g}).",
-        stacklevel=3,
-    )
+        read = None
+    if read is None or not _reads_alike(read, simulated):
+        options = list(range(1, len(simulated.options) + 1))
+        signed = ", signed_outcomes=True" * bool((outcomes < 0).any())
+        warnings.warn(
+            "This table alone does not show all its options and its outcome scale. Before fitting, "
+            f"read it with read_trials(table, options={options}, "
+            f"outcome_scale={simulated.outcome_scale:g}{signed}).",
+            stacklevel=3,
+        )
+    elif model.rule and f"{TRUE}q0" not in table:
+        used, found = (model.settled_for(x).parameters["q0"].value for x in (simulated, read))
+        if used is not None and found is not None and abs(used - found) > _SAME_START:
+            warnings.warn(
+                f"Values started at q0 = {used:.3g}, but this table's own outcomes would start "
+                f'them at {found:.3g}. Fit it with fixed={{"q0": {used:.3g}}}.',
+                stacklevel=3,
+            )
+
+
+def _reads_alike(read: Trials, simulated: Trials) -> bool:
+    outcomes = (np.sort(trials.table["outcome"].dropna()) for trials in (read, simulated))
+    same_scale = read.outcome_scale == simulated.outcome_scale
+    return np.array_equal(*outcomes) and same_scale and len(read.options) == len(simulated.options)

@@ -138,10 +138,20 @@ def test_a_file_keeps_the_truth_and_the_scale_even_if_the_top_is_out_of_reach(tm
     assert total == pytest.approx(np.log(table["choice_probability"]).sum())
 
 
-def test_a_table_that_hides_an_option_says_how_to_read_it():
-    values = {"bias": 1000}
-    with pytest.warns(UserWarning, match=r"options=\[1, 2, 3\]"):
-        qb.simulate("rw+bias", environment=Bandit(options=3), parameters=values, seed=1)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_table_keeps_an_option_that_nobody_chose():
+    table = qb.simulate("rw+bias", environment=Bandit(options=3), parameters={"bias": 1000}, seed=1)
+    assert set(table["choice"]) == {1}
+    assert qb.read_trials(table).options == ("1", "2", "3")
+
+
+def test_a_table_that_hides_its_outcomes_says_how_to_read_it():
+    """Two amounts, -1 and 1, would be read as 0 and 1."""
+    with pytest.warns(UserWarning, match="outcome_scale=1, signed_outcomes=True"):
+        table = qb.simulate("rw", environment=Bandit([-1, 1], noise=0), seed=1)
+    read = qb.read_trials(table, options=[1, 2], outcome_scale=1, signed_outcomes=True)
+    total = qb.log_likelihood(read, "rw", qb.true_parameters(table)).sum()
+    assert total == pytest.approx(np.log(table["choice_probability"]).sum())
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_an_effect_with_a_prior_is_drawn_from_it():
         ({"population": {"beta_spread": 1}, "parameters": {"beta": 2}}, "parameters= gives"),
         ({"covariates": {"age": 30}}, "takes a value for each"),
         ({"covariates": {"block": [1, 2]}}, "no standard column"),
-        ({"by": {"alpha": "outcome"}}, "would change if the model ran free"),
+        ({"by": {"alpha": "outcome"}}, "would change if it ran free"),
     ],
 )
 def test_impossible_studies_are_refused(settings, message):
