@@ -17,11 +17,11 @@ def gradient_seconds(trials: qb.Trials, names: list[str]) -> np.ndarray:
     """The least CPU time of one gradient for each model, taken in turns."""
     likelihoods = [Likelihood(Problem(trials, qb.Model(name, trials.task))) for name in names]
     first = likelihoods[0]
-    inputs = first.inputs_of(np.full((1, len(first.problem.model.free), len(first.subjects)), -1.0))
+    z = np.full((1, len(first.problem.model.free), len(first.subjects)), -1.0)
     seconds = np.empty((50, len(names)))
     for repeat, k in np.ndindex(seconds.shape):
         began = time.process_time()
-        likelihoods[k].with_gradient(inputs)
+        likelihoods[k].gradient_of_coefficients(z)
         seconds[repeat, k] = time.process_time() - began
     return seconds.min(axis=0)
 

@@ -38,7 +38,7 @@ def doctor() -> None:
 
 
 def _embedded() -> str:
-    """Fit choices whose answer is known, which also checks the gradient."""
+    """Fit choices whose answer is known, which also holds the compiled code to Stan."""
     import pandas as pd
 
     table = pd.DataFrame({"subject": "A", "choice": [1, 1, 1, 2] * 10, "outcome": [1, 0] * 20})

@@ -53,9 +53,12 @@ def test_the_exported_program_runs_on_the_exported_data(qqw, choices, pooling):
     line = f"stan-code rw --by alpha=half --pooling {pooling} --table choices.csv --data data.json"
     code = qqw(line).out
     data = json.loads(Path("data.json").read_text())
-    assert (data["n_lane"], data["n_coefficient"]) == (5, 3)
+    if pooling == "none":
+        assert (data["n_trials"], data["n_level_alpha"]) == (30, 2)
+    else:
+        assert (data["n_subjects"], data["n_coefficients"]) == (5, 3)
     model = stanli.bridgestan_model(mir=stanli.stan_to_mir(code), data=data)
-    assert model.param_unc_num() == 15 + 6 * (pooling == "hierarchical")
+    assert model.param_unc_num() == (3 if pooling == "none" else 5 * 3 + 6)
     assert "already exists" in qqw(line).err
     assert "--table" in qqw("stan-code rw --data other.json").err
 
@@ -64,7 +67,7 @@ def test_doctor_needs_the_embedded_engine_but_not_cmdstan(qqw, monkeypatch, tmp_
     monkeypatch.setenv("CMDSTAN", str(tmp_path / "nowhere"))
     ran = qqw("doctor")
     assert ran.code == 0 and "right answer" in ran.out and "CmdStan is not installed" in ran.out
-    monkeypatch.setattr(stanli, "bridgestan_model", None)
+    monkeypatch.setattr(stanli, "Model", None)
     ran = qqw("doctor")
     assert ran.code == 1 and "Embedded engine: FAILED" in ran.out
 

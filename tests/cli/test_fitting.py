@@ -126,7 +126,7 @@ def test_a_setting_applies_to_the_models_that_estimate_its_parameter(qqw):
         ("--prior p_first=beta(2,2)", "Maximum likelihood uses no priors"),
         ("--method bayes", "no method 'bayes'"),
         ("--out choices.csv", "is a file"),
-        ("--burn-in 0", "belong to the two_step task"),
+        ("--burn-in 0", "belongs to the two_step task"),
     ],
 )
 def test_mistakes_are_found_before_any_fit(qqw, further, message):
