@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.responses import Effect, Pairs, centred, combine, pair_up, successive
@@ -141,8 +142,11 @@ def _has_own_options(study: Study, level: np.ndarray) -> bool:
     if responses.options < 4 or responses.offered is not None:
         return False
     option = combine(study.sequence, responses.response)
-    options, levels = option.max() + 1, combine(study.sequence, level).max() + 1
-    if combine(option, level).max() + 1 > options or options < 1.6 * levels:
+    if combine(option, level).max() > option.max():
+        return False
+    # Accuracy also divides the options, but one of its levels has only the best.
+    options = pd.Series(option).groupby([level, study.sequence]).nunique().groupby(level=0).max()
+    if (options < 2).mean() >= 1 / 3:
         return False
     # After a win, people return to a kind of option, such as the good decks, but a design does not.
     same = 1.0 * (level[pairs.earlier] == level[pairs.later])

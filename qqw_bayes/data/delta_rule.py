@@ -23,17 +23,21 @@ class Hint(NamedTuple):
 
 
 def log_likelihoods(
-    responses: Responses, *sequences: np.ndarray, hint: Hint | None = None
+    responses: Responses,
+    *sequences: np.ndarray,
+    hint: Hint | None = None,
+    restarts: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each scored response's, if values start afresh in every sequence.
 
     Given two ways to form sequences, the values lie halfway between those of each.
     Each learner has their own rate and weights. Their bias and their habit of repeating are fitted
-    too, whatever the sequences, so that neither passes for learning, nor does a `hint`.
+    too, whatever the sequences, so that neither passes for learning, nor does a `hint`. In the
+    sequences `restarts`, options' starting value is fitted as well.
     """
     learner = np.unique(responses.learner[responses.scored], return_inverse=True)[1]
     if responses.options:
-        by_rate = _fit_choices(responses, sequences, hint, learner)
+        by_rate = _fit_choices(responses, sequences, hint, restarts, learner)
     else:
         by_rate = _fit_reports(responses, sequences, learner)
     best = np.argmax([np.bincount(learner, scores) for scores in by_rate], axis=0)
@@ -44,6 +48,7 @@ def _fit_choices(
     responses: Responses,
     sequences: Sequence[np.ndarray],
     hint: Hint | None,
+    restarts: np.ndarray | None,
     learner: np.ndarray,
 ) -> np.ndarray:
     choice, rival = responses.response, _rivals(responses)
@@ -53,6 +58,10 @@ def _fit_choices(
             keys = (k * responses.options + np.array([taught, choice, rival]) for k in sequences)
             own, other = np.mean([_values(k[0], responses.outcome, k[1:]) for k in keys], axis=0)
             values.append(own - other)
+            if restarts is not None:
+                key = restarts * responses.options + np.array([taught, choice, rival])
+                own, other = _values(key[0], 0 * responses.outcome + 1, key[1:])
+                values.append(own - other)
     last = np.full(len(choice), -1)
     earlier, later = successive(responses.state)
     last[later] = choice[earlier]

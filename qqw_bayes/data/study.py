@@ -55,23 +55,27 @@ class Study:
 
     def _leaks(self, codes: np.ndarray) -> bool:
         """Whether a column changes with what happened, as a stay flag or a running total does."""
-        earlier, later, events = self._events
-        changes = 1.0 * (codes[earlier] != codes[later])
-        if len(changes) == 0 or np.ptp(changes) == 0:
-            return False
-        return bool(centred(changes, events).var() < (1 - _LEAK) * changes.var())
+        for earlier, later, events in self._events:
+            changes = 1.0 * (codes[earlier] != codes[later])
+            if changes.any() and centred(changes, events).var() < (1 - _LEAK) * changes.var():
+                return True
+        return False
 
     @cached_property
-    def _events(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Adjacent responses, and a code for the wins and repeats on both."""
-        responses = self.responses
-        earlier, later = successive(responses.learner)
-        stay = np.zeros(len(responses.row), dtype=np.int64)
-        stay[later] = responses.response[earlier] == responses.response[later]
-        adjacent = responses.row[later] - responses.row[earlier] == 1
-        earlier, later = earlier[adjacent], later[adjacent]
-        event = combine(stay, is_win(responses))
-        return earlier, later, 4 * event[earlier] + event[later]
+    def _events(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Successive responses, of a learner and in a sequence, and a code for what happened."""
+        responses, win, found = self.responses, is_win(self.responses), []
+        for key in (responses.learner, self.sequence):
+            earlier, later = successive(key)
+            before = np.zeros(len(key), dtype=np.int64)
+            stay = responses.response[earlier] == responses.response[later]
+            before[later] = 1 + stay + 2 * win[earlier]
+            events = combine(before[earlier], before[later], win[later])
+            # A missed trial in between would blur what a column follows.
+            kept = responses.row[later] - responses.row[earlier] == 1
+            kept = (kept | (key is self.sequence)) & (before[earlier] > 0)
+            found.append((earlier[kept], later[kept], events[kept]))
+        return found
 
     @cached_property
     def _log_likelihoods(self) -> np.ndarray:
@@ -101,7 +105,9 @@ class Study:
         if not learning or len(np.unique(joined)) == len(np.unique(self.sequence)):
             return False
         sequences = (joined, self.sequence) if name == "block" else (joined,)
-        return bool(_clear(log_likelihoods(self.responses, *sequences) - self._log_likelihoods))
+        # Old values would otherwise win by standing in for a high or low start.
+        fit = partial(log_likelihoods, self.responses, restarts=self.sequence)
+        return bool(_clear(fit(*sequences) - fit(self.sequence)))
 
 
 def _z(gains: np.ndarray) -> float:

@@ -169,6 +169,12 @@ def test_columns_that_only_record_what_happened_raise_no_alarm(options, reverse)
     assert list(qb.read_trials(table.assign(**extras)).table)[-len(extras) :] == list(extras)
 
 
+def test_a_start_far_from_the_middle_does_not_pass_for_values_that_carry_on():
+    games = qb.environments.TwoStep(blocks=4, deterministic=True)
+    table = qb.simulate("qqw", environment=games, subjects=60, trials=300, seed=28)
+    assert "block" in qb.read_trials(table.drop(columns=table.filter(like="true_"))).restarts
+
+
 def test_what_the_user_states_is_not_refused():
     table, games = learners(), learners(TRIAL // 15, reverse=False).assign(game=TRIAL // 15)
     mapped = qb.read_trials(table.assign(run=TRIAL // 20), columns={"block": "run"})
