@@ -10,6 +10,7 @@ from scipy.stats import linregress
 
 import qqw_bayes as qb
 from qqw_bayes.discovery import stable_point_test, stable_points
+from qqw_bayes.discovery.instruments import Instrumented
 from qqw_bayes.discovery.library import equation_text, everywhere
 from qqw_bayes.discovery.refit import Candidate, Contest
 from qqw_bayes.discovery.regression import Regression
@@ -21,7 +22,8 @@ QUICK = {"simulations": 4, "resamples": 20, "starts": 4, "seed": 1, "cores": 1}
 
 def learners(model, subjects=30, **values):
     table = qb.simulate(model, subjects=subjects, parameters=values, environment="study2", seed=1)
-    return qb.read_trials(table, quiet=True)
+    # Columns that are named like the weights of a found equation must not stand in its way.
+    return qb.read_trials(table.assign(a=1, b=1), quiet=True)
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +42,23 @@ def test_a_false_quadratic_is_exposed(noisy_linear):
     assert (found.supported_equation, found.rule.name) == ("alpha*(r - Q)", "rw")
     assert found.terms["verdict"].to_dict() == {"r": "supported", "Q^2": "not supported"}
     square = found.terms.loc["Q^2"]
-    assert square["null_inclusion"] > 0.9 and abs(square["iv_estimate"]) < 2 * square["iv_se"]
+    assert square["null_inclusion"] > 0.9
     assert square["least_squares"] < square["weight"] and square["upper"] < 0
     assert str(found).startswith("Supported rule: the change in Q is alpha*(r - Q)")
     assert "A quadratic term is not supported" in str(found)
+
+
+def test_instruments_find_no_curve_in_linear_learners(noisy_linear):
+    """One small study in twenty lies two errors from 0, so the weight is judged on a large one."""
+
+    def square(subjects):
+        trials = learners("rw", subjects, alpha=0.2, sigma=0.2, autocorrelation=0)
+        rows = regression_rows(trials)
+        return Instrumented(trials, rows).estimate(rows).loc["Q^2"]
+
+    assert abs(square(600)["estimate"]) < 0.05
+    reported = noisy_linear.terms.loc["Q^2", ["iv_estimate", "iv_se"]]
+    assert reported.tolist() == pytest.approx(square(30).tolist())
 
 
 def test_simulated_studies_have_the_data_s_noise(noisy_linear):
