@@ -41,6 +41,8 @@ def expression(node: t.Expression | None) -> str:
             return text
         case t.Span(first, last):
             return ":".join("" if end is None else _within(end, 1) for end in (first, last))
+        case t.Index(t.Unary("'") as base, indices):
+            return f"({expression(base)})[{_listed(indices)}]"
         case t.Index(base, indices):
             return f"{_within(base, _binding(node))}[{_listed(indices)}]"
         case t.Call(function, (first, *rest)) if function.endswith(_GIVEN):

@@ -38,6 +38,7 @@ def test_printing_keeps_every_comment_of_our_own_files():
         "a / (2 * a)", "7 * 5 %/% 2", "(7 * 5) %/% 2", "7 % 4 * 2", "!0 + 1", "!(0 + 1)",
         "1 || 1 && 0", "(1 || 1) && 0", "2 < 1 == 0", "2 < (1 == 0)", "1 ? 0 : 1 ? 2 : 3",
         "(1 ? 0 : 1) ? 2 : 3", "(-[1, a]')[2]", "sum(2 * [1, a] .^ 2 ./ [3, 4])", "1./4",
+        "([1, a]')[2]",
     ],
 )  # fmt: skip
 def test_operators_bind_as_they_do_in_stan(text):
