@@ -19,14 +19,22 @@ def table():
     return qb.simulate("rw", "bandit", subjects=4, trials=40, seed=1)
 
 
-def test_optimisation_agrees_with_the_embedded_engine_from_a_cache_with_spaces(
+@pytest.mark.filterwarnings("ignore:.*scores minus infinity")
+def test_scores_and_optima_agree_with_the_embedded_engine_from_a_cache_with_spaces(
     cmdstan, table, tmp_path, monkeypatch
 ):
+    """One rule serves for all, since each program takes a build. It diverges above a = 2."""
     monkeypatch.setenv("QQW_CACHE", str(tmp_path / "my cache"))
-    fits = [qb.fit(table, "rw", "map", engine=name, seed=1) for name in ("cmdstan", "embedded")]
-    for column in ("alpha", "beta", "log_lik"):
-        np.testing.assert_allclose(fits[0].subjects[column], fits[1].subjects[column], atol=1e-3)
+    rule, engines = "a*(r - Q)", ("cmdstan", "embedded")
+    for method, columns in {"map": ["a", "beta", "log_lik"], "mle": ["log_lik"]}.items():
+        fits = [qb.fit(table, rule, method, engine=name, seed=1) for name in engines]
+        np.testing.assert_allclose(*(fit.subjects[columns] for fit in fits), atol=1e-3)
     assert fits[0].versions["engine"].startswith("CmdStan 2.")
+
+    values = fits[0].subjects[["a", "beta"]].assign(a=[0.3, 30, 0.6, 9], beta=2)
+    theirs, ours = (qb.log_likelihood(table, rule, values, engine=name) for name in engines)
+    assert np.isneginf(theirs).tolist() == [False, True, False, True]
+    np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("pooling", ["hierarchical", "none"])

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 import stan_cases as cases
 import stanli
+from scipy import stats
 
+import qqw_bayes as qb
 from qqw_bayes.engines import embedded
 from qqw_bayes.language import printing
 from qqw_bayes.language.parse import parse_program
@@ -37,6 +39,13 @@ def test_a_posterior_is_the_kernels_likelihood_and_pythons_priors(make, case):
     jacobian = embedded.log_densities(bare, data, free)
     gaps = embedded.log_densities(code, data, free) - jacobian - expected
     assert np.ptp(expected) > 0.1 and np.ptp(gaps) < 1e-9
+
+
+def test_the_median_of_a_lognormal_prior_is_where_scipy_puts_it():
+    sigma = qb.Model("rw", priors={"sigma": "lognormal(-2, 1)"}).parameters["sigma"]
+    prior = stats.lognorm(1, scale=np.exp(-2))
+    expected = prior.isf(prior.sf(sigma.lower) / 2)
+    assert sigma.constrain(sigma.prior_quantile(0.5)) == pytest.approx(expected, rel=1e-3)
 
 
 def test_stanlis_fault_in_retained_loops_is_switched_off():
