@@ -49,7 +49,8 @@ _NESTED = (
     "if ({C}) {{ {B} }}", "if ({C}) {{ {B} }} else {{ {B} }}",
     "if ({C}) {{ {B} }} else if ({C}) {{ {B} }}",
     "for ({i} in 1:{K}) {{ {B} if ({C}) break; {B} }}",
-    "for ({i} in 1:3) {{ if (v[{i}] > {R}) continue; {B} }}",
+    # A vector can settle on equal elements, which rounding would order.
+    "for ({i} in 1:3) {{ if (v[{i}] > {R} + 1e-9) continue; {B} }}",
     "if ({C} && y[t] == 1) continue;",
 )  # fmt: skip
 _PROGRAM = """functions {{
