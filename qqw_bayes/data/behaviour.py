@@ -9,6 +9,7 @@ import pandas as pd
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.responses import Effect, Pairs, centred, combine, pair_up, successive
+from qqw_bayes.data.rivals import refuse_other_outcome
 from qqw_bayes.data.sheet import quoted
 from qqw_bayes.data.sides import may_be_sides, refuse_layout, refuse_sides
 from qqw_bayes.data.study import Study
@@ -20,11 +21,14 @@ _REVERSES_Z = 3.0
 _AS_GOOD = 0.95  # of the best gain
 
 
-def check_behaviour(study: Study, blocks: str | None, better: str | None, notes: list[str]) -> None:
-    """`blocks` and `better` are what the user stated. Each check relies on those before it."""
+def check_behaviour(
+    study: Study, blocks: str | None, better: str | None, positioned: bool, notes: list[str]
+) -> None:
+    """`blocks`, `better` and `positioned` are what the user stated. The order of checks matters."""
     if not study.responses.scored.any() or np.isnan(study.responses.outcome).all():
         return
-    refuse_sides(study, notes)
+    refuse_sides(study, positioned, notes)
+    refuse_other_outcome(study)
     _refuse_boundaries(study)
     if better is None and not study.sheet.is_as_is("outcome"):
         _refuse_liked_losses(study)

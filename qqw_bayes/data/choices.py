@@ -1,6 +1,7 @@
 """Number choices and states from 1, and refuse codes that only look like options."""
 
 from collections.abc import Sequence
+from shlex import quote
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,11 @@ import pandas as pd
 from qqw_bayes.data.columns import missing_column, name_key
 from qqw_bayes.data.missing import MISS, MissingCodes
 from qqw_bayes.data.sheet import Column, Sheet, as_number, listed, quoted
-from qqw_bayes.data.stimuli import read_own_stimuli, refuse_stimuli_of_sets
+from qqw_bayes.data.stimuli import number_labels, read_own_stimuli, refuse_stimuli_of_sets
 from qqw_bayes.errors import QqwError
 
 _MAX_GAPPED_OPTION = 8  # options 1, 2 and 4 are plausible; 1, 2 and 9 are not
-_DECLARE = "If it is an option, list them all, as in options=[1, 2, 3] (--options 1,2,3)."
+_MOST_LISTED = 12
 _CLEAR_Z = 3.5  # chance passes this for one subject in 4,000
 _DOUBTFUL_Z = 2.0
 
@@ -189,8 +190,11 @@ def _infer_options(
         others = listed([_shown(word) for word in labels if column.equals([word]).any()], "or")
         cause = f"but the other {fitting.sum():,} {'states' if 'state' in name else 'choices'}"
         cause += f" are {others}"
-    fix = _DECLARE if name in ("choice", "choice1") else ""
-    sheet.refuse_code(answered & ~fitting, name, cause, fix)
+    if (odd := answered & ~fitting).any():
+        seen = number_labels([column], ~answered[:, None])[1]
+        fits = name in ("choice", "choice1") and 2 <= len(seen) <= min(most, _MOST_LISTED)
+        fix = "If it is an option, list them all as options= (--options)." * (name == "choice")
+        sheet.refuse_code(odd, name, cause, _declare(seen) if fits else fix)
     return (*labels, "(never chosen)") if len(labels) == 1 else tuple(labels)
 
 
@@ -199,7 +203,8 @@ def _numeric_options(numbers: np.ndarray, most: int, is_state: bool) -> list[str
     counts = pd.Series(numbers).value_counts()
     seen = {int(number) for number in counts.index if number >= 0 and number.is_integer()}
     seen -= {number for number in seen if MISS.fullmatch(str(number))}
-    if len(seen) == 2 and min(seen) > _MAX_GAPPED_OPTION:  # key codes, such as 37 and 39
+    if 2 <= len(seen) <= min(most, _MAX_GAPPED_OPTION) and min(seen) > _MAX_GAPPED_OPTION:
+        # Key codes, such as 37, 38 and 39.
         return [str(number) for number in sorted(seen)]
     if most == 2:
         # Daw's task code numbers the first state 1, and so the second states 2 and 3.
@@ -221,9 +226,9 @@ def _refuse_false_options(
 ) -> None:
     """A code for a miss can sit next to the options. It shows by being rare or never paying."""
     answered = ~np.isnan(choice)
-    numeric = labels[0].isdecimal()
+    counted = labels[0].isdecimal() and int(labels[0]) <= _MAX_GAPPED_OPTION
     for number, label in enumerate(labels, 1):
-        if numeric and label not in ("0", labels[-1]):
+        if counted and label not in ("0", labels[-1]):
             continue
         rows = choice == number
         others = answered & ~rows
@@ -238,9 +243,12 @@ def _refuse_false_options(
             known = listed((_shown(labels[int(n) - 1]) for n in np.unique(choice[others])), "or")
             cause = f"but the other {others.sum():,} choices are {known}"
             cause += "" if rare else ", and this one is never rewarded"
-            spelled = ",".join(labels)
-            fix = f"If it is an option, pass options=[{', '.join(map(_shown, labels))}]"
-            sheet.refuse_code(rows, "choice", cause, f"{fix} (--options {spelled}).")
+            sheet.refuse_code(rows, "choice", cause, _declare(labels))
+
+
+def _declare(labels: Sequence[str]) -> str:
+    listing = ", ".join(map(_shown, labels))
+    return f"If it is an option, pass options=[{listing}] (--options {quote(','.join(labels))})."
 
 
 def _shown(label: str) -> str:

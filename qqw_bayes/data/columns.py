@@ -48,6 +48,11 @@ def name_key(name: object) -> str:
     return re.sub(r"[\s_.\-]", "", as_text(name).casefold())
 
 
+def words(text: str) -> str:
+    """The words of a name or label such as ``isPractice_2``, in lower case and with spaces."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", text).lower().strip()
+
+
 def known_keys(columns: Mapping[str, str | None]) -> set[str]:
     """The names by which a header row is told from the titles above it."""
     usual = (name for names in _USUAL_NAMES.values() for name in names)
@@ -137,7 +142,8 @@ def identify_columns(
         if len(found.get(name, ())) > 1:
             raise QqwError(
                 f"{sheet.name}: the columns {listed(map(quoted, found[name]))} could each be "
-                f'"{name}". Rename all but one, or choose with {_mapping_hint(name)}.'
+                f'"{name}". Rename all but one, or choose with '
+                f"{passing(columns={name: max(found[name], key=len)})}."
             )
         if found.get(name):
             names[name] = found[name][0]

@@ -44,6 +44,16 @@ def _read(
     if values.dtype != "str":
         plain = sheet.is_as_is(name) or name in sheet.names.values()
         return values if plain else _blank_codes(sheet, name, values, codes, missed, notes)
+    if not sheet.is_as_is(name) and np.isfinite(column.numbers).any():
+        found = distinct(column.numbers)
+        # Among words, a lone -999 would be fitted as one more group.
+        if len(found) == 1 and abs(found[0]) >= _SMALLEST_CODE and is_nines(found[0]):
+            rows = column.numbers == found[0]
+            if found[0] not in map(as_number, codes.general):
+                _refuse_code(sheet, name, found[0], rows & ~missed, "are words")
+            column = Column(sheet.cells[name].astype(object).mask(rows | declared))
+            values = column.as_covariate()
+            notes.append(f"In {quoted(name)}, {found[0]:g} was blanked on {rows.sum():,} trial(s).")
     odd = (np.isnan(column.numbers) & ~column.blank) | column.ambiguous
     if 0 < odd.sum() < (~odd & ~column.blank).sum():
         example = quoted(column.text[odd.argmax()])
@@ -69,14 +79,18 @@ def _blank_codes(
         rows = values == number
         if number not in map(as_number, codes.general):
             others = found[found != number]
-            sheet.refuse_any(
-                rows & ~missed,
-                name,
-                f", but the other values run from {others[0]:g} to {others[-1]:g}.\nIf it marks a "
-                f"missing value, pass {passing(missing=[f'{name}={number:g}'])}. If it is real, "
-                f"pass {passing(as_is=[name])}.",
-                standard=False,
-            )
+            span = f"run from {others[0]:g} to {others[-1]:g}"
+            _refuse_code(sheet, name, number, rows & ~missed, span)
         notes.append(f"In {quoted(name)}, {number:g} was blanked on {rows.sum():,} trial(s).")
         values = np.where(rows, np.nan, values)
     return values
+
+
+def _refuse_code(sheet: Sheet, name: str, number: float, rows: np.ndarray, others: str) -> None:
+    sheet.refuse_any(
+        rows,
+        name,
+        f", but the other values {others}.\nIf it marks a missing value, pass "
+        f"{passing(missing=[f'{name}={number:g}'])}. If it is real, pass {passing(as_is=[name])}.",
+        standard=False,
+    )

@@ -4,21 +4,25 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from qqw_bayes.data.advice import passing
-from qqw_bayes.data.columns import COLUMNS, RESPONSE, name_key
-from qqw_bayes.data.offers import FORCED_WORDS, FREE_WORDS
+from qqw_bayes.data.columns import COLUMNS, RESPONSE, name_key, words
+from qqw_bayes.data.offers import FORCED_WORDS, FREE_WORDS, NO, YES
+from qqw_bayes.data.responses import successive
+from qqw_bayes.data.rivals import refuse_rival
 from qqw_bayes.data.sheet import Column, Sheet, listed, quoted
 from qqw_bayes.errors import QqwError
 
-# Not "training", which is often the learning phase itself.
 _PRACTICE = re.compile(
     r"(?<!no )(?<!non )(?<!not )(?<!post )(?<!after )"
-    r"\b(prac(t|tice|tise)?|demo|tutorial|warm ?up|familiari[sz]ation)\b"
+    r"\b(prac(t|tice|tise)?|demo|tutorial|warm ?up|familiari[sz]ation)"
+    r"(block|trial|phase|list|proc|run|round|loop)?s?\b"
 )
+# These are practice only if they are short and come first: training is often the task itself.
+_LEAD_IN = re.compile(r"\b(train(ing)?|examples?)\b")
+_LEAD_IN_SHARE = 0.2
 _MOST_PHASES = 30
-_RIVALS = {"outcome": ("reward", "rewarded", "rew", "payoff"), "choice": ("action",)}
+_FORCED_LABEL = re.compile(r"forced? ?(l|r|left|right|trial)?$")
 _FORCED_NAMES = re.compile(r"(is)?(forced|instructed|free)(choice|trial)?")
 
 
@@ -38,23 +42,19 @@ def refuse_doubtful_labels(sheet: Sheet, task: str, filtered: Iterable[str]) -> 
             _refuse_practice(sheet, name, column, answered, subject)
         if name in spare:
             _refuse_ignored(sheet, task, name)
-            _refuse_rival(sheet, name, column, answered)
+            refuse_rival(sheet, name, column, answered)
             if task == "bandit" and "forced" not in (*sheet.names, *sheet.stated):
                 _refuse_forced(sheet, name, column)
-
-
-def _words(text: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", text).lower()
 
 
 def _refuse_practice(
     sheet: Sheet, name: str, column: Column, answered: np.ndarray, subject: np.ndarray
 ) -> None:
-    labels = [text for text in column.labels if len(text) < 40 and _PRACTICE.search(_words(text))]
-    if not labels and _PRACTICE.fullmatch(
-        re.sub(r"\b(is|trial|block)\b", "", _words(name)).strip()
-    ):
-        labels = list(dict.fromkeys(column.text[column.equals(["1", "yes", "y"])]))
+    labels = _marked(name, column, _PRACTICE)
+    if not labels:
+        labels = _marked(name, column, _LEAD_IN)
+        if not _leads_in(column.equals(labels)[answered], subject[answered]):
+            return
     practice = column.equals(labels) & answered
     # A group of subjects who had practice is not a phase of the task.
     if np.isin(subject[practice], subject[answered & ~practice]).any():
@@ -66,6 +66,22 @@ def _refuse_practice(
             f"{passing(as_is=[name])}.",
             standard=False,
         )
+
+
+def _marked(name: str, column: Column, kind: re.Pattern[str]) -> list[str]:
+    """The labels that name a kind of trial, or that say yes in a column which is named for it."""
+    labels = [text for text in column.labels if len(text) < 40 and kind.search(words(text))]
+    if not labels and kind.fullmatch(re.sub(r"\b(is|trial|block)\b", "", words(name)).strip()):
+        return list(dict.fromkeys(column.text[column.equals(YES)]))
+    return labels
+
+
+def _leads_in(marked: np.ndarray, subject: np.ndarray) -> bool:
+    """Whether the marked rows are few, and come before all of their subject's other rows."""
+    if not 0 < marked.sum() <= _LEAD_IN_SHARE * len(marked):
+        return False
+    earlier, later = successive(subject)
+    return not (marked[later] & ~marked[earlier]).any()
 
 
 def _refuse_ignored(sheet: Sheet, task: str, name: str) -> None:
@@ -84,38 +100,17 @@ def _refuse_ignored(sheet: Sheet, task: str, name: str) -> None:
             )
 
 
-def _refuse_rival(sheet: Sheet, name: str, column: Column, answered: np.ndarray) -> None:
-    """``outcome`` beside ``reward`` is often whether the choice was correct."""
-    for role, rivals in _RIVALS.items():
-        if name_key(name) not in rivals or role not in sheet:
-            continue
-        if role in sheet.stated or sheet.is_as_is(role):
-            continue
-        taken = sheet[role]
-        rows = answered & ~taken.blank & ~column.blank
-        pairs = pd.DataFrame({"taken": taken.codes[rows], "rival": column.codes[rows]})
-        first = np.flatnonzero(rows)[pairs.drop_duplicates().index]
-        same = len(first) == pairs["taken"].nunique() == pairs["rival"].nunique()
-        if role == "outcome":
-            if not np.isfinite(column.numbers[rows]).any():
-                continue
-            rising = np.diff(column.numbers[first][np.argsort(taken.numbers[first])]) > 0
-            same = same and rising.all() and np.isfinite(taken.numbers[first]).any()
-        if not same:
-            yours = sheet.names[role]
-            raise QqwError(
-                f"{sheet.name}: the columns {quoted(yours)} and {quoted(name)} differ, and either "
-                f"could be the {role} that subjects learn from.\nChoose with "
-                f"{passing(columns={role: name})} or {passing(columns={role: yours})}."
-            )
-
-
 def _refuse_forced(sheet: Sheet, name: str, column: Column) -> None:
     forced = column.equals(FORCED_WORDS)
     keep = f"To score every trial, pass {passing(columns={'forced': None})}."
-    if forced.any() and (forced | column.equals([*FREE_WORDS, ""])).all():
+    named = _FORCED_NAMES.fullmatch(name_key(name)) if len(column) == 2 else None
+    flag = named and named[2] != "free" and column.equals([*YES, *NO]).all()
+    worded = len(column) <= _MOST_PHASES and any(
+        _FORCED_LABEL.match(words(label)) for label in column.labels if len(label) < 25
+    )
+    if flag or (forced.any() and (forced | column.equals([*FREE_WORDS, ""])).all()):
         fix = f"Pass {passing(columns={'forced': name})}, so that they teach and are not scored."
-    elif forced.any() or (len(column) == 2 and _FORCED_NAMES.fullmatch(name_key(name))):
+    elif forced.any() or named or worded:
         fix = 'Add a column "forced" that is 1 on those trials and 0 on the rest.'
     else:
         return

@@ -19,7 +19,7 @@ from qqw_bayes.errors import QqwError
 # Any other file is a grid of cells: a workbook, or text.
 _READERS = {
     **dict.fromkeys((".parquet", ".pq"), formats.read_parquet),
-    **dict.fromkeys((".json", ".jsonl"), formats.read_json),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), formats.read_json),
     **dict.fromkeys((".dta", ".sav", ".zsav"), formats.read_labelled),
     **dict.fromkeys((".rds", ".rda", ".rdata"), formats.read_r),
     ".mat": read_matlab,

@@ -29,10 +29,10 @@ def read_parquet(file: str, data: bytes, how: FileOptions, notes: list[str]) -> 
 
 
 def read_json(file: str, data: bytes, how: FileOptions, notes: list[str]) -> pd.DataFrame:
-    """A list of trials, a list for each column, or subjects that each hold a list of trials."""
+    """A list of trials, a list for each column, or subjects that each hold one of these."""
     text = decode(file, data, how, notes)
     try:
-        if kind(file) == ".jsonl":
+        if kind(file) != ".json":
             value = [json.loads(line) for line in text.split("\n") if line.strip()]
         else:
             value = json.loads(text)
@@ -40,14 +40,22 @@ def read_json(file: str, data: bytes, how: FileOptions, notes: list[str]) -> pd.
     except QqwError:
         raise
     except (ValueError, RecursionError) as error:
-        refuse_format(file, "JSON", error)
+        fix = "If each line is JSON by itself, end its name in .jsonl. If not, export it again."
+        refuse_format(file, "JSON", error, fix)
     if table is None:
         raise QqwError(f'{file} holds no list of trials, such as [{{"choice": 1, "outcome": 0}}].')
     return table
 
 
 def _json_table(file: str, value: Any, how: FileOptions) -> pd.DataFrame | None:
+    if isinstance(value, list) and all(map(_is_records, value)):  # a list for each subject
+        value = [trial for trials in value for trial in trials]
     if _is_records(value):
+        lists = [key for key, item in value[0].items() if _is_column(item)]
+        if known_names(lists, how) >= 2:
+            length = max(len(value[0][key]) for key in lists if known_names([key], how))
+            columns = [key for key in lists if len(value[0][key]) == length]
+            return _records(value).explode(columns, ignore_index=True)
         nested = [key for key, item in value[0].items() if _is_trials(item, how)]
         if not nested:
             return _records(value)
@@ -71,6 +79,10 @@ def _json_table(file: str, value: Any, how: FileOptions) -> pd.DataFrame | None:
 
 def _is_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(x, dict) for x in value)
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 1 and not _is_records(value)
 
 
 def _is_trials(value: Any, how: FileOptions) -> bool:

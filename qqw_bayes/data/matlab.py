@@ -17,6 +17,7 @@ from qqw_bayes.data.sources import refuse_format
 from qqw_bayes.errors import QqwError
 
 _TOP = "(top level)"
+_CELL = "(cell)"  # a column that numbers the cells or structs; no MATLAB name has brackets
 
 
 def read_matlab(file: str, data: bytes, how: FileOptions, notes: list[str]) -> pd.DataFrame:
@@ -31,7 +32,7 @@ def read_matlab(file: str, data: bytes, how: FileOptions, notes: list[str]) -> p
     except Exception as error:  # a damaged file raises whatever the parser runs into
         refuse_format(file, "MATLAB data", error)
     variables = {name: value for name, value in loaded.items() if not name.startswith("__")}
-    tables = _tables(variables, "")
+    tables = _tables(variables, "", how)
     if how.header:
         tables = {name: t for name, t in tables.items() if 0 in t.columns} or tables
     if not tables:
@@ -43,37 +44,44 @@ def read_matlab(file: str, data: bytes, how: FileOptions, notes: list[str]) -> p
     for name, table in tables.items():
         if 0 in table.columns:
             tables[name] = _name_matrix(table, variables, how)
+    matrices = [name for name, table in tables.items() if 0 in table.columns]
+    if not how.sheet and len(matrices) == len(tables) and known_names(matrices, how) >= 2:
+        raise QqwError(
+            f"{file} has a matrix for each of {listed(map(quoted, matrices))}. Save them with a "
+            "cell for each subject: num2cell(x, 2) if subjects are rows, or num2cell(x, 1)."
+        )
     name = choose_table(file, tables, how)
     table = tables[name]
     if 0 in table.columns:
         width = sum(isinstance(column, int) for column in table.columns)
         if not how.header:
+            example = ["subject", "trial", "choice", "outcome"][-width:]
             raise QqwError(
                 f"{file}: the matrix {quoted(name)} has {width} columns without names.\nName them "
-                f"in order, as in {passing(header=['subject', 'trial', 'choice', 'outcome'])}. It "
+                f"in order, as in {passing(header=example)}. It "
                 "needs one row for each trial."
             )
         table = table.rename(columns=dict(enumerate(named_columns(file, width, how))))
-    if None in table.columns:
+    if _CELL in table.columns:
         if not any(map(is_subject_name, table.columns)):
             notes.append("Each cell or struct is one subject, numbered from 1.")
-            return table.rename(columns={None: "subject"})
-        return table.rename(columns={None: "cell"})
+            return table.rename(columns={_CELL: "subject"})
+        return table.rename(columns={_CELL: "cell"})
     return table
 
 
-def _tables(fields: dict[str, Any], prefix: str) -> dict[str, pd.DataFrame]:
+def _tables(fields: dict[str, Any], prefix: str, how: FileOptions) -> dict[str, pd.DataFrame]:
     """Every table that these variables make, together or each by itself."""
     found = {prefix.rstrip(".") or _TOP: _from_cells(fields)}
     if next(iter(found.values())) is None:
         found = dict.fromkeys(found, _from_vectors(fields))
     for name, value in fields.items():
         if isinstance(value, dict):
-            found |= _tables(value, f"{prefix}{name}.")
+            found |= _tables(value, f"{prefix}{name}.", how)
         elif _is_matrix(value):
             found[prefix + name] = pd.DataFrame(value)
         elif _is_list(value) and all(isinstance(item, dict) for item in value):
-            found[prefix + name] = _from_structs(list(value))
+            found[prefix + name] = _from_structs(list(value), _are_trials(value[0], how))
         elif _is_list(value) and all(map(_is_matrix, value)):
             found[prefix + name] = _stack([pd.DataFrame(item) for item in value])
     return {name: table for name, table in found.items() if table is not None}
@@ -126,9 +134,15 @@ def _from_cells(fields: dict[str, Any]) -> pd.DataFrame | None:
     return _from_structs([{k: v[at] for k, v in each.items()} for at in range(commonest[0])])
 
 
-def _from_structs(structs: list[dict[str, Any]]) -> pd.DataFrame | None:
+def _are_trials(fields: dict[str, Any], how: FileOptions) -> bool:
+    """A trial's struct may hold vectors too, such as the stimuli's places, but not as columns."""
+    single = {name for name, value in fields.items() if _is_scalar(value)}
+    return known_names(single, how) >= 2 and not known_names(fields.keys() - single, how)
+
+
+def _from_structs(structs: list[dict[str, Any]], trials: bool = False) -> pd.DataFrame | None:
     """Each struct is a subject if it holds vectors, and otherwise a trial."""
-    tables = [_from_vectors(fields) for fields in structs]
+    tables = [] if trials else [_from_vectors(fields) for fields in structs]
     if any(table is not None for table in tables):
         return _stack(tables)
     rows = [{k: _cell(v) for k, v in fields.items() if _is_scalar(v)} for fields in structs]
@@ -136,11 +150,10 @@ def _from_structs(structs: list[dict[str, Any]]) -> pd.DataFrame | None:
 
 
 def _stack(tables: list[Any]) -> pd.DataFrame:
-    """Number the subjects in a column named None. An empty cell is a subject who was left out."""
+    """Number the subjects. An empty cell is a subject who was left out."""
     kept = {number: table for number, table in enumerate(tables, 1) if table is not None}
     stacked = pd.concat(kept.values(), ignore_index=True)
-    stacked.columns = stacked.columns.astype(object)
-    stacked[None] = np.repeat(list(kept), [len(table) for table in kept.values()])
+    stacked[_CELL] = np.repeat(list(kept), [len(table) for table in kept.values()])
     return stacked
 
 

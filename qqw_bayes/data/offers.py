@@ -14,6 +14,7 @@ from qqw_bayes.data.sheet import Column, Sheet, listed, quoted
 from qqw_bayes.data.stimuli import number_labels, numbered, set_sizes, within
 from qqw_bayes.errors import QqwError
 
+YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
 FORCED_WORDS = ("forced", "instructed", "forced choice", "forced_choice", "forced-choice")
 FREE_WORDS = ("free", "choice", "free choice", "free_choice", "free-choice")
 _MOST_PLACES, _MOST_COLUMNS = 4, 10  # in the search for an offer that nobody mapped
@@ -170,9 +171,9 @@ def read_forced(
     forced = np.zeros(len(missed), dtype=bool)
     if "forced" in sheet:
         column = sheet["forced"]
-        forced = column.equals(["1", "yes", "y", *FORCED_WORDS])
+        forced = column.equals([*YES, *FORCED_WORDS])
         sheet.refuse_any(
-            ~(forced | column.equals(["0", "no", "n", *FREE_WORDS]) | (column.blank & missed)),
+            ~(forced | column.equals([*NO, *FREE_WORDS]) | (column.blank & missed)),
             "forced",
             ", but it should be 1 on a forced trial and 0 on a free one.\nRecode it, or ignore the "
             f"column with {passing(columns={'forced': None})}.",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.advice import passing
-from qqw_bayes.data.sheet import DROP_ROWS, Sheet
+from qqw_bayes.data.sheet import DROP_ROWS, Column, Sheet
 
 
 def read_labels(sheet: Sheet, name: str) -> np.ndarray | pd.api.extensions.ExtensionArray:
@@ -98,7 +98,8 @@ def _read_trial_numbers(sheet: Sheet, run: np.ndarray) -> np.ndarray:
     if repeated.any():
         at = int(repeated.argmax())
         first = int(((run == run[at]) & (trial == trial[at])).argmax())
-        block = f"yours+{sheet.names['block']}" if "block" in sheet else "yours"
+        yours = _restarts_in(sheet, run, trial)
+        block = f"{yours}+{sheet.names['block']}" if "block" in sheet else yours
         sheet.refuse(
             at,
             "trial",
@@ -108,3 +109,15 @@ def _read_trial_numbers(sheet: Sheet, run: np.ndarray) -> np.ndarray:
             f"are in running order, {passing(columns={'trial': None})} will do. {DROP_ROWS}",
         )
     return trial
+
+
+def _restarts_in(sheet: Sheet, run: np.ndarray, trial: np.ndarray) -> str:
+    """The unmapped column with the fewest labels that tells trials of one number apart."""
+    counts = {}
+    for name in sheet.cells.columns.difference(list(sheet.names.values()), sort=False):
+        codes = Column(sheet.cells[name]).codes
+        keys = pd.DataFrame({"run": run, "level": codes, "trial": trial})
+        count = len(keys.drop_duplicates(["run", "level"]))
+        if 2 * count <= len(keys) and not keys.duplicated().any():
+            counts[name] = count
+    return min(counts, key=lambda name: counts[name], default="yours")

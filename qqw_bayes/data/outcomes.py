@@ -9,7 +9,20 @@ from qqw_bayes.data.missing import MissingCodes, distinct, is_far_nines
 from qqw_bayes.data.sheet import Column, Sheet, as_number, as_text, listed
 from qqw_bayes.errors import QqwError
 
-_SHORT_SCALES = (5, 7, 10, 20, 25, 30, 40, 50)  # where ratings stop, and nobody's percentages do
+_SHORT_SCALES = (
+    4,
+    5,
+    6,
+    7,
+    8,
+    9,
+    10,
+    20,
+    25,
+    30,
+    40,
+    50,
+)  # where ratings stop, and nobody's percentages do
 _STRAY_FACTOR = 5  # the Iowa gambling task's largest loss is 4.6 times the next
 _STRAY_SHARE = 0.005
 _FEWEST_OUTCOMES = 20
@@ -70,6 +83,14 @@ def _infer_report_scale(sheet: Sheet, report: np.ndarray, beside_percent: bool) 
     lone = len(np.unique(report[above])) == 1 and above.sum() < (report <= 1).sum()
     if above.sum() <= fraction.sum() or lone:
         return 100 if beside_percent and not fraction.any() else 1
+    if is_far_nines(99, report) and report[above].max() == 99 and len(distinct(report[above])) > 2:
+        rest = np.nanmax(report[report < 99])
+        sheet.refuse_code(
+            report == 99,
+            "report",
+            f"but the other reports stop at {rest:g}",
+            f"If it is a percentage, pass {passing(report_scale=100)}.",
+        )
     short = [scale for scale in _SHORT_SCALES if scale >= report[above].max()]
     if short and not beside_percent:
         sheet.refuse_any(
@@ -77,7 +98,9 @@ def _infer_report_scale(sheet: Sheet, report: np.ndarray, beside_percent: bool) 
             "report",
             f" as the largest report, which suits neither 0 to 1 nor 0 to 100.\nPass the report "
             f"that means certainty, as in {passing(report_scale=short[0])}, "
-            f"or {passing(report_scale=100)} for percentages.",
+            f"or {passing(report_scale=100)} for percentages."
+            + " If a report of 1 means no chance, subtract 1 first."
+            * bool(np.nanmin(report) == 1),
         )
     if fraction.any():
         reaches = pd.Series(above).groupby(sheet["subject"].text).transform("any").to_numpy()
@@ -139,6 +162,14 @@ def _read_amounts(
     standard = name if name == "outcome_unchosen" else "outcome"
     words = [code for code in codes.general if np.isnan(as_number(code))]
     declared = column.equals(words + codes.only(standard) + codes.only(name))
+    worded = ~(missed | declared | column.blank)
+    if np.isnan(column.numbers[worded]).all() and len(set(column.codes[worded])) > 1:
+        sheet.refuse_any(
+            worded,
+            name,
+            ", but outcomes must be numbers.\nRecode them, as 1 for a win and 0 for a loss, or "
+            f"name a column of amounts with {passing(columns={name: 'yours'})}.",
+        )
     amounts = sheet.numbers(name, column, missed | declared)
     # The code for a missed choice is often a real outcome too: 0, or -1.
     for number in sorted(map(as_number, set(codes.general) - set(words)), key=abs, reverse=True):

@@ -231,7 +231,7 @@ def read_trials(
     frame = label_rows(frame, rows.labels, notes)
     trials = Trials(task, frame, labels, scale, blocks=blocks or "fresh")
     if as_is is not True:
-        check_behaviour(Study(rows, trials, yours), blocks, better, notes)
+        check_behaviour(Study(rows, trials, yours), blocks, better, bool(places), notes)
     trials = replace(trials, notes=tuple(dict.fromkeys(notes)))
     if not quiet:
         print(describe(trials, rows.name), file=sys.stderr)

@@ -28,8 +28,13 @@ class _Layout(NamedTuple):
     sequence: np.ndarray
 
 
-def refuse_sides(study: Study, notes: list[str]) -> None:
-    """Stop if, after a win, subjects go to wherever the stimulus has moved."""
+def refuse_sides(study: Study, positioned: bool, notes: list[str]) -> None:
+    """Stop if, after a win, subjects go to wherever the stimulus has moved.
+
+    `positioned` says that the user has given the choices' places.
+    """
+    if not positioned and not study.sheet.is_as_is("choice"):
+        _refuse_places_named_like_stimuli(study)
     if not may_be_sides(study):
         return
     for layouts in (_shown_stimuli, _one_of_two):
@@ -39,6 +44,23 @@ def refuse_sides(study: Study, notes: list[str]) -> None:
         if z:
             refuse_layout(study, columns, notes)
             return
+
+
+def _refuse_places_named_like_stimuli(study: Study) -> None:
+    """With stimuli 1 and 2 in ``option1`` and ``option2``, a choice of 1 may mean either."""
+    offered, labels = study.responses.offered, list(study.trials.options)
+    if offered is None or offered.shape[1] != len(labels) or (offered < 0).any():
+        return
+    orders = permutations(range(len(labels))) if len(labels) <= _MOST_PLACES else ()
+    for order in orders:
+        if _following(study, _Layout({}, offered[:, np.argsort(order)], study.sequence)):
+            yours = study.sheet.names["choice"]
+            raise QqwError(
+                f"{study.sheet.name}: column {quoted(yours)} would name the stimulus taken, but "
+                "the responses show that it names a place.\nSay which choices pick option1, "
+                f"option2 and so on, with {passing(positions=[labels[at] for at in order])}. If it "
+                f"does name the stimulus, pass {passing(as_is=[yours])}."
+            )
 
 
 def may_be_sides(study: Study) -> bool:

@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 200_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # Experiment software leaves the second kinds beside its tables, so they count only on their own.
 _PLAIN = (".csv", ".tsv", ".txt", *WORKBOOKS, ".parquet", ".pq")
-_OTHER = (".json", ".jsonl", ".mat", ".dta", ".sav", ".zsav", ".rds", ".rda", ".rdata")
+_OTHER = (".json", ".jsonl", ".ndjson", ".mat", ".dta", ".sav", ".zsav", ".rds", ".rda", ".rdata")
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Location = str | os.PathLike[str]
@@ -85,7 +85,12 @@ def _tables(files: list[str]) -> list[str]:
 def _in_order(files: list[str]) -> list[str]:
     # macOS and Excel leave files of their own beside the user's.
     files = [file for file in files if not PurePath(file).name.startswith((".", "~$"))]
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file))
+    return sorted(files, key=_running_order)
+
+
+def _running_order(file: str) -> str:
+    """Run 2 comes before run 10, and BIDS's session "post" after "pre"."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), file).replace("ses-post", "ses-~")
 
 
 def _read_archive(path: Path) -> Iterator[tuple[str, bytes]]:

@@ -32,7 +32,7 @@ class Study:
     """
 
     def __init__(self, sheet: Sheet, trials: Trials, yours: Mapping[str, str]) -> None:
-        self.sheet, self.trials, self._yours = sheet, trials, yours
+        self.sheet, self.trials, self.yours = sheet, trials, yours
         self.responses = read_responses(trials)
         self.codes = {name: pd.factorize(trials.table[name])[0] for name in trials.restarts}
         self.sequence = self.responses.sequences(*self.codes.values())
@@ -42,7 +42,7 @@ class Study:
     def spare(self) -> dict[str, tuple[np.ndarray, pd.Index]]:
         """The unmapped columns that could describe the design: each response's code, and labels."""
         found, settled = {}, set(map(name_key, self.sheet.stated))
-        for kept, name in self._yours.items():
+        for kept, name in self.yours.items():
             used = name in self.sheet.names.values()
             if used or self.sheet.is_as_is(name) or name_key(name) in settled:
                 continue

@@ -20,6 +20,8 @@ _PART = re.compile(
     r"((?<=-)[a-z0-9]+|\d+)",
     re.IGNORECASE,
 )
+# As PsychoPy ends a name: 2024-03-01_10h15.22.123 or 2024_Mar_01_1015.
+_DATE = re.compile(r"(?<!\d)20\d\d[-_](\d\d|[A-Z][a-z]{2})[-_]\d\d(_\d\dh[\d.]+|_\d{4})?$")
 _BIDS = re.compile(r"(sub-[a-z0-9]+)(?:.*_task-([a-z0-9]+))?", re.IGNORECASE)
 
 
@@ -40,7 +42,7 @@ def name_subjects_after_files(sheet: Sheet, notes: list[str]) -> Sheet:
         raise missing_column(sheet, "subject")
     bids = [_BIDS.match(stem) for stem in stems]
     people = [
-        match[1] if match else re.sub(r"([-_ ])[-_ ]+", r"\1", _PART.sub("", stem)).strip("-_ ")
+        match[1] if match else _person(_DATE.sub("", stem) if parts else stem)
         for stem, match in zip(stems, bids, strict=True)
     ]
     if len(set(people)) == len(people) or not all(people):
@@ -55,6 +57,15 @@ def name_subjects_after_files(sheet: Sheet, notes: list[str]) -> Sheet:
             f"{sheet.name}: a subject has several files that are not runs of one task{kinds}. "
             "Choose one kind with a pattern such as data/**/*task-learn*_events.tsv."
         )
+    # In study_part1 and study_part2, the number may count participants.
+    if len(set(people)) == len(parts) == 1 and not any(bids) and "block" not in sheet.stated:
+        (part,) = parts
+        if part != "block":
+            raise QqwError(
+                f"{sheet.name}: the files' names differ only in their {quoted(part)}.\nIf each is "
+                f"a subject, pass {passing(columns={'subject': part})}. If all are one subject's, "
+                f"pass {passing(columns={'block': part})}."
+            )
     sheet = _with_role(sheet, "subject", "file", sheet.by_file(people))
     each = " and ".join(parts)
     if "block" in sheet.stated:
@@ -65,6 +76,10 @@ def name_subjects_after_files(sheet: Sheet, notes: list[str]) -> Sheet:
     if "block" in sheet:
         blocks = blocks + "+" + sheet["block"].text
     return _with_role(sheet, "block", "file's " + each, blocks)
+
+
+def _person(stem: str) -> str:
+    return re.sub(r"([-_ ])[-_ ]+", r"\1", _PART.sub("", stem)).strip("-_ ")
 
 
 def _stems(sheet: Sheet) -> list[str]:

@@ -205,3 +205,26 @@ def test_the_flags_in_a_refusal_can_be_pasted(qqw, tmp_path):
     followed = qqw(f"stan-code rw --table study.csv {flags}")
     assert (refused.code > 0, followed.code) == (True, 0)
     assert "became the stimuli in those places" in " ".join(followed.err.split())
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_sides_are_refused_where_they_are_numbered_like_the_stimuli(advised, first):
+    table, left = learners(), ANY % 2 + 1
+    offers = table.assign(option1=left - 1 + first, option2=2 - left + first)
+    sides = offers.assign(choice=first + (table["choice"] != left))
+    assert_array_equal(advised(sides, "names a place").table["choice"], table["choice"])
+    kept = advised(sides, "names a place", way=1)
+    assert_array_equal(kept.table["choice"], sides["choice"] + 1 - first)
+    stimuli = offers.assign(choice=table["choice"] - 1 + first)
+    assert_array_equal(qb.read_trials(stimuli).table["choice"], table["choice"])
+
+
+def test_accuracy_is_not_taken_for_the_outcome_beside_the_points_that_teach(advised):
+    table = learners()
+    correct = table["choice"] == table["better"]
+    mixed = table.assign(outcome=correct, pointsWon=10 * table["outcome"])
+    assert_array_equal(advised(mixed, '"pointsWon"').table["outcome"], table["outcome"])
+    assert_array_equal(advised(mixed, '"pointsWon"', way=1).table["outcome"], correct)
+    total = table.groupby("subject")["outcome"].cumsum()
+    ordinary = table.assign(points=total, coins=5 * table["outcome"], feedback=ANY % 2)
+    assert_array_equal(qb.read_trials(ordinary).table["outcome"], table["outcome"])

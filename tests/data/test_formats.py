@@ -38,6 +38,16 @@ WRITERS = {
     "records.json": lambda path: TABLE.to_json(path, orient="records"),
     "columns.json": TABLE.to_json,
     "nested.json": nested_json,
+    "lines.ndjson": lambda path: TABLE.to_json(path, orient="records", lines=True),
+    "lists.json": lambda path: (
+        TABLE.groupby("subject", as_index=False).agg(list).to_json(path, orient="records")
+    ),
+    "each.json": lambda path: path.write_text(
+        f"[{TABLE[:3].to_json(orient='records')}, {TABLE[3:].to_json(orient='records')}]"
+    ),
+    "trials.mat": lambda path: savemat(
+        path, {"log": cells([row | {"x": [1, 2], "y": [3, 4]} for row in TABLE.to_dict("records")])}
+    ),
     "lines.jsonl": lambda path: TABLE.to_json(path, orient="records", lines=True),
     **dict.fromkeys(("t.csv.gz", "t.csv.xz", "t.csv.zip"), lambda p: TABLE.to_csv(p, index=False)),
     "stata.dta": lambda path: TABLE.to_stata(path, write_index=False),
@@ -89,3 +99,17 @@ def test_an_error_in_a_workbook_is_no_blank(tmp_path, advised):
     book.save(tmp_path / "t.xlsx")
     trials = advised(tmp_path / "t.xlsx", 'row 3 (subject "1"), column "outcome": found "#DIV/0!"')
     assert "blanked on 1 answered trial" in trials.notes[1]
+
+
+def test_cells_of_matrices_are_subjects(tmp_path):
+    savemat(tmp_path / "a.mat", {"data": cells([rows.to_numpy() for rows in EACH])})
+    with pytest.raises(qb.QqwError, match="--header trial,choice,outcome"):
+        qb.read_trials(tmp_path / "a.mat")
+    table = qb.read_trials(tmp_path / "a.mat", header="trial,choice,outcome").table
+    pd.testing.assert_frame_equal(table, qb.read_trials(TABLE).table)
+
+
+def test_a_matrix_for_each_column_is_not_offered_as_a_table(tmp_path):
+    savemat(tmp_path / "a.mat", {"choice": np.ones((2, 5)), "reward": np.ones((2, 5))})
+    with pytest.raises(qb.QqwError, match="num2cell"):
+        qb.read_trials(tmp_path / "a.mat")

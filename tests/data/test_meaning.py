@@ -153,3 +153,90 @@ def test_columns_that_differ_only_in_case_stay_apart_across_files(tmp_path):
     (tmp_path / "b.csv").write_text("choice,Choice,outcome\n2,j,1\n")
     table = qb.read_trials(tmp_path, columns={"choice": "choice"}).table
     assert table[["choice", "Choice"]].to_numpy().tolist() == [[1, "f"], [2, "j"]]
+
+
+FIRST = np.arange(24) % 12 < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "rest"),
+    [("list", "practiceblock", "main"), ("isPractice", "T", "F"), ("part", "training", "main")],
+)
+def test_practice_is_found_under_other_labels(advised, name, first, rest):
+    table = PLAIN.assign(**{name: np.where(FIRST, first, rest)})
+    assert_array_equal(advised(table, "practice").table.index, PLAIN.index[~FIRST])
+
+
+@pytest.mark.parametrize("training", [np.arange(24) % 12 < 6, FIRST[::-1]])
+def test_training_that_is_long_or_late_is_part_of_the_task(training):
+    assert len(qb.read_trials(PLAIN.assign(part=np.where(training, "train", "test"))).table) == 24
+
+
+def test_forced_trials_are_found_under_other_labels(advised):
+    flagged = PLAIN.assign(instructed=np.where(FIRST, "T", "F"))
+    assert_array_equal(advised(flagged, '"instructed"').table["forced"], FIRST)
+    with pytest.raises(qb.QqwError, match="seem to be forced"):
+        qb.read_trials(PLAIN.assign(kind=np.where(FIRST, "Forced_left", "Free")))
+
+
+def test_three_key_codes_are_options_unless_one_is_rare(advised):
+    assert qb.read_trials(PLAIN.assign(choice=[37, 38, 39] * 8)).options == ("37", "38", "39")
+    stray = PLAIN.assign(choice=[32, *[37, 39] * 11, 37])
+    assert advised(stray, "found 32").options == ("37", "39")
+
+
+def test_the_advice_for_an_odd_button_lists_the_tables_own(advised):
+    assert advised(PLAIN.assign(choice=[1, 9] * 12), "found 9", way=1).options == ("1", "9")
+
+
+def test_outcomes_in_words_are_not_called_missed_trials():
+    with pytest.raises(qb.QqwError, match="outcomes must be numbers"):
+        qb.read_trials(PLAIN.assign(outcome=["win", "loss"] * 12))
+
+
+def test_a_code_of_99_does_not_make_ratings_percentages(advised):
+    ratings = PLAIN.drop(columns="choice").assign(report=[*range(21), 99, 5, 6])
+    assert advised(ratings, "found 99", way=1).table["report"].max() == 0.99
+    with pytest.raises(qb.QqwError, match="report_scale=20"):
+        qb.read_trials(ratings, missing=[99])
+    with pytest.raises(qb.QqwError, match=r"report_scale=9 .* subtract 1"):
+        qb.read_trials(ratings.assign(report=[1, 5, 9] * 8))
+
+
+def test_a_code_among_words_is_not_one_more_group(advised):
+    table = PLAIN.assign(sex=[*"f" * 12, *["-999"] * 12])
+    assert_array_equal(advised(table, '"sex"').table["sex"].isna(), PLAIN["subject"] == "b")
+    assert advised(table, '"sex"', way=1).table["sex"].nunique() == 2
+    assert qb.read_trials(table, missing=[-999]).table["sex"].nunique() == 1
+
+
+def test_advice_names_the_column_that_is_likely_meant(advised):
+    game = np.arange(24) // 4 % 3
+    games = PLAIN.assign(rt=np.arange(24), game=game, trial=np.arange(24) % 4)
+    assert_array_equal(advised(games, "again").table["block"], game)
+    both = PLAIN.rename(columns={"subject": "participant"}).assign(id=range(24))
+    assert list(advised(both, "could each be").subjects) == ["a", "b"]
+
+
+def write_each(folder, names):
+    for at, name in enumerate(names):
+        PLAIN[["choice", "outcome"]].assign(place=at).to_csv(folder / name, index=False)
+
+
+def test_files_that_differ_only_in_a_part_may_be_subjects(advised, tmp_path):
+    write_each(tmp_path, ["study_part1.csv", "study_part2.csv"])
+    assert len(advised(tmp_path, '"part"').subjects) == 2
+    assert len(advised(tmp_path, '"part"', way=1).subjects) == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["sub-1_ses-pre.csv", "sub-1_ses-post.csv", "sub-2_ses-pre.csv"],
+        ["a_day1_2024-03-01_10h15.22.123.csv", "a_day2_2024_Mar_02_0900.csv", "b_day1.csv"],
+    ],
+)
+def test_a_subjects_sessions_are_joined_in_running_order(tmp_path, names):
+    write_each(tmp_path, names)
+    trials = qb.read_trials(tmp_path, blocks="breaks")
+    assert (len(trials.subjects), list(trials.table["place"].unique())) == (2, [0, 1, 2])
