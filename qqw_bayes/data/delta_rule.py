@@ -149,7 +149,9 @@ def _regress(
 ) -> np.ndarray:
     """What each learner's ridge regression predicts. `weighted` is the target times the weight."""
     starts = np.flatnonzero(np.diff(learner, prepend=-1))
-    square = np.array([np.add.reduceat(terms * (term * weight), starts, axis=1) for term in terms])
+    square = np.empty((len(terms), len(terms), len(starts)))
+    for at, term in enumerate(terms * weight):
+        square[at, at:] = square[at:, at] = np.add.reduceat(terms[at:] * term, starts, axis=1)
     moment = np.add.reduceat(terms * weighted, starts, axis=1)
     slopes = np.linalg.solve(square.T + ridge * np.eye(len(terms)), moment.T[..., None])[..., 0]
-    return np.einsum("tr,rt->r", terms, slopes[learner])
+    return np.einsum("tr,tr->r", terms, slopes.T.repeat(np.bincount(learner), axis=1))

@@ -16,6 +16,7 @@ from qqw_bayes.data.study import Study
 from qqw_bayes.errors import QqwError
 
 _BOTH_Z = 2.75  # two effects that pass this are as unlikely as one clear one
+_REACTS_Z = 3.5
 _MOST_PLACES = 4  # every order of their columns is tried
 _MOST_COLUMNS = 8  # that share their labels; more are not a display
 
@@ -92,14 +93,20 @@ def _following(study: Study, layout: _Layout) -> float:
     """The win-stay effect for stimuli that have moved, in standard errors, or 0 if unclear."""
     place, offered, sequence = study.responses.response, layout.offered, layout.sequence
     stimulus = offered[np.arange(len(place)), place]
-    responses = replace(study.responses, response=stimulus, offered=offered)
+    # An offer that never changes need not be searched for the stimulus's next appearance.
+    changing = None if offered.max() < offered.shape[1] else offered
+    responses = replace(study.responses, response=stimulus, offered=changing)
     pairs = pair_up(responses, sequence).against(combine(sequence, stimulus))
     stayed = offered[pairs.later, place[pairs.earlier]] == stimulus[pairs.earlier]
     moved, unmoved = pairs.effect(~stayed), pairs.effect(stayed)
     # A stimulus that is followed when it moves is followed about as much when it does not.
     alike = unmoved.size + 2 * unmoved.error > moved.size / 2
-    clear = moved.is_clear or min(moved.z, unmoved.z) > _BOTH_Z
-    return moved.z if clear and alike else 0.0
+    both = min(moved.z, unmoved.z) > _BOTH_Z and moved.size + 2 * moved.error > unmoved.size
+    if not (alike and (moved.is_clear or both)):
+        return 0.0
+    # A design moves stimuli whatever the outcome was. A column that records behaviour does not.
+    reacts = abs(replace(pairs, stay=1.0 * stayed).effect().z) > _REACTS_Z
+    return 0.0 if reacts else moved.z
 
 
 def _shown_stimuli(study: Study) -> Iterator[_Layout]:
@@ -108,7 +115,10 @@ def _shown_stimuli(study: Study) -> Iterator[_Layout]:
     if len(places) > _MOST_PLACES:
         return
     labels = {name: set(found.dropna()) for name, (_, found) in spare.items()}
-    cells = {name: np.asarray(found, object)[codes] for name, (codes, found) in spare.items()}
+    every = pd.Index([label for _, found in spare.values() for label in found], object).unique()
+    cells = {
+        name: every.get_indexer(found.astype(object))[at] for name, (at, found) in spare.items()
+    }
     apart = {
         pair
         for pair in combinations(spare, 2)
@@ -120,7 +130,7 @@ def _shown_stimuli(study: Study) -> Iterator[_Layout]:
         if not apart.issuperset(combinations(names, 2)):
             continue
         shown = np.column_stack([cells[name] for name in names])
-        offered = pd.factorize(shown.ravel(), use_na_sentinel=False)[0].reshape(shown.shape)
+        offered = pd.factorize(shown.ravel())[0].reshape(shown.shape)
         for order in sorted(permutations(names), key=lambda order: -_named_for(order, places)):
             columns = {f"option{at}": name for at, name in enumerate(order, 1)}
             yield _Layout(columns, offered[:, list(map(names.index, order))], study.sequence)

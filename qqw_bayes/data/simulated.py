@@ -8,10 +8,11 @@ _PREDICTIONS = {"choice_probability", "choice_probability1", "expected_report"}
 
 
 def is_simulated(sheet: Sheet, task: str) -> bool:
-    """Whether the table has true parameters and predictions, under unchanged standard names."""
+    """Whether the table has true values and predictions, under unchanged standard names."""
     header = set(sheet.cells.columns)
     standard = {"subject", "block", "trial", "outcome", *["context"] * (task == "bandit")}
-    has_truth = any(name.startswith("true_") for name in header)
+    # A model whose parameters are all fixed has only the options' true means.
+    has_truth = any(name.startswith("true_") or name == "mean_1" for name in header)
     return has_truth and standard <= header and not _PREDICTIONS.isdisjoint(header)
 
 

@@ -12,8 +12,12 @@ from qqw_bayes.data.responses import centred, combine, is_win, pair_up, read_res
 from qqw_bayes.data.sheet import Sheet
 from qqw_bayes.data.trials import Trials
 
-_CLEAR_GAIN = 6.0  # in log-likelihood
-_CLEAR_GAIN_Z = 2.33
+# The least gain in log-likelihood, and in its standard errors. A change that is wrong loses, so
+# these are passed by chance far less often than a z-test's would be.
+_CARRIES_ON = 4.0, 1.5
+_STOPS = 6.0, 1.5
+_INTERLEAVED = 6.0, 2.33  # such columns are many, and some tell the choice
+_GAIN_FOR_EACH_BREAK, _SURE_Z = 0.1, 4.0
 _LEARNING_Z = 1.65
 _LEAK = 0.9  # the share of a column's changes that the responses and outcomes explain
 
@@ -90,8 +94,11 @@ class Study:
         hint = None if level is None else Hint(level, sequence)
         fit = partial(log_likelihoods, self.responses, hint=hint)
         afresh = fit(sequence)
-        gain = _clear(afresh - (fit(self.sequence) if hint else self._log_likelihoods))
-        return gain if gain and _z(afresh - fit(sequence, self.sequence)) > 1 else 0.0
+        if hint:
+            gain, least = _clear(afresh - fit(self.sequence), *_INTERLEAVED), 1.0
+        else:
+            gain, least = _clear(afresh - self._log_likelihoods, *_STOPS), 0.5
+        return gain if gain and _z(afresh - fit(sequence, self.sequence)) > least else 0.0
 
     def carries_on(self, name: str) -> bool:
         """Whether a delta rule clearly fits better if values outlast a ``block`` or ``context``.
@@ -101,18 +108,31 @@ class Study:
         """
         others = (codes for other, codes in self.codes.items() if other != name)
         joined = self.responses.sequences(*others)
-        learning = self.pairs.effect().z > _LEARNING_Z
-        if not learning or len(np.unique(joined)) == len(np.unique(self.sequence)):
+        within = self.pairs.effect()
+        if within.z <= _LEARNING_Z or len(np.unique(joined)) == len(np.unique(self.sequence)):
             return False
+        if name == "context" and self.responses.options:
+            # Most contexts plainly stop the win-stay effect, which saves two fits.
+            pairs = pair_up(self.responses, joined)
+            across = pairs.effect(self.sequence[pairs.earlier] != self.sequence[pairs.later])
+            if across.size + 3 * across.error < within.size / 3:
+                return False
         sequences = (joined, self.sequence) if name == "block" else (joined,)
         # Old values would otherwise win by standing in for a high or low start.
         fit = partial(log_likelihoods, self.responses, restarts=self.sequence)
-        return bool(_clear(fit(*sequences) - fit(self.sequence)))
+        gains = fit(*sequences) - fit(self.sequence)
+        if name == "context":
+            return bool(_clear(gains, *_INTERLEAVED))
+        # Over many breaks, the quick fit's own faults add up to a small gain.
+        table = self.trials.table
+        breaks = len(table.drop_duplicates(["subject", "block"])) - table["subject"].nunique()
+        gain = _clear(gains, *_CARRIES_ON)
+        return gain > _GAIN_FOR_EACH_BREAK * breaks or (gain > 0 and _z(gains) > _SURE_Z)
 
 
 def _z(gains: np.ndarray) -> float:
     return float(gains.sum() / (np.sqrt(len(gains) * gains.var()) or np.inf))
 
 
-def _clear(gains: np.ndarray) -> float:
-    return float(gains.sum()) if gains.sum() > _CLEAR_GAIN and _z(gains) > _CLEAR_GAIN_Z else 0.0
+def _clear(gains: np.ndarray, least: float, least_z: float) -> float:
+    return float(gains.sum()) if gains.sum() > least and _z(gains) > least_z else 0.0

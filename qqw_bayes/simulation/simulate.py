@@ -268,7 +268,7 @@ def _warn_if_misread(simulated: Trials, table: pd.DataFrame, model: Model) -> No
     if binary and len(simulated.options) <= 2 and simulated.outcome_range == (0, 1):
         return
     try:
-        read = read_trials(table, task=simulated.task, quiet=True)
+        read = read_trials(table, task=simulated.task, as_is=True, quiet=True)
     except QqwError:
         read = None
     if read is None or not _reads_alike(read, simulated):

@@ -228,3 +228,39 @@ def test_accuracy_is_not_taken_for_the_outcome_beside_the_points_that_teach(advi
     total = table.groupby("subject")["outcome"].cumsum()
     ordinary = table.assign(points=total, coins=5 * table["outcome"], feedback=ANY % 2)
     assert_array_equal(qb.read_trials(ordinary).table["outcome"], table["outcome"])
+
+
+def test_a_table_simulated_with_fixed_parameters_is_taken_as_it_is():
+    fixed = {"alpha": 0.4, "beta": 6}
+    table = qb.simulate("rw", "bandit", subjects=SUBJECTS, trials=TRIALS, fixed=fixed, seed=1)
+    table["outcome"] = 1 - table["outcome"]
+    assert_array_equal(qb.read_trials(table).table["outcome"], table["outcome"])
+
+
+def test_a_flag_for_greedy_choices_is_not_taken_for_the_stimulus():
+    games = qb.environments.Bandit(blocks=8, contexts=4, noise=0.15, scale=100)
+    table = qb.simulate("qqw+kernel", environment=games, subjects=30, trials=300, seed=2089)
+    plain = table[["subject", "block", "trial", "context", "choice", "outcome"]]
+    greedy = table["choice_probability"] > 0.5
+    assert_array_equal(qb.read_trials(plain.assign(greedy=greedy)).table["choice"], table["choice"])
+
+
+def test_a_slight_gain_over_many_blocks_does_not_make_them_breaks():
+    games = qb.environments.Bandit(blocks=4, options=3, reverse_every=15, noise=0.15, scale=100)
+    table = qb.simulate("rw_decay", environment=games, subjects=150, trials=300, seed=2199)
+    assert "block" in qb.read_trials(table[["subject", "block", "choice", "outcome"]]).restarts
+
+
+def test_breaks_and_games_are_noticed_among_ten_subjects():
+    def noticed(seed, blocks, name):
+        games = qb.environments.Bandit(drift=0.05, blocks=blocks)
+        table = qb.simulate("rw", environment=games, subjects=10, trials=120, seed=seed)
+        quarter = table.groupby("subject").cumcount() // 30
+        try:
+            qb.read_trials(table[["subject", "choice", "outcome"]].assign(**{name: quarter}))
+        except qb.QqwError as error:
+            return f'"{name}"' in str(error)
+        return False
+
+    assert sum(noticed(seed, 1, "block") for seed in range(20)) >= 16
+    assert sum(noticed(seed, 4, "game") for seed in range(20)) >= 13

@@ -58,7 +58,7 @@ def test_real_contexts_are_found_under_any_name(shared, advised, name):
     assert_array_equal(trials.table["context"], saved["context"])
 
 
-@pytest.mark.parametrize("name", ["study2", "kool2017_exp1", "lefebvre2017_exp2"])
+@pytest.mark.parametrize("name", ["study2", "kool2017_exp1", "lefebvre2017_exp2", "decker2016"])
 def test_real_learning_is_seen_to_carry_on(shared, advised, name):
     saved = pd.read_csv(shared / "data" / "tidy" / f"{name}.csv")
     third = (saved["trial"] - 1) * 3 // saved["trial"].max()
