@@ -97,7 +97,7 @@ def refusal(table):
     return ""
 
 
-def alarms(seeds=range(3000, 3600)):
+def alarms(seeds=range(5000, 5600)):
     refused = 0
     for seed in seeds:
         table, about = study(seed)

@@ -1,7 +1,6 @@
 """Refuse a table whose responses clearly contradict the way in which it would be fitted."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from qqw_bayes.errors import QqwError
 _FEWEST_BLOCKS = 10  # of one trial each, to be a count of trials
 _MOST_FITS = 4
 _REVERSES_Z = 3.0
+_REACTS_Z = 4.0
 _AS_GOOD = 0.95  # of the best gain
 
 
@@ -153,8 +153,7 @@ def _has_own_options(study: Study, level: np.ndarray) -> bool:
     if (options < 2).mean() >= 1 / 3:
         return False
     # After a win, people return to a kind of option, such as the good decks, but a design does not.
-    same = 1.0 * (level[pairs.earlier] == level[pairs.later])
-    return replace(pairs.against(level), stay=same).effect().z < 2
+    return study.reacts(pairs.against(level), level[pairs.earlier] == level[pairs.later]) < 2
 
 
 def _boundaries(study: Study, name: str) -> Iterator[_Boundary]:
@@ -175,6 +174,8 @@ def _boundaries(study: Study, name: str) -> Iterator[_Boundary]:
     size = abs(within.size)
     sharpens = within._replace(size=size).is_clear and size > 0.75 * sign * pairs.effect().size
     if not sharpens or sign * across.size - 1.5 * across.error > size / 3:
+        return
+    if sign * study.reacts(pairs.against(level), ~changes) > _REACTS_Z:
         return
 
     earlier, later = successive(responses.learner)

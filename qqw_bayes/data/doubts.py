@@ -22,7 +22,7 @@ _PRACTICE = re.compile(
 _LEAD_IN = re.compile(r"\b(train(ing)?|examples?)\b")
 _LEAD_IN_SHARE = 0.2
 _MOST_PHASES = 30
-_FORCED_LABEL = re.compile(r"forced? ?(l|r|left|right|trial)?$")
+_FORCED_LABEL = re.compile(r"forced ?(l|r|left|right|trial)$")
 _FORCED_NAMES = re.compile(r"(is)?(forced|instructed|free)(choice|trial)?")
 
 

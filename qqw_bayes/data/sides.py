@@ -105,8 +105,7 @@ def _following(study: Study, layout: _Layout) -> float:
     if not (alike and (moved.is_clear or both)):
         return 0.0
     # A design moves stimuli whatever the outcome was. A column that records behaviour does not.
-    reacts = abs(replace(pairs, stay=1.0 * stayed).effect().z) > _REACTS_Z
-    return 0.0 if reacts else moved.z
+    return 0.0 if abs(study.reacts(pairs, stayed)) > _REACTS_Z else moved.z
 
 
 def _shown_stimuli(study: Study) -> Iterator[_Layout]:

@@ -1,6 +1,7 @@
 """Trials as they would be fitted, beside the columns that could say otherwise."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,7 +9,15 @@ import pandas as pd
 
 from qqw_bayes.data.columns import name_key
 from qqw_bayes.data.delta_rule import Hint, log_likelihoods
-from qqw_bayes.data.responses import centred, combine, is_win, pair_up, read_responses, successive
+from qqw_bayes.data.responses import (
+    Pairs,
+    centred,
+    combine,
+    is_win,
+    pair_up,
+    read_responses,
+    successive,
+)
 from qqw_bayes.data.sheet import Sheet
 from qqw_bayes.data.trials import Trials
 
@@ -18,6 +27,7 @@ _CARRIES_ON = 4.0, 1.5
 _STOPS = 6.0, 1.5
 _INTERLEAVED = 6.0, 2.33  # such columns are many, and some tell the choice
 _GAIN_FOR_EACH_BREAK, _SURE_Z = 0.1, 4.0
+_GRADES_Z = 3.5
 _LEARNING_Z = 1.65
 _LEAK = 0.9  # the share of a column's changes that the responses and outcomes explain
 
@@ -53,9 +63,29 @@ class Study:
             codes, labels = pd.factorize(self.trials.table[kept], sort=True, use_na_sentinel=False)
             codes = codes[self.responses.row]
             changes = codes[self.pairs.earlier] != codes[self.pairs.later]
-            if 2 * len(labels) <= len(codes) and changes.any() and not self._leaks(codes):
+            if 2 * len(labels) > len(codes) or not changes.any() or self._leaks(codes):
+                continue
+            if len(labels) > 2 or not self._grades_choices(codes):
                 found[name] = codes, labels
         return found
+
+    def reacts(self, pairs: Pairs, same: np.ndarray) -> float:
+        """How much likelier `same` is after a win, in standard errors. A design ignores outcomes.
+
+        Everyone may have had one schedule, so a trial is compared with the same trial of others.
+        """
+        return replace(pairs.against(self._trial), stay=1.0 * same).effect().z
+
+    @cached_property
+    def _trial(self) -> np.ndarray:
+        return self.trials.table.groupby("subject").cumcount().to_numpy()[self.responses.row]
+
+    def _grades_choices(self, codes: np.ndarray) -> bool:
+        """Whether a flag says if the choice followed the outcomes, as one for exploring does."""
+        earlier, later = codes[self.pairs.earlier], codes[self.pairs.later]
+        on, off = self.pairs.effect(later > earlier), self.pairs.effect(later < earlier)
+        apart = abs(on.size - off.size) / np.hypot(on.error, off.error)
+        return bool(on.size * off.size < 0 and apart > _GRADES_Z)
 
     def _leaks(self, codes: np.ndarray) -> bool:
         """Whether a column changes with what happened, as a stay flag or a running total does."""

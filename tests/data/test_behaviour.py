@@ -264,3 +264,27 @@ def test_breaks_and_games_are_noticed_among_ten_subjects():
 
     assert sum(noticed(seed, 1, "block") for seed in range(20)) >= 16
     assert sum(noticed(seed, 4, "game") for seed in range(20)) >= 13
+
+
+def test_accuracy_among_four_options_is_not_taken_for_a_context():
+    games = qb.environments.Bandit(options=4, contexts=2, reverse_every=26, noise=0.15, scale=100)
+    table = qb.simulate("kalman", environment=games, subjects=60, trials=150, seed=3038)
+    accuracy = table.filter(like="mean_").to_numpy().argmax(axis=1) + 1 == table["choice"]
+    plain = table[["subject", "context", "choice", "outcome"]].assign(accuracy=accuracy)
+    assert_array_equal(qb.read_trials(plain).table["context"], table["context"])
+
+
+def test_a_flag_for_exploring_is_not_taken_for_a_context():
+    games = qb.environments.Bandit(drift=0.05, noise=0.15, scale=100)
+    table = qb.simulate("wsls", environment=games, subjects=30, trials=80, seed=4085)
+    plain = table[["subject", "choice", "outcome"]].assign(odd=table["choice_probability"] < 0.5)
+    assert_array_equal(qb.read_trials(plain).table["choice"], table["choice"])
+
+
+def test_sides_are_found_where_everyone_had_one_schedule(advised):
+    table = learners()
+    # This schedule happens to move the stimuli after the trials on which most people lost.
+    won = table.groupby("trial")["outcome"].mean()
+    left = (won < won.median()).shift(fill_value=False).cumsum().to_numpy()[TRIAL] % 2 + 1
+    sides = table.assign(choice=np.where(table["choice"] == left, "f", "j"), L=left, R=3 - left)
+    assert_array_equal(advised(sides, '"L"').table["choice"], table["choice"])
