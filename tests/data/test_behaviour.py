@@ -241,7 +241,7 @@ def test_a_flag_for_greedy_choices_is_not_taken_for_the_stimulus():
     games = qb.environments.Bandit(blocks=8, contexts=4, noise=0.15, scale=100)
     table = qb.simulate("qqw+kernel", environment=games, subjects=30, trials=300, seed=2089)
     plain = table[["subject", "block", "trial", "context", "choice", "outcome"]]
-    greedy = table["choice_probability"] > 0.5
+    greedy = (table["probability_1"] >= 0.5) == (table["choice"] == 1)
     assert_array_equal(qb.read_trials(plain.assign(greedy=greedy)).table["choice"], table["choice"])
 
 
