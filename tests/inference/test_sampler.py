@@ -1,10 +1,13 @@
 """The blocked sampler against NUTS, quadrature and simulation-based calibration."""
 
+import io
+import json
+
 import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from arviz_stats.base import array_stats
+from nuts_references import CASES, FILE, moments
 from scipy import stats
 from scipy.special import expit, softmax
 
@@ -34,36 +37,17 @@ def be_thorough(monkeypatch):
     monkeypatch.setattr(Sampler, "warm_up", thoroughly)
 
 
-def moments(fit):
-    """Means and SDs on the link scale, each with its Monte Carlo error by ArviZ."""
-    z = fit.draws.z
-    draws = np.concatenate([fit.draws.group_columns(), z.reshape(*z.shape[:2], -1)], axis=2)
-    errors = [array_stats.mcse(draws, 0, 1, method=method) for method in ("mean", "sd")]
-    return np.array([draws.mean(axis=(0, 1)), draws.std(axis=(0, 1))]), np.array(errors)
-
-
-@pytest.mark.parametrize(
-    ("task", "model", "settings"),
-    [
-        ("report", "qqw", {"priors": {"a": "beta(2, 6)", "q0_spread": "exponential(3)"}}),
-        ("bandit", "rw", {"correlated": True}),
-        ("bandit", "rw", {"formulas": {"beta": "~ age + C(block)"}}),
-        ("bandit", "rw", {"retest": "block"}),
-        ("two_step", "rw+weighted", {}),
-        ("bandit", "qqw", {"pooling": "none", "priors": {"beta": "gamma(3, 1)"}}),
-    ],
-)
-def test_means_and_sds_agree_with_a_long_nuts_run(task, model, settings, monkeypatch):
+@pytest.mark.parametrize("case", CASES)
+def test_means_and_sds_agree_with_a_long_nuts_run(case, monkeypatch):
+    (task, model, settings), nuts = CASES[case], json.loads(FILE.read_text())[case]
     # Make every kind of move, whether or not this posterior calls for it.
     monkeypatch.setattr("qqw_bayes.inference.mcmc.sampler._RIDGE_CORRELATION", 0)
     if task == "report" or "correlated" in settings:
         be_thorough(monkeypatch)
-    table = qb.simulate(model, task, subjects=6, trials=50, seed=4)
-    table = table.assign(age=table["subject"].astype(int) ** 2, block=1 + (table["trial"] > 25))
+    table = pd.read_csv(io.StringIO(nuts["table"]))
     ours, our_errors = moments(qb.fit(table, model, seed=1, draws=2000, budget=2, **settings))
-    nuts = qb.fit(table, model, seed=1, sampler="nuts", chains=2, draws=2500, **settings)
-    theirs, their_errors = moments(nuts)
-    assert nuts.diagnostics["r_hat"].max() < 1.01
+    assert nuts["passed"] and nuts["diverged"] <= 0.005
+    theirs, their_errors = nuts["moments"], nuts["errors"]
     distance = (ours - theirs) / np.hypot(our_errors, their_errors)
     assert np.abs(distance).max() < 4
     assert np.sqrt((distance**2).mean()) < 1.5

@@ -1,0 +1,61 @@
+"""Long runs of CmdStan's NUTS, to which the tests hold the default sampler.
+
+    python tests/nuts_references.py [CASE ...]
+
+That rewrites nuts_references.json, which is needed only if a model or a default prior changes.
+These small posteriors have funnels, such as a stickiness that an inverse temperature multiplies. At
+Stan's usual acceptance rate a chain can stick in one. So steps are short, and a run counts only if
+its R-hats and sample sizes pass, and at most one transition in 200 diverged.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+import qqw_bayes as qb
+from qqw_bayes.data.columns import COLUMNS
+
+FILE = Path(__file__).with_suffix(".json")
+CASES = {
+    "priors": ("report", "qqw", {"priors": {"a": "beta(2, 6)", "q0_spread": "exponential(3)"}}),
+    "correlated": ("bandit", "rw", {"correlated": True}),
+    "formulas": ("bandit", "rw", {"formulas": {"beta": "~ age + C(block)"}}),
+    "retest": ("bandit", "rw", {"retest": "block"}),
+    "weighted": ("two_step", "rw+weighted", {}),
+    "each": ("bandit", "qqw", {"pooling": "none", "priors": {"beta": "gamma(3, 1)"}}),
+}
+
+
+def moments(fit):
+    """Means and SDs on the link scale, each with its Monte Carlo error by ArviZ."""
+    z = fit.draws.z
+    draws = np.concatenate([fit.draws.group_columns(), z.reshape(*z.shape[:2], -1)], axis=2)
+    errors = [array_stats.mcse(draws, 0, 1, method=method) for method in ("mean", "sd")]
+    return np.array([draws.mean(axis=(0, 1)), draws.std(axis=(0, 1))]), np.array(errors)
+
+
+def reference(task, model, settings):
+    table = qb.simulate(model, task, subjects=6, trials=50, seed=4).filter(COLUMNS[task])
+    table = table.assign(age=table["subject"].astype(int) ** 2, block=1 + (table["trial"] > 25))
+    long = {"warmup": 500, "draws": 2000, "target_accept": 0.99}
+    fit = qb.fit(table, model, engine="cmdstan", seed=1, **long, **settings)
+    found, errors = (x.round(6).tolist() for x in moments(fit))
+    return {
+        "engine": fit.versions["engine"],
+        "passed": bool(fit.diagnostics["ok"].all()),
+        "diverged": float(fit.draws.stats["diverging"].mean()),
+        "moments": found,
+        "errors": errors,
+        "table": table.to_csv(index=False),
+    }
+
+
+if __name__ == "__main__":
+    stored = json.loads(FILE.read_text()) if FILE.exists() else {}
+    for name in sys.argv[1:] or CASES:
+        stored[name] = reference(*CASES[name])
+        lines = [f"{json.dumps(key)}: {json.dumps(run)}" for key, run in stored.items()]
+        FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
