@@ -29,7 +29,8 @@ def matched_model(task):
     if task == "report":
         return qb.Model("qqw+iid", **report_settings(1))
     priors = dict.fromkeys(qb.Model("rw", task).free, "link_normal(0, 1)")
-    return qb.Model("rw", task, priors=priors, fixed={"q0": 0} if task == "two_step" else {})
+    two_step = {"fixed": {"q0": 0}, "bounds": dict.fromkeys(("beta_mb", "beta_mf"), (0, None))}
+    return qb.Model("rw", task, priors=priors, **(two_step if task == "two_step" else {}))
 
 
 def fit_case(case, seed):

@@ -40,7 +40,9 @@ def moments(fit):
 def reference(task, model, settings):
     table = qb.simulate(model, task, subjects=6, trials=50, seed=4).filter(COLUMNS[task])
     table = table.assign(age=table["subject"].astype(int) ** 2, block=1 + (table["trial"] > 25))
-    long = {"warmup": 500, "draws": 2000, "target_accept": 0.99}
+    # There all means lie on one ridge, so that their Monte Carlo errors do not average out.
+    draws = 10_000 if "correlated" in settings else 2000
+    long = {"warmup": 500, "draws": draws, "target_accept": 0.99}
     fit = qb.fit(table, model, engine="cmdstan", seed=1, **long, **settings)
     found, errors = (x.round(6).tolist() for x in moments(fit))
     return {
