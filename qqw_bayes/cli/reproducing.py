@@ -29,7 +29,7 @@ def reproduce(
 ) -> None:
     """Recompute the figures and tables of LaFollette et al.
 
-    Writes report.html and tables/. All parts take about 50 minutes on one core. Each fit is
+    Writes report.html and tables/. All parts take about 25 minutes on one core. Each fit is
     saved as it ends, and the same command goes on from there.
     """
     from qqw_bayes.cli.outputs import Outputs
