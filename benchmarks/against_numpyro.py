@@ -43,9 +43,7 @@ def main(python, *tables):
             )
         means, sds = (list(theirs[f"location_{x}"].values()) for x in ("means", "sds"))
         gap = np.abs(np.subtract(sides["ours"]["group_means"][: len(means)], means) / sds).max()
-        print(
-            f"  the groups' means differ by at most {gap:.2f} SD; {theirs['versions']}", flush=True
-        )
+        print(f"  means differ by at most {gap:.2f} SD; {theirs['versions']}", flush=True)
 
 
 if __name__ == "__main__":
