@@ -20,7 +20,7 @@ LOG = RESULTS / "default_convergence.jsonl"
 
 def measure(trials, rule):
     with stopwatch() as taken:
-        fit = qb.fit(trials, rule, seed=1, progress=False)
+        fit = qb.fit(trials, rule, seed=1, cores=1, progress=False)
     checks = fit.diagnostics
     passes = (checks["r_hat"] <= 1.01) & (checks["ess_bulk"] >= 400)
     in_group = checks["subject"].isna()

@@ -8,6 +8,7 @@ from contextlib import nullcontext, redirect_stdout, suppress
 from functools import lru_cache
 from typing import Any
 
+import llvmlite
 import numpy as np
 import stanli
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ _COMPILER = threading.Lock()
 
 
 def version() -> str:
-    return f"stanli {stanli.__version__}"
+    return f"llvmlite {llvmlite.__version__}, stanli {stanli.__version__}"
 
 
 @lru_cache(maxsize=128)

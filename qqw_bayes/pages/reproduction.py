@@ -99,7 +99,9 @@ def _in_full(value: float) -> float | str:
 
 def _methods(result: Reproduction) -> list[Block]:
     used = ["study1", *(x for name in result.tables for x in PARTS[name].datasets)]
-    libraries = ", ".join(f"{x} {version(x)}" for x in ("stanli", "pysindy", "statsmodels"))
+    libraries = ", ".join(
+        f"{x} {version(x)}" for x in ("llvmlite", "stanli", "pysindy", "statsmodels")
+    )
     return [
         Block("text", _CRITERIA),
         Block(

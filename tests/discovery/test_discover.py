@@ -105,7 +105,7 @@ def test_a_challenger_must_lead_by_4_however_well_the_subjects_agree(lead, wins)
     entered = Candidate(qb.Model("qqw"), "a*r - b*Q^2", {parse("r"): 1, parse("Q^2"): -1})
 
     def fitter(trials, model, method):
-        scores = np.linspace(0.9, 1.1, 10) * lead / 10 * (model is entered.model)
+        scores = np.linspace(0.9, 1.1, 10) * lead / 10 * (model.name == entered.model.name)
         subjects = pd.DataFrame({"n_obs": 50, "log_lik": scores + len(model.free)})
         return SimpleNamespace(subjects=subjects)
 
