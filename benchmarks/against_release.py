@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,8 +58,10 @@ def score(trials, model):
 
 
 def mle(trials, model):
-    cpu, fit = timed(lambda: qb.fit(trials, model, "mle", seed=1, cores=1, progress=False))
-    return {"cpu": cpu, "totals": fit.subjects["log_lik"].tolist()}
+    """The first fit in a process also compiles its model."""
+    work = partial(qb.fit, trials, model, "mle", seed=1, cores=1, progress=False)
+    cpu, fit = timed(work)
+    return {"cpu": cpu, "again": timed(work)[0], "totals": fit.subjects["log_lik"].tolist()}
 
 
 def one_side(python, *arguments):
@@ -81,7 +84,9 @@ def main(release, *chosen):
                 line += f"{new['cpu'] * per:.2f} against {old['cpu'] * per:.1f} ns; "
                 line += f"compiles in {new['first']:.2f} s; differs by {np.abs(gain).max():.0e}"
             else:
-                line += f"{new['cpu']:.2f} against {old['cpu']:.1f} s; optima better by 0.01 for "
+                line += f"{new['cpu']:.2f} against {old['cpu']:.1f} s; "
+                line += f"{old['again'] / new['again']:.1f} times in a second fit; "
+                line += "optima better by 0.01 for "
                 line += f"{(gain > 0.01).sum()} and worse for {(gain < -0.01).sum()}"
                 line += f" ({gain.sum():+.2f} in all)"
             print(line, flush=True)

@@ -13,7 +13,7 @@ from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.parameters import Links
 from qqw_bayes.models.problem import Problem
 
-CELLS_PER_TASK = 10_000
+_CELLS_PER_TASK = 20_000
 # Stay this far inside the bounds, at which logs and log odds may be infinite.
 _MARGIN = 1e-11
 _ON_BOUND = 1e-5
@@ -183,7 +183,7 @@ def optimise(
     points = _box(problem).starts(np.random.default_rng(seed), count)
     workers.stage("optimising", len(problem.subjects))
     task = partial(_optimise_group, problem, points, with_prior, engine, workers)
-    parts = workers.map(task, subject_groups(problem.n_rows, CELLS_PER_TASK), portable=True)
+    parts = workers.map(task, subject_groups(problem.n_rows, _CELLS_PER_TASK), portable=True)
     return Optima(
         **{name: np.concatenate([vars(p)[name] for p in parts], axis=-1) for name in vars(parts[0])}
     )
