@@ -25,7 +25,7 @@ Files = Annotated[
 ModelName = Annotated[str, _option("MODEL", MODEL_HELP, "--model")]
 Task = Annotated[str | None, _option("NAME", "report, bandit or two_step.", "--task")]
 Folder = Annotated[Path | None, _option("DIR", "The folder for the results.", "--out")]
-Force = Annotated[bool, Option("--force", help="Replace results that exist.")]
+Force = Annotated[bool, Option("--force", help="Replace our own earlier results, if unchanged.")]
 Report = Annotated[bool, Option(help="Write report.html too.")]
 Seed = Annotated[int | None, _option("N", "Makes the run repeatable. By default one is drawn.")]
 Cores = Annotated[int | None, _option("N", "Cores to use. By default, all.")]
