@@ -32,7 +32,8 @@ def short_number(value: float) -> str:
 
 def summarise(draws: NDArray) -> dict[str, NDArray]:
     """The median, central 90% interval, mean and SD of draws shaped (chain, draw, column)."""
-    ordered = np.sort(np.concatenate(draws).T)
+    ordered = np.moveaxis(draws, 2, 0).copy().reshape(draws.shape[2], -1)
+    ordered.sort()
     places = np.array([0.5, *INTERVAL]) * (ordered.shape[1] - 1)
     below, share = places.astype(int), places % 1
     median, lower, upper = (ordered[:, below] * (1 - share) + ordered[:, below + 1] * share).T
