@@ -16,11 +16,10 @@ from qqw_bayes.inference.optimise import Optima, optimise
 from qqw_bayes.inference.summaries import bic
 from qqw_bayes.inference.workers import Workers
 
-# Draws times trials. A chunk of subjects aims at the first; no matrix exceeds the second, however
-# long one subject is.
-_CELLS_PER_CHUNK = 4_000_000
-_MOST_CELLS = 12_000_000
-_DRAWS_PER_CALL = 64
+# Draws times trials. A chunk of subjects aims at the first, to stay in the processor's cache. No
+# matrix exceeds the second, however long one subject is.
+_CELLS_PER_CHUNK = 500_000
+_MOST_CELLS = 6_000_000
 
 
 def bic_at_mode(fit: Fit) -> bool:
@@ -84,12 +83,15 @@ def _matrices(
     """Log-likelihoods shaped (draw, trial), for as many of these subjects' trials as fit."""
     likelihood = Likelihood(fit.problem, subjects)
     inputs = likelihood.inputs_of(np.concatenate(fit.draws.z[..., subjects]))
+    n_calls = math.ceil(len(inputs) * fit.problem.n_rows[subjects].sum() / _MOST_CELLS)
+    if n_calls == 1:
+        yield slice(None), likelihood.pointwise(inputs)
+        return
     width = max(1, _MOST_CELLS // len(inputs))
     for start in range(0, n_trials, width):
         window = slice(start, min(start + width, n_trials))
-        log_lik = np.empty((len(inputs), window.stop - start))
-        for first in range(0, len(inputs), _DRAWS_PER_CALL):
-            batch = slice(first, first + _DRAWS_PER_CALL)
+        log_lik = np.empty((len(inputs), window.stop - start), order="F")
+        for batch in np.array_split(np.arange(len(inputs)), min(n_calls, len(inputs))):
             log_lik[batch] = likelihood.pointwise(inputs[batch])[:, window]
             workers.advance(0)
         yield window, log_lik

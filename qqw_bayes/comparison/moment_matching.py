@@ -102,7 +102,8 @@ class _Posterior:
             self._workers.advance(0)
             if subject != left_out:
                 terms, log_factor = group.terms(subject, own.z, own.log_ratio)
-                blocks = terms.reshape(len(x), _BLOCKS, -1).mean(axis=2)
+                blocks = np.einsum("rbp->rb", terms.reshape(len(x), _BLOCKS, -1))
+                blocks /= terms.shape[1] // _BLOCKS
                 total += log_factor[:, None] + np.log(blocks @ means)
         return total
 

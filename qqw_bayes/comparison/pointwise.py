@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from qqw_bayes.engines.exponential import LIMIT, exponentiate
+
 # Where no importance weight is above this many times their mean, plain importance sampling is
 # accurate and there is no tail to smooth. A Pareto fit would only raise false alarms there, since
 # it ignores scale: it fails on constant terms, and finds heavy tails in weights of 1 + 1e-9.
@@ -37,37 +39,81 @@ def predictive_terms(log_lik: NDArray, efficiency: NDArray) -> Terms:
     >>> np.exp(terms.elpd_loo).round(3).tolist()
     [0.5, 0.3]
     """
-    lowest, highest = log_lik.min(axis=0), log_lik.max(axis=0)
-    work = log_lik - highest
-    p_waic = np.einsum("dt,dt->t", work, work) - work.sum(axis=0) ** 2 / len(work)
-    p_waic /= len(work) - 1
-    fitted = highest + np.log(np.exp(work, out=work).mean(axis=0))
-    mean_weight = np.exp(np.subtract(lowest, log_lik, out=work), out=work).mean(axis=0)
-    left_out = lowest - np.log(mean_weight)
+    by_trial, count = log_lik.T, len(log_lik)
+    centre = np.einsum("td->t", by_trial) / count
+    # Single precision halves the time, and about the centre it keeps seven digits of each figure.
+    work = np.empty(by_trial.shape, dtype=np.float32)
+    with np.errstate(over="ignore"):
+        np.subtract(centre[:, None], by_trial, out=work)
+        p_waic = np.vecdot(work, work).astype(float) / (count - 1)
+    lowest, highest = work.min(axis=1), work.max(axis=1)
+    log_weight = np.log(exponentiate(work).sum(axis=1).astype(float) / count)
+    log_density = np.log(np.divide(1, work, out=work).sum(axis=1).astype(float) / count)
+    left_out, fitted = centre - log_weight, centre + log_density
+    uneven = highest - log_weight > math.log(FLAT_WEIGHT)
+    for trial in np.flatnonzero(np.maximum(highest, -lowest) > LIMIT):
+        own = by_trial[trial]
+        left_out[trial], fitted[trial] = -_log_mean_exp(-own), _log_mean_exp(own)
+        p_waic[trial] = own.var(ddof=1)
+        uneven[trial] = left_out[trial] - own.min() > math.log(FLAT_WEIGHT)
 
-    pareto_k = np.full(len(lowest), np.nan)
-    for trial in np.flatnonzero(mean_weight < 1 / FLAT_WEIGHT):
-        smoothed, pareto_k[trial] = _smoothed(log_lik[:, trial].copy(), efficiency[trial])
+    pareto_k = np.full(len(centre), np.nan)
+    for trial in np.flatnonzero(uneven):
+        smoothed, pareto_k[trial] = _smoothed(np.sort(by_trial[trial]), efficiency[trial])
         if math.isfinite(smoothed):
             left_out[trial] = smoothed
     return Terms(left_out, fitted - left_out, fitted - p_waic, p_waic, pareto_k)
 
 
-def _smoothed(log_lik: NDArray, efficiency: float) -> tuple[float, float]:
+def _log_mean_exp(x: NDArray) -> float:
+    return x.max() + math.log(np.exp(x - x.max()).mean())
+
+
+def _smoothed(ordered: NDArray, efficiency: float) -> tuple[float, float]:
     """One trial's leave-one-out score and Pareto k. The score is NaN if it cannot be smoothed."""
-    score, k = _psis(log_lik, efficiency)
+    score, k = _psis(ordered, efficiency)
     if math.isfinite(score):
         return score, k
     # A chain that stood still fills the tail with ties. The distinct draws still show its shape.
-    k = _psis(np.unique(log_lik), 1.0)[1]
+    k = _psis(np.unique(ordered), 1.0)[1]
     return math.nan, k if math.isfinite(k) else math.inf
 
 
-def _psis(log_lik: NDArray, efficiency: float) -> tuple[float, float]:
-    from arviz_stats.base import array_stats
+@np.errstate(all="ignore")
+def _psis(ordered: NDArray, efficiency: float) -> tuple[float, float]:
+    """Pareto-smoothed importance sampling (Vehtari et al. 2024) of rising log-likelihoods.
 
-    if len(log_lik) < _FEWEST_FOR_A_TAIL:
+    ArviZ gives the same figures, but takes a second to import and five times as long to run.
+    """
+    count = len(ordered)
+    if count < _FEWEST_FOR_A_TAIL:
         return math.nan, math.nan
-    with np.errstate(all="ignore"):
-        score, k, _ = array_stats.loo(log_lik[None], r_eff=efficiency)
-    return float(score) if np.isfinite(k) else math.nan, float(k)
+    size = int(3 * math.sqrt(count / efficiency)) if count * efficiency > 225 else count // 5
+    log_weight = ordered[0] - ordered
+    weight, log_tail = np.exp(log_weight), log_weight[size - 1 :: -1]
+    k, scale = _fit_pareto(-np.exp(log_tail) * np.expm1(log_weight[size] - log_tail))
+    if not (math.isfinite(k) and scale > 0):
+        return math.nan, k
+    survival = np.arange(size - 0.5, 0, -1) / size
+    tail = np.minimum(weight[size] + scale * np.expm1(-k * np.log(survival)) / k, 1)
+    # Each weight that was left as it is cancels its own likelihood.
+    log_sum = np.logaddexp.reduce(np.log(tail) - log_tail, initial=math.log(count - size))
+    return ordered[0] + log_sum - np.log(tail.sum() + weight[size:].sum()), k
+
+
+def _fit_pareto(excess: NDArray) -> tuple[float, float]:
+    """The shape and scale of rising excesses (Zhang and Stephens 2009), or NaN for too many ties.
+
+    The shape is drawn towards 0.5, as if by ten more observations.
+    """
+    count = len(excess)
+    quartile, n_grid = excess[int(count / 4 - 0.5)], 30 + math.isqrt(count)
+    if quartile <= excess[0]:
+        return math.nan, math.nan
+    rates = 1 / excess[-1] + (1 - np.sqrt(n_grid / np.arange(0.5, n_grid))) / (3 * quartile)
+    shapes = np.log1p(-rates[:, None] * excess).sum(axis=1) / count
+    profile = count * (np.log(-rates / shapes) - shapes)
+    support = np.exp(profile - profile.max())
+    rate = rates @ support / support.sum()
+    shape = np.log1p(-rate * excess).sum() / count
+    return (count * shape + 5) / (count + 10), -shape / rate

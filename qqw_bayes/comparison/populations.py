@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from qqw_bayes.comparison.pointwise import predictive_terms
+from qqw_bayes.engines.exponential import exponentiate
 from qqw_bayes.inference.mcmc.group import GroupState
 from qqw_bayes.models.design import Design
 from qqw_bayes.models.parameters import Parameter
 
 _COVER_FREEDOM = 4
 _BATCHES = 25
-# In single precision, the square of anything smaller is subnormal, and slow.
-_LEAST_EXPONENT = -40.0
 
 
 class Estimate(NamedTuple):
@@ -147,7 +146,7 @@ class GroupDraws:
         terms = by_draw.astype(np.float32) @ by_point.T.astype(np.float32)
         top = terms.max(axis=1)
         terms -= top[:, None]
-        np.exp(np.maximum(terms, _LEAST_EXPONENT, out=terms), out=terms)
+        exponentiate(terms)
         return terms, best + self._log_height - 0.5 * (pull * offset).sum(axis=1) + top
 
     def integrate(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[Estimate, NDArray]:
@@ -156,9 +155,9 @@ class GroupDraws:
         That is the harmonic mean, over the draws, of the likelihood averaged over each.
         """
         terms, log_factor = self.terms(subject, z, log_ratio)
-        total = terms.sum(axis=1).astype(float)
+        total = np.einsum("rp->r", terms).astype(float)
         # The reciprocal of a noisy average is too large by its relative variance.
-        variance = np.einsum("rp,rp->r", terms, terms) / total**2 - 1 / len(z)
+        variance = np.vecdot(terms, terms) / total**2 - 1 / len(z)
         marginal = log_factor + np.log(total * (1 + variance) / len(z))
         weight = np.exp(marginal.min() - marginal)
         share = (weight / weight.sum() / total).astype(np.float32) @ terms

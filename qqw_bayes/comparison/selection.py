@@ -11,7 +11,7 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import optimize, special
+from scipy import special
 
 from qqw_bayes.comparison.memberships import sample_memberships
 from qqw_bayes.errors import QqwError
@@ -106,13 +106,15 @@ def require_prior(prior: object) -> None:
 
 def _interval(counts: NDArray, weights: NDArray, prior: float, total: float) -> list[float]:
     """One model's frequency is a mixture of beta distributions."""
+    from scipy.optimize import brentq
+
     seen, which = np.unique(counts, return_inverse=True)
     shape, weights = prior + seen, np.bincount(which, weights)
 
     def excess(x: float, share: float) -> float:
         return weights @ special.betainc(shape, total - shape, x) - share
 
-    return [optimize.brentq(excess, 0, 1, (share,)) for share in INTERVAL]
+    return [brentq(excess, 0, 1, (share,)) for share in INTERVAL]
 
 
 def _exceedance(counts: NDArray, weights: NDArray, prior: float) -> NDArray:

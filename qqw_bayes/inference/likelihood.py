@@ -147,7 +147,8 @@ class Likelihood:
             terms = self._kernel.terms(
                 inputs, places[self.problem.rows["n_obs"][order[places]] > 0]
             )
-        terms[~np.isfinite(terms)] = -np.inf
+        if not np.isfinite(np.einsum("rt->", terms)):
+            terms[~np.isfinite(terms)] = -np.inf
         return terms
 
     def of_coefficients(self, z: NDArray) -> NDArray:

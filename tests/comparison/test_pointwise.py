@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from scipy import stats
+from scipy import special, stats
 
 from qqw_bayes.comparison.pointwise import pareto_k_limit, predictive_terms
 
@@ -37,6 +37,23 @@ def test_skipping_flat_weights_changes_next_to_nothing():
     assert terms.pareto_k[smoothed] == pytest.approx(k[smoothed], abs=1e-10)
     assert terms.elpd_loo == pytest.approx(elpd, abs=1e-3)
     assert (k[~smoothed] < 0.5).all() and (k > 0.7).any()
+
+
+@pytest.mark.parametrize(("count", "efficiency"), [(30, 1.0), (4000, 0.02), (8000, 0.3)])
+def test_the_tail_has_the_length_that_arviz_gives_it(count, efficiency):
+    log_lik = -3 * np.random.default_rng(5).normal(size=(count, 1))
+    elpd, k, _ = array_stats.loo(log_lik.T, r_eff=efficiency)
+    terms = predictive_terms(log_lik, np.array([efficiency]))
+    assert [terms.elpd_loo[0], terms.pareto_k[0]] == pytest.approx(np.array([elpd, k]), abs=1e-10)
+
+
+def test_waic_is_as_in_double_precision_at_any_level_and_spread():
+    spread = np.geomspace(1e-6, 1e30, 80)
+    log_lik = -1e4 - np.random.default_rng(6).exponential(size=(4000, 80)) * spread
+    terms = score(log_lik)
+    fitted = special.logsumexp(log_lik, axis=0) - np.log(4000)
+    assert terms.p_waic == pytest.approx(log_lik.var(axis=0, ddof=1), rel=1e-6)
+    assert terms.elpd_waic == pytest.approx(fitted - terms.p_waic, rel=1e-9)
 
 
 @pytest.mark.parametrize("shape", [0.4, 0.9])

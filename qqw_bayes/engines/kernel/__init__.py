@@ -143,7 +143,9 @@ class Kernel:
         width = self._width
         terms = np.zeros((-(-len(inputs) // width), self._n_rows, width))
         self._run(inputs, width, None, terms, rng)
-        return np.concatenate(terms[:, rows].swapaxes(1, 2))[: len(inputs)]
+        # Each trial's replicates stay side by side in memory, which makes sums over them fast.
+        by_trial = terms.swapaxes(0, 1)[rows].reshape(-1, len(terms) * width)
+        return by_trial[:, : len(inputs)].T
 
     def _run(
         self, inputs: NDArray, width: int, counts: Any, terms: NDArray | None, rng: Any
