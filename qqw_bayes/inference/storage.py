@@ -1,7 +1,6 @@
 """Save a fit as one NetCDF file, and load it again. docs/file-format.md describes the format."""
 
 import hashlib
-import io
 import json
 import os
 from dataclasses import asdict
@@ -15,7 +14,7 @@ import xarray as xr
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import atomic_path
 from qqw_bayes.errors import QqwError
-from qqw_bayes.inference import migration
+from qqw_bayes.inference import migration, netcdf
 from qqw_bayes.inference.convergence import Mixing
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.mcmc.draws import Draws
@@ -143,8 +142,7 @@ def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
         "program": fit.model.stan_code("none", fit.trials),
         "seal": _SEAL.decode(),
     }
-    # HDF5 crashes when a disk fills under it, so the file is built in memory.
-    content = bytes(tree.to_netcdf(engine="h5netcdf")) + _SEAL
+    content = netcdf.to_bytes(tree) + _SEAL
     with atomic_path(path, force=force) as temporary:
         temporary.write_bytes(content + hashlib.sha256(content).digest())
 
@@ -210,7 +208,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
         body, digest = memoryview(content)[:-_DIGEST_SIZE], content[-_DIGEST_SIZE:]
         if _SEAL in content and hashlib.sha256(body).digest() != digest:
             raise ValueError("it has changed since it was saved")
-        tree = xr.load_datatree(io.BytesIO(content), engine="h5netcdf")
+        tree = netcdf.from_bytes(content)
         version = int(tree.attrs["qqw_format"])
         if version > FORMAT_VERSION:
             raise QqwError(
