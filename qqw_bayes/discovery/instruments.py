@@ -34,21 +34,26 @@ class Instrumented:
         stand_ins = [rows.variables | {"Q": mean[rows.at]} for mean in _running_means(trials)]
         self._basis = _basis(np.hstack([columns(self.terms, x) for x in stand_ins]))
 
+    def _solver(self, rows: Rows) -> tuple[NDArray, NDArray]:
+        """The design, and what turns the instruments' moments into weights, or else NaN."""
+        design = columns(self.terms, rows.variables)
+        length = np.sqrt(np.einsum("rt,rt->t", design, design)).clip(1e-300)
+        first_stage = self._basis.T @ design / length
+        if np.linalg.matrix_rank(first_stage, tol=1e-9) < len(self.terms):
+            return design, np.full(first_stage.T.shape, np.nan)
+        return design, np.linalg.pinv(first_stage) / length[:, None]
+
+    def weights(self, rows: Rows) -> NDArray:
+        return self._solver(rows)[1] @ (self._basis.T @ rows.change)
+
     def estimate(self, rows: Rows) -> pd.DataFrame:
         """Each term's weight and its sandwich error by subject; NaN if not identified."""
-        design = columns(self.terms, rows.variables)
-        length = np.linalg.norm(design, axis=0).clip(1e-300)
-        design /= length
-        first_stage = self._basis.T @ design
-        weights = errors = np.full(len(self.terms), np.nan)
-        if np.linalg.matrix_rank(first_stage, tol=1e-9) == len(self.terms):
-            solver = np.linalg.pinv(first_stage)
-            weights = solver @ (self._basis.T @ rows.change)
-            moments = self._basis * (rows.change - design @ weights)[:, None]
-            starts = np.flatnonzero(np.diff(rows.subject, prepend=-1))
-            errors = np.linalg.norm(np.add.reduceat(moments, starts) @ solver.T, axis=0)
+        (design, solver), weights = self._solver(rows), self.weights(rows)
+        moments = self._basis * (rows.change - design @ weights)[:, None]
+        starts = np.flatnonzero(np.diff(rows.subject, prepend=-1))
+        errors = np.linalg.norm(np.add.reduceat(moments, starts) @ solver.T, axis=0)
         index = pd.Index(map(str, self.terms), name="term")
-        return pd.DataFrame({"estimate": weights / length, "se": errors / length}, index=index)
+        return pd.DataFrame({"estimate": weights, "se": errors}, index=index)
 
 
 def _running_means(trials: Trials) -> list[NDArray]:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from qqw_bayes.discovery.changes import binned_changes
 from qqw_bayes.discovery.instruments import Instrumented
 from qqw_bayes.discovery.regression import Regression
-from qqw_bayes.discovery.resampling import has_same_terms
+from qqw_bayes.discovery.resampling import chosen_weights, has_same_terms
 from qqw_bayes.discovery.rows import regression_rows
-from qqw_bayes.discovery.sparse import gram_path, with_change
+from qqw_bayes.discovery.sparse import with_change
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.simulation.play import Play, play_trials
@@ -59,18 +59,20 @@ def simulated_evidence(
         ``iv_estimate``, and whether the study gave the ``same_equation`` as the real one.
     """
     clean, names = regression_rows(regression.trials), [str(term) for term in regression.terms]
-    studies = []
-    for number, reports in enumerate(_simulated_reports(fit, count, rng), 1):
+    grams, estimates = [], []
+    for reports in _simulated_reports(fit, count, rng):
         table = with_change(regression.terms, replace(regression.rows, reports=reports))
-        weights = gram_path(table.T @ table, regression.ridge).chosen
-        estimates = instrumented.estimate(replace(clean, reports=reports))["estimate"]
-        evidence = {
-            "model": fit.model.name,
-            "study": number,
-            "same_equation": has_same_terms(weights, regression.path.chosen),
-            "weight": pd.Series(weights, names).reindex(estimates.index, fill_value=0),
-            "iv_estimate": estimates,
-        }
-        studies.append(pd.DataFrame(evidence).reset_index())
+        grams.append(table.T @ table)
+        estimates.append(instrumented.weights(replace(clean, reports=reports)))
         workers.advance()
-    return pd.concat(studies, ignore_index=True)
+    weights, terms = chosen_weights(grams, regression.ridge), list(map(str, instrumented.terms))
+    of_terms = pd.DataFrame(weights, columns=names).reindex(columns=terms, fill_value=0.0)
+    evidence = {
+        "term": terms * count,
+        "model": fit.model.name,
+        "study": np.repeat(np.arange(count) + 1, len(terms)),
+        "same_equation": np.repeat(has_same_terms(weights, regression.path.chosen), len(terms)),
+        "weight": of_terms.to_numpy().ravel(),
+        "iv_estimate": np.concatenate(estimates),
+    }
+    return pd.DataFrame(evidence)

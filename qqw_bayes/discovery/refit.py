@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import stdtrit
 
 from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.data.trials import Trials
@@ -106,7 +106,7 @@ class Contest:
         self.candidates: dict[str, Candidate] = {}
         self.fits: dict[str, Fit] = {}
         self.rivals = linear_rivals()
-        self.critical_z = stats.t.isf(LEVEL, len(self._scores(self.rivals[0])) - 1)
+        self.critical_z = -stdtrit(len(self._scores(self.rivals[0])) - 1, LEVEL)
         tests: list[dict[str, Any]] = []
         passing = []
         for challenger in challengers:

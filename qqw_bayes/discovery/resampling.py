@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from qqw_bayes.discovery.sparse import gram_path, squared_errors
+from qqw_bayes.discovery.sparse import gram_path, gram_paths, squared_errors
 
 _FOLDS = 5
 _SAMPLE_SIZES = (5, 10, 25, 50, 100, 200, 400, 800)
@@ -24,10 +24,14 @@ def held_out_errors(grams: NDArray, ridge: float, rng: np.random.Generator) -> N
     return np.sum([squared_errors(gram_path(total - g, ridge).weights, g) for g in held], axis=0)
 
 
+def chosen_weights(grams: ArrayLike, ridge: float) -> NDArray:
+    return np.array([path.chosen for path in gram_paths(np.asarray(grams), ridge)])
+
+
 def bootstrap(grams: NDArray, ridge: float, count: int, rng: np.random.Generator) -> NDArray:
     """The chosen weights, 0 where a term is dropped, in resamples of the subjects."""
     times_drawn = rng.multinomial(len(grams), np.full(len(grams), 1 / len(grams)), count)
-    return np.array([gram_path(g, ridge).chosen for g in np.tensordot(times_drawn, grams, 1)])
+    return chosen_weights(np.tensordot(times_drawn, grams, 1), ridge)
 
 
 def has_same_terms(weights: NDArray, chosen: NDArray) -> NDArray:
@@ -42,7 +46,7 @@ def by_sample_size(
 
     def share(size: int) -> float:
         draws = (rng.choice(len(grams), size, replace=False) for _ in range(count))
-        weights = np.array([gram_path(grams[drawn].sum(axis=0), ridge).chosen for drawn in draws])
+        weights = chosen_weights([grams[drawn].sum(axis=0) for drawn in draws], ridge)
         return float(has_same_terms(weights, chosen).mean())
 
     # A draw of nearly everyone is bound to agree with the whole, which would say nothing.

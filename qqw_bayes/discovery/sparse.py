@@ -75,26 +75,34 @@ def sindy_path(table: NDArray, ridge: float, *, unit_columns: bool = True) -> Sp
 
 
 def gram_path(gram: NDArray, ridge: float) -> SparsityPath:
-    """The path of `sindy_path` from cross-products alone, for thousands of resamples."""
-    length = np.sqrt(np.diag(gram)[:-1])
+    """The path of `sindy_path` from cross-products alone."""
+    return gram_paths(gram[None], ridge)[0]
+
+
+def gram_paths(grams: NDArray, ridge: float) -> list[SparsityPath]:
+    """A path for each of a stack of cross-products, as from thousands of resamples."""
+    length = np.sqrt(grams.diagonal(axis1=1, axis2=2)[:, :-1])
     length = np.where(length > 0, length, 1)
-    products, pull = gram[:-1, :-1] / np.outer(length, length), gram[:-1, -1] / length
-    inverse = np.linalg.inv(products + ridge * np.eye(len(pull)))
-    fit, active = inverse @ pull, np.arange(len(pull))
-    weights = np.zeros((len(pull), len(pull)))
-    weights[-1] = fit
-    while len(active) > 1:
+    products = grams[:, :-1, :-1] / (length[:, :, None] * length[:, None])
+    pull, (count, n_terms) = grams[:, :-1, -1] / length, length.shape
+    inverse = np.linalg.inv(products + ridge * np.eye(n_terms))
+    each, active = np.arange(count), np.ones((count, n_terms), dtype=bool)
+    fit, weights = np.matvec(inverse, pull), np.zeros((count, n_terms, n_terms))
+    weights[:, -1] = fit
+    for size in range(n_terms - 1, 0, -1):
         # Column j is the ridge fit without term j, by a rank-one downdate of the inverse.
-        without = fit[:, None] - inverse[:, active] * (fit / np.diag(inverse).clip(1e-300))[active]
-        best = ((products @ without - 2 * pull[:, None]) * without).sum(axis=0).argmin()
-        dropped, fit, active = active[best], without[:, best], np.delete(active, best)
-        inverse = inverse - np.outer(inverse[dropped], inverse[dropped]) / inverse[dropped, dropped]
-        weights[len(active) - 1, active] = fit[active]
-    weights /= length
-    return SparsityPath(weights, squared_errors(weights, gram))
+        pivots = np.where(active, inverse.diagonal(axis1=1, axis2=2).clip(1e-300), 1)
+        without = fit[..., None] - inverse * (fit / pivots)[:, None]
+        errors = np.einsum("gij,gij->gj", products @ without - 2 * pull[..., None], without)
+        dropped = np.where(active, errors, np.inf).argmin(axis=1)
+        fit, row, active[each, dropped] = without[each, :, dropped], inverse[each, dropped], False
+        inverse -= row[:, :, None] * (row / row[each, dropped, None])[:, None]
+        weights[:, size - 1] = np.where(active, fit, 0)
+    weights /= length[:, None]
+    return list(map(SparsityPath, weights, squared_errors(weights, grams), strict=True))
 
 
 def squared_errors(weights: NDArray, gram: NDArray) -> NDArray:
     """The residual sum of squares of each row of weights, on the rows behind a Gram matrix."""
-    signed = np.column_stack([weights, -np.ones(len(weights))])
-    return ((signed @ gram) * signed).sum(axis=1)
+    signed = np.insert(weights, weights.shape[-1], -1, axis=-1)
+    return ((signed @ gram) * signed).sum(axis=-1)
