@@ -6,7 +6,7 @@ from pathlib import Path
 import qqw_bayes
 
 LAYERS = [
-    {"errors", "stan_models", "__version__"},
+    {"cache", "errors", "stan_models", "__version__"},
     {"data", "language"},
     {"engines", "models"},
     {"inference"},

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from typing import Any
 import cmdstanpy
 from filelock import FileLock
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
+from qqw_bayes.cache import cache_root
 from qqw_bayes.engines import SAMPLER_STATS, NutsRun
 from qqw_bayes.errors import QqwError
 
@@ -32,7 +31,7 @@ def version() -> str:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("QQW_CACHE") or user_cache_path("qqw-bayes")) / "cmdstan"
+    return cache_root() / "cmdstan"
 
 
 def executable(code: str) -> Path:

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import lark
 
+from qqw_bayes.cache import cache_root
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
 
@@ -16,9 +17,20 @@ _MOST_NESTED = 120
 
 @cache
 def _parser() -> lark.Lark:
-    return lark.Lark.open(
-        "stan.lark", rel_to=__file__, parser="lalr", start="program", propagate_positions=True
+    """Building it takes a tenth of a second. Lark rebuilds a copy that is stale or damaged."""
+    build = partial(
+        lark.Lark.open,
+        "stan.lark",
+        __file__,
+        parser="lalr",
+        start="program",
+        propagate_positions=True,
     )
+    try:
+        (folder := cache_root()).mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return build()
+    return build(cache=str(folder / "stan-parser"))
 
 
 def _body(statement: t.Statement | None) -> t.Body:

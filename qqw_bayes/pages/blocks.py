@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.summaries import short_number
@@ -72,6 +73,8 @@ def figure(draw: Callable[[], Any], caption: str) -> Block:
     except QqwError as error:
         return Block("note", f"A figure is left out here. {error}")
     picture = io.BytesIO()
-    drawn.savefig(picture, format="png", dpi=_DOTS_PER_INCH)
+    drawn.set_dpi(_DOTS_PER_INCH)
+    # savefig would draw everything twice.
+    FigureCanvasAgg(drawn).print_png(picture)
     address = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
     return Block("figure", caption, (address, round(drawn.get_figwidth() * _CSS_PIXELS_PER_INCH)))

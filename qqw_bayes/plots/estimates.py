@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from scipy.stats import gaussian_kde
 
+from qqw_bayes.engines.exponential import exponentiate
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import NATURAL, slope_scales
@@ -144,6 +144,10 @@ def _draw_density(ax: Axes, draws: NDArray, shade: str, label: str) -> None:
         ax.axvline(draws[0], color=shade, ls="--", label=label)
         return
     grid = np.linspace(draws.min(), np.quantile(draws, 0.999), 200)
-    density = gaussian_kde(draws)(grid)
+    # SciPy's gaussian_kde, with Scott's bandwidth, takes longer to import than this to draw.
+    width = draws.std(ddof=1) * len(draws) ** -0.2
+    places, centres = (((x - grid[0]) / width).astype(np.float32) for x in (grid, draws))
+    heights = exponentiate(-0.5 * (places[:, None] - centres) ** 2)
+    density = heights.mean(axis=1) / (width * np.sqrt(2 * np.pi))
     ax.fill_between(grid, density, color=shade, alpha=0.2, lw=0)
     ax.plot(grid, density, color=shade, label=label)
