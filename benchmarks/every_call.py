@@ -1,9 +1,14 @@
-"""Time every public call and command, on a small and a large simulated report study.
+"""Time every public call and command against release 0.1.0, on simulated report studies.
 
-python benchmarks/every_call.py [small] [large]
+    python benchmarks/every_call.py PYTHON_WITH_0.1.0 [small] [large]
+
+Each side runs in a process of its own, on the same table, and on one core where the system lets us
+choose. Times are CPU seconds. A call that is the first to need a model or a library pays for it.
 """
 
 import io
+import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -34,7 +39,7 @@ def timed_calls(subjects, trials, folder):
         timed(label, subprocess.run, words, cwd=folder, check=True, capture_output=True)
 
     size = f"--subjects {subjects} --trials {trials}"
-    command(f"simulate --task report --model qqw {size} --seed 9 --out t.csv")
+    command(f"simulate --task report --model qqw {size} --seed 9 --out simulated.csv")
     timed("simulate", qb.simulate, "qqw", subjects=subjects, trials=trials, seed=9)
     table = timed("read_trials", qb.read_trials, folder / "t.csv", quiet=True)
     best = timed("fit, mle", qb.fit, table, "qqw", "mle", seed=1)
@@ -62,15 +67,40 @@ def timed_calls(subjects, trials, folder):
     command("compare t.csv --model rw --model qqw --method mle --seed 1 --out compared")
     command(f"recover --model qqw {size} --seed 1 --out recovered")
     command("discover t.csv --seed 1 --out found")
+    if (subjects, trials) == SIZES["small"]:
+        command("demo")
     for line in ("--help", "models", "stan-code qqw --task report", "doctor"):
         command(line)
-    return pd.DataFrame(times).T
+    return {name: taken["cpu"] for name, taken in times.items()}
+
+
+def one_side(python, size, table):
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder) / "t.csv", index=False)
+        subprocess.run([python, __file__, "--side", size, folder], check=True)
+        return json.loads((Path(folder) / "times.json").read_text())
+
+
+def main(release, *sizes):
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    for size in sizes or SIZES:
+        subjects, trials = SIZES[size]
+        table = qb.simulate("qqw", subjects=subjects, trials=trials, seed=9)
+        sides = {"0.1.0": release, "now": sys.executable}
+        times = pd.DataFrame({name: one_side(x, size, table) for name, x in sides.items()})
+        times["times as fast"] = times["0.1.0"] / times["now"]
+        print(f"{size}: {subjects} subjects x {trials} trials, in CPU seconds")
+        print(times.to_string(float_format="{:.2f}".format), flush=True)
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("always", qb.ConvergenceWarning)
-    for size in sys.argv[1:] or SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            table = timed_calls(*SIZES[size], Path(folder))
-        print(f"{size}: {SIZES[size][0]} subjects x {SIZES[size][1]} trials, in seconds")
-        print(table.to_string(float_format="{:.2f}".format), flush=True)
+    match sys.argv[1:]:
+        case ["--side", size, folder]:
+            warnings.simplefilter("always", qb.ConvergenceWarning)
+            times = timed_calls(*SIZES[size], Path(folder))
+            (Path(folder) / "times.json").write_text(json.dumps(times))
+        case [release, *sizes] if release not in SIZES and set(sizes) <= set(SIZES):
+            main(release, *sizes)
+        case _:
+            sys.exit(__doc__)
