@@ -3,11 +3,13 @@
     python benchmarks/every_call.py PYTHON_WITH_0.1.0 [small] [large]
 
 Each side runs in a process of its own, on the same table, and on one core where the system lets us
-choose. Times are CPU seconds. A call that is the first to need a model or a library pays for it.
+choose. Times are CPU seconds. The first call to need a model pays for compiling it, and a command
+pays for its imports too.
 """
 
 import io
 import json
+import math
 import os
 import subprocess
 import sys
@@ -54,7 +56,13 @@ def timed_calls(subjects, trials, folder):
     timed("regressors", qb.regressors, fit)
     timed("predictive", qb.predictive, fit)
     timed("prior_predictive", qb.prior_predictive, table, "qqw", seed=1)
-    timed("sensitivity", fit.sensitivity)
+    try:
+        timed("sensitivity", fit.sensitivity)
+    except TypeError:
+        if qb.__version__ != "0.1.0":
+            raise
+        # The release's fails with ArviZ 1.4.
+        times["sensitivity"] = {"cpu": math.nan}
     timed("recover", qb.recover, best, seed=1)
     timed("save", fit.save, folder / "fit.nc")
     timed("load", qb.load, folder / "fit.nc")
