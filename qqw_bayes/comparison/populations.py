@@ -79,7 +79,8 @@ def _error_of_sum(share: NDArray) -> float:
 def error_of_mean(log_weight: NDArray) -> float:
     """The relative standard error of the mean weight of successive draws, from batch means."""
     weight = np.exp(log_weight - log_weight.max())
-    means = np.array([batch.mean() for batch in np.array_split(weight, _BATCHES)])
+    sizes = len(weight) // _BATCHES + (np.arange(_BATCHES) < len(weight) % _BATCHES)
+    means = np.bincount(np.repeat(np.arange(_BATCHES), sizes), weight, _BATCHES) / sizes
     return float(means.std(ddof=1) / means.mean() / math.sqrt(_BATCHES))
 
 

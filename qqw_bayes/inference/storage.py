@@ -142,9 +142,11 @@ def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
         "program": fit.model.stan_code("none", fit.trials),
         "seal": _SEAL.decode(),
     }
-    content = netcdf.to_bytes(tree) + _SEAL
-    with atomic_path(path, force=force) as temporary:
-        temporary.write_bytes(content + hashlib.sha256(content).digest())
+    content = netcdf.to_bytes(tree)
+    digest = hashlib.sha256(content)
+    digest.update(_SEAL)
+    with atomic_path(path, force=force) as temporary, temporary.open("wb") as file:
+        file.writelines([content, _SEAL, digest.digest()])
 
 
 def _fit_from(tree: xr.DataTree, version: int) -> Fit:

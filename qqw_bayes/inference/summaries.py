@@ -1,5 +1,6 @@
 """The tables of a fit."""
 
+import math
 from statistics import NormalDist
 
 import numpy as np
@@ -14,6 +15,7 @@ from qqw_bayes.models.problem import Problem
 
 INTERVAL = (0.05, 0.95)
 NATURAL = "natural"
+_SUBJECTS_AT_ONCE = 32
 GROUP_COLUMNS = (
     "The group's median has the 90% interval lower to upper. Nine subjects in ten lie between "
     "subjects_lower and subjects_upper."
@@ -154,11 +156,12 @@ def sampling_checks(problem: Problem, draws: Draws) -> pd.DataFrame:
 
 def subject_table(problem: Problem, draws: Draws, checks: pd.DataFrame) -> pd.DataFrame:
     links = problem.design.coefficients
-    values = links.constrain(draws.z)
+    # A few subjects at a time, since a large study's draws fill much of the memory.
+    pieces = np.array_split(draws.z, math.ceil(len(problem.subjects) / _SUBJECTS_AT_ONCE), axis=3)
+    each = [summarise(links.constrain(z).reshape(*z.shape[:2], -1)) for z in pieces]
+    figures = {k: np.hstack([x[k].reshape(len(links.names), -1) for x in each]) for k in each[0]}
     parts = {
-        name: {
-            k: np.where(used, column, np.nan) for k, column in summarise(values[:, :, d]).items()
-        }
+        name: {k: np.where(used, column[d], np.nan) for k, column in figures.items()}
         for d, (name, used) in enumerate(zip(links.names, problem.uses_coefficient, strict=True))
     }
     columns: dict[str, NDArray | str] = {name: part["median"] for name, part in parts.items()}
