@@ -30,8 +30,8 @@ TOPICS = {
 }
 # The package's own layers call these. Users have no need to.
 INTERNAL = {
-    "arguments", "columns", "columns_read", "complete", "extent", "has", "how", "inputs", "offers",
-    "restarts", "settled_for", "terms", "varying",
+    "arguments", "columns", "columns_read", "complete", "correlated", "extent", "has", "how",
+    "inputs", "offers", "restarts", "settled_for", "terms", "varying",
 }  # fmt: skip
 
 

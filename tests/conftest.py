@@ -14,6 +14,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled_code_cache(tmp_path_factory, worker_id):
+    """Keep compiled code out of the user's cache, in one folder for all the run's workers."""
+    folder = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "QQW_CACHE", str((folder if worker_id == "master" else folder.parent) / "code")
+        )
+        yield
+
+
 def unavailable(reason):
     """Skip, unless this run is one in which nothing may be skipped."""
     if os.environ.get("QQW_NO_SKIP"):

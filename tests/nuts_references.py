@@ -19,13 +19,18 @@ import qqw_bayes as qb
 from qqw_bayes.data.columns import COLUMNS
 
 FILE = Path(__file__).with_suffix(".json")
+APART, AGE = {"correlated": False}, "~ age"
+PRIORS = {"a": "beta(2, 6)", "q0_spread": "exponential(3)"}
 CASES = {
-    "priors": ("report", "qqw", {"priors": {"a": "beta(2, 6)", "q0_spread": "exponential(3)"}}),
+    "priors": ("report", "qqw", {"priors": PRIORS} | APART),
     "correlated": ("bandit", "rw", {"correlated": True}),
-    "formulas": ("bandit", "rw", {"formulas": {"beta": "~ age + C(block)"}}),
+    "formulas": ("bandit", "rw", {"formulas": {"beta": "~ age + C(block)"}} | APART),
     "retest": ("bandit", "rw", {"retest": "block"}),
-    "weighted": ("two_step", "rw+weighted", {}),
+    "weighted": ("two_step", "rw+weighted", APART),
     "each": ("bandit", "qqw", {"pooling": "none", "priors": {"beta": "gamma(3, 1)"}}),
+    "report": ("report", "rw", {"formulas": {"alpha": AGE}}),
+    "bandit": ("bandit", "rw", {"formulas": {"alpha": "~ age + C(block)"}}),
+    "two_step": ("two_step", "rw", {"formulas": {"beta_mb": AGE}}),
 }
 
 
@@ -41,9 +46,9 @@ def reference(task, model, settings):
     table = qb.simulate(model, task, subjects=6, trials=50, seed=4).filter(COLUMNS[task])
     table = table.assign(age=table["subject"].astype(int) ** 2, block=1 + (table["trial"] > 25))
     # There all means lie on one ridge, so that their Monte Carlo errors do not average out.
-    draws = 10_000 if "correlated" in settings else 2000
+    draws = 10_000 if settings.get("correlated") else 2000
     long = {"warmup": 500, "draws": draws, "target_accept": 0.99}
-    fit = qb.fit(table, model, engine="cmdstan", seed=1, **long, **settings)
+    fit = qb.fit(table, model, engine="cmdstan", seed=1, cores=1, **long, **settings)
     found, errors = (x.round(6).tolist() for x in moments(fit))
     return {
         "engine": fit.versions["engine"],

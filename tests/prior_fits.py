@@ -3,6 +3,7 @@
 import numpy as np
 
 import qqw_bayes as qb
+from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.prior_draws import prior_draws
 from qqw_bayes.models.problem import Problem
 
@@ -23,5 +24,9 @@ def study(subjects=12):
 def prior_fit(table, draws=100, **settings):
     problem = Problem(qb.read_trials(table, quiet=True), qb.Model("rw", "bandit", **settings))
     drawn = prior_draws(problem, "hierarchical", draws, np.random.default_rng(1))
-    both = drawn.joined([drawn[:, ::2], drawn[:, 1::2]], axis=0)
+
+    def in_two_chains(x):
+        return np.concatenate([x[:, ::2], x[:, 1::2]])
+
+    both = Draws(in_two_chains(drawn.z), drawn.group.map(in_two_chains))
     return qb.Fit(problem, both, "mcmc", "hierarchical", "embedded", 1, {"sampler": "blocked"})

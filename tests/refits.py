@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 import qqw_bayes as qb
+from qqw_bayes.inference.draws import evenly
+from qqw_bayes.inference.group import Group
 from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.mcmc.draws import evenly
-from qqw_bayes.inference.mcmc.group import Group
 from qqw_bayes.models.problem import Problem
 
 
@@ -20,8 +20,9 @@ def left_out_by_refit(table, subject, model, repeats=10, **settings):
     problem = Problem(qb.read_trials(table, quiet=True), refit.model)
     place = problem.subjects.get_loc(subject)
     state = refit.draws.group.map(lambda draws: evenly(draws, None))
-    location = Group(problem.design, refit.model.correlated).location(state)[:, :, [place]]
-    root = np.linalg.cholesky(np.linalg.inv(state.precision))
+    location = Group(problem.design).location(state)[:, :, [place]]
+    correlation = np.eye(state.spread.shape[1]) if state.correlation is None else state.correlation
+    root = state.spread[..., None] * np.linalg.cholesky(correlation)
     likelihood, rng = Likelihood(problem, np.array([place])), np.random.default_rng(1)
     log_lik = [
         likelihood.of_coefficients(location + root @ rng.standard_normal(location.shape))[:, 0]

@@ -75,7 +75,9 @@ POSTERIORS = [
     ("one choice", "rw+weighted", {"preset": "published", "by": {"w": "stake"}}),
 ]
 GROUPS_ONLY = [
-    ("bandit", "rw", {"formulas": {"beta": "~ stake + age"}, "correlated": True}),
+    ("bandit", "rw", {"formulas": {"beta": "~ stake + age"}}),
+    ("bandit", "rw", {"formulas": {"beta": "~ stake + age"}, "correlated": False}),
+    ("bandit", "random", {"formulas": {"p_first": "~ age"}}),
     ("bandit", "rw", {"retest": "block"}),
 ]
 
@@ -149,7 +151,7 @@ def group_case(problem):
         "effect": effect[..., 0],
         "log_spread": log_spread[..., 0],
         "standardised": z / width - width * (shift + precision * location),
-    } | ({"correlation_root": roots} if problem.model.correlated else {})
+    } | ({"correlation_root": roots} if design.correlated else {})
     code, data = posterior_program(problem, "hierarchical")
     data |= {"hint_precision": hint.tolist(), "hint_shift": shift.tolist()}
     return (code, data, points), expected + np.log(width).sum(axis=(1, 2))

@@ -77,15 +77,20 @@ def model_options(
     by: Annotated[Texts, _option("NAME=COLUMN", "A value for each level: w=stake.")] = None,
     formula: Annotated[Texts, _option("NAME=FORMULA", 'Group effects: beta_mb="~ age".')] = None,
     correlated: Annotated[
-        bool, Option("--correlated", help="Estimate correlations between parameters.")
-    ] = False,
+        bool | None,
+        Option(
+            "--correlated/--uncorrelated",
+            help="Whether a hierarchical fit estimates correlations. By default it does.",
+            show_default=False,
+        ),
+    ] = None,
     retest: Annotated[str | None, _option("COLUMN", "The session: estimate reliability.")] = None,
     preset: Annotated[str | None, _option("NAME", "published: the article's settings.")] = None,
     transition: Annotated[float | None, _option("P", "Two-step: P(usual transition).")] = None,
     burn_in: Annotated[int | None, _option("N", "Two-step: first trials to leave out.")] = None,
 ) -> Keywords:
-    return given(
-        {"free": free, "correlated": correlated, "retest": retest, "preset": preset},
+    settings = given(
+        {"free": free, "retest": retest, "preset": preset},
         priors=assignments("--prior", prior, 'alpha="beta(2,2)"', str),
         bounds=assignments("--bound", bound, "beta=0,20", _bounds),
         fixed=assignments("--fix", fix, "q0=0.5", float),
@@ -94,6 +99,8 @@ def model_options(
         transition=transition,
         burn_in=burn_in,
     )
+    # Here False is a choice, and not a flag that was left out.
+    return settings if correlated is None else settings | {"correlated": correlated}
 
 
 def fit_options(
@@ -105,7 +112,9 @@ def fit_options(
     chains: Annotated[int | None, _option("N", "The number of chains.")] = None,
     draws: Annotated[int | None, _option("N", "Kept draws of each chain.")] = None,
     warmup: Annotated[int | None, _option("N", "Tuning draws of each chain.")] = None,
-    budget: Annotated[float | None, _option("X", "Sample for at most X times --draws.")] = None,
+    budget: Annotated[
+        float | None, _option("X", "Stop at X times the work of an easy fit.")
+    ] = None,
     target_accept: Annotated[float | None, _option("P", "NUTS's acceptance rate.")] = None,
     starts: Starts = None,
     cores: Cores = None,

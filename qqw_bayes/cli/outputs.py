@@ -11,7 +11,8 @@ from qqw_bayes.cli.messages import say
 from qqw_bayes.data.ledger import reasons_to_keep
 from qqw_bayes.data.write import destination, refuse_existing, remove_own, write_table
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.models.model import Model
+from qqw_bayes.inference.summaries import has_correlation_table
+from qqw_bayes.models.problem import Problem
 
 REPORT = "report.html"
 _TABLES = ("subjects", "group", "effects", "contrasts", "correlations", "reliability")
@@ -74,16 +75,16 @@ class Outputs:
             say(f"Open {self.path(REPORT)} for the report.")
 
 
-def fit_files(model: Model, pooling: str) -> list[str]:
+def fit_files(problem: Problem, pooling: str) -> list[str]:
     """Those of `FIT_FILES` that a fit of this model will have."""
-    grouped, retested = pooling == "hierarchical", model.retest is not None
+    model, grouped = problem.model, pooling == "hierarchical"
     tables = {
         "subjects": True,
         "group": grouped,
         "effects": model.formulas,
         "contrasts": grouped and model.varying,
-        "correlations": model.correlated and not retested,
-        "reliability": retested,
+        "correlations": has_correlation_table(problem, pooling),
+        "reliability": model.retest is not None,
     }
     return [FIT_FILES[0], *(f"{name}.csv" for name in _TABLES if tables[name])]
 

@@ -1,6 +1,5 @@
 """The command that tests models and designs on simulated data."""
 
-from concurrent.futures import BrokenExecutor
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -107,6 +106,7 @@ def recover(
     """
     from qqw_bayes.cli.outputs import REPORT
     from qqw_bayes.cli.settings import build_models
+    from qqw_bayes.inference.workers import LostWorkerError
     from qqw_bayes.simulation.simulate import as_environment
 
     task, truth_files = reading.pop("task", None), study.pop("files", ())
@@ -131,8 +131,8 @@ def recover(
         if out:
             say(kept)
         raise
-    except QqwError as error:
-        if out and isinstance(error.__cause__, BrokenExecutor):
+    except LostWorkerError as error:
+        if out:
             raise QqwError(f"{error} {kept}") from error
         raise
     print(result, flush=True)

@@ -30,8 +30,9 @@ def read(files: Sequence[str], reading: Keywords) -> Trials:
 
 def fit_one(trials: Trials, name: str, settings: Keywords, how: Keywords, outputs: Outputs) -> None:
     (model,) = build_models([name], trials.task, settings)
-    pooling = check_request(Problem(trials, model), how["method"], how.get("pooling"))
-    outputs.check(fit_files(model, pooling), FIT_FILES)
+    problem = Problem(trials, model)
+    pooling = check_request(problem, how["method"], how.get("pooling"))
+    outputs.check(fit_files(problem, pooling), FIT_FILES)
     if not outputs.folder:
         say("Without --out, this fit will not be saved.")
     fit = _fit(trials, model, how)
@@ -79,7 +80,7 @@ def check_comparison(
     written, stale = [COMPARISON], list(TABLES)
     for problem, folder in zip(problems.values(), folder_names(models), strict=True):
         pooling = check_request(problem, how["method"], how.get("pooling"))
-        written += [f"{folder}/{name}" for name in fit_files(problem.model, pooling)]
+        written += [f"{folder}/{name}" for name in fit_files(problem, pooling)]
         stale += [f"{folder}/{name}" for name in (*FIT_FILES, REPORT)]
     require_comparable(problems)
     outputs.check([*written, *[SELECTION, EVIDENCE] * (pooling == "none")], stale)

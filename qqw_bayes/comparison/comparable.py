@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -13,6 +13,8 @@ from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.problem import Problem
+
+_CORRELATIONS = "correlations"
 
 
 def admitted(arguments: Sequence[object], cores: int | None, caller: str) -> dict[str, Fit]:
@@ -65,7 +67,9 @@ def numbered(labels: list[str]) -> list[str]:
 def _traits(fit: Fit) -> list[str]:
     how = {"hierarchical": "hierarchical", "none": "unpooled"}[fit.pooling]
     traits = [how if fit.method == "mcmc" else fit.method]
-    for setting, given in fit.model.settings.items():
+    # What was fitted counts, and not whether the default was spelled out.
+    settings = fit.model.settings | {"correlated": None, "uncorrelated": _is_uncorrelated(fit)}
+    for setting, given in settings.items():
         if isinstance(given, Mapping):
             joint = {"priors": " ~ ", "bounds": " in ", "fixed": "=", "by": " by "}.get(
                 setting, " "
@@ -76,6 +80,12 @@ def _traits(fit: Fit) -> list[str]:
         elif given:
             traits.append(setting if given is True else f"{setting}={given}")
     return traits
+
+
+def _is_uncorrelated(fit: Fit) -> bool:
+    """Whether a fit has a group whose parameters could have been correlated, and are not."""
+    design = fit.problem.design
+    return fit.pooling == "hierarchical" and len(design.owners) > 1 and not design.correlated
 
 
 def require_comparable(problems: Mapping[str, Problem]) -> None:
@@ -142,12 +152,20 @@ def group_terms(fit: Fit) -> frozenset[str]:
         for name, column in fit.model.by.items()
         if not design.expansions[name].codings[column].within
     ]
-    if fit.model.correlated:
-        terms.append("correlations" if fit.model.retest is None else "test-retest correlations")
+    if design.correlated:
+        terms.append(_CORRELATIONS if fit.model.retest is None else "test-retest correlations")
     return frozenset(terms)
 
 
-def unshared_group_terms(fits: Iterable[Fit]) -> list[str]:
-    """The `group_terms` that some of these fits have, and others lack."""
-    terms = list(map(group_terms, fits))
-    return sorted(frozenset.union(*terms) - frozenset.intersection(*terms))
+def shared_group_terms(fits: Iterable[Fit]) -> list[str]:
+    """The `group_terms` that all these fits have."""
+    return sorted(frozenset.intersection(*map(group_terms, fits)))
+
+
+def unshared_group_terms(fits: Collection[Fit]) -> list[str]:
+    """The `group_terms` that some of these fits have, and others lack.
+
+    Correlations come with pooling, so a fit with no group, or with one coefficient, lacks none.
+    """
+    terms = frozenset().union(*map(group_terms, fits)).difference(shared_group_terms(fits))
+    return sorted(terms if any(map(_is_uncorrelated, fits)) else terms - {_CORRELATIONS})

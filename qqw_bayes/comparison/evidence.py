@@ -11,8 +11,8 @@ from qqw_bayes.comparison.importance import integrate
 from qqw_bayes.comparison.moment_matching import Matcher
 from qqw_bayes.comparison.pointwise import pareto_k_limit
 from qqw_bayes.comparison.populations import Estimate, FixedPriors, GroupDraws
+from qqw_bayes.inference.draws import evenly
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.mcmc.draws import evenly
 from qqw_bayes.inference.workers import Workers
 
 _MOST_ERROR = 0.25

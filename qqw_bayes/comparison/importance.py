@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from qqw_bayes.comparison.pilot import find_modes
 from qqw_bayes.comparison.populations import Estimate, FixedPriors, GroupDraws, log_student
+from qqw_bayes.comparison.proposal import Chart, Mixtures, Proposal
+from qqw_bayes.inference.draws import evenly
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.mcmc.draws import evenly
-from qqw_bayes.inference.mcmc.mixture import DEGREES_OF_FREEDOM, Mixture
-from qqw_bayes.inference.mcmc.pilot import find_modes
-from qqw_bayes.inference.mcmc.proposal import Chart, Mixtures, Proposal
+from qqw_bayes.inference.mixture import DEGREES_OF_FREEDOM, Mixture
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.inference.workers import Workers
 
@@ -153,7 +153,7 @@ def _around_modes(
     likelihood: Likelihood, estimate: NDArray, rng: np.random.Generator, workers: Workers
 ) -> Mixtures:
     """Search for the posterior's modes, and add the fit's estimate in case that finds another."""
-    mixtures, _ = find_modes(likelihood, rng, workers.inner())
+    mixtures = find_modes(likelihood, rng, workers.inner())
     links = likelihood.problem.design.coefficients
     low, high = links.each(
         "prior_quantile", np.full((2, len(links.names), 1), [[[1e-3]], [[0.999]]])

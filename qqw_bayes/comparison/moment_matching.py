@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from qqw_bayes.comparison.importance import Points
 from qqw_bayes.comparison.populations import Estimate, GroupDraws, harmonic_mean
-from qqw_bayes.inference.mcmc.draws import evenly
-from qqw_bayes.inference.mcmc.group import Group, GroupState
+from qqw_bayes.inference.draws import evenly
+from qqw_bayes.inference.group import Group, GroupState
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.design import Design
 
@@ -83,7 +83,7 @@ class _Posterior:
         self, group: GroupDraws, state: GroupState, points: Sequence[Points], workers: Workers
     ) -> None:
         self._group, self._points, self._workers = group, points, workers
-        self._prior = Group(group.design, state.correlation is not None).log_prior
+        self._prior = Group(group.design).log_prior
         self.x = _unbounded(state, group.design)
 
     def _log_density(self, x: NDArray, left_out: int | None) -> NDArray:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.engines.exponential import LIMIT, exponentiate
-
 # Where no importance weight is above this many times their mean, plain importance sampling is
 # accurate and there is no tail to smooth. A Pareto fit would only raise false alarms there, since
 # it ignores scale: it fails on constant terms, and finds heavy tails in weights of 1 + 1e-9.
 FLAT_WEIGHT = 5.0
 _FEWEST_FOR_A_TAIL = 25
+# In single precision, the square of a larger exponential or its reciprocal overflows or is slow.
+LARGEST_EXPONENT = 40.0
 
 
 class Terms(NamedTuple):
@@ -47,11 +47,13 @@ def predictive_terms(log_lik: NDArray, efficiency: NDArray) -> Terms:
         np.subtract(centre[:, None], by_trial, out=work)
         p_waic = np.vecdot(work, work).astype(float) / (count - 1)
     lowest, highest = work.min(axis=1), work.max(axis=1)
-    log_weight = np.log(exponentiate(work).sum(axis=1).astype(float) / count)
+    extreme = np.flatnonzero(np.maximum(highest, -lowest) > LARGEST_EXPONENT)
+    work[extreme] = 0
+    log_weight = np.log(np.exp(work, out=work).sum(axis=1).astype(float) / count)
     log_density = np.log(np.divide(1, work, out=work).sum(axis=1).astype(float) / count)
     left_out, fitted = centre - log_weight, centre + log_density
     uneven = highest - log_weight > math.log(FLAT_WEIGHT)
-    for trial in np.flatnonzero(np.maximum(highest, -lowest) > LIMIT):
+    for trial in extreme:
         own = by_trial[trial]
         left_out[trial], fitted[trial] = -_log_mean_exp(-own), _log_mean_exp(own)
         p_waic[trial] = own.var(ddof=1)

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from qqw_bayes.comparison.pointwise import predictive_terms
-from qqw_bayes.engines.exponential import exponentiate
-from qqw_bayes.inference.mcmc.group import GroupState
+from qqw_bayes.comparison.pointwise import LARGEST_EXPONENT, predictive_terms
+from qqw_bayes.inference.group import GroupState
 from qqw_bayes.models.design import Design
 from qqw_bayes.models.parameters import Parameter
 
@@ -147,7 +146,7 @@ class GroupDraws:
         terms = by_draw.astype(np.float32) @ by_point.T.astype(np.float32)
         top = terms.max(axis=1)
         terms -= top[:, None]
-        exponentiate(terms)
+        np.exp(terms.clip(-LARGEST_EXPONENT, 0, out=terms), out=terms)
         return terms, best + self._log_height - 0.5 * (pull * offset).sum(axis=1) + top
 
     def integrate(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[Estimate, NDArray]:

@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from qqw_bayes.comparison.comparable import group_terms, unshared_group_terms
+from qqw_bayes.comparison.comparable import shared_group_terms, unshared_group_terms
 from qqw_bayes.comparison.criteria import bic_at_mode
 from qqw_bayes.comparison.gaps import LARGE, TIE, Gap, influence, large_lead
 from qqw_bayes.comparison.ranking import Scores
@@ -183,7 +183,7 @@ def _bic_notes(fits: dict[str, Fit]) -> list[str]:
         ]
     if any(fit.problem.design.sloped for fit in fits.values()):
         said.append("It fits and counts each subject's own slopes.")
-    if shared := sorted(group_terms(next(iter(fits.values())))):
+    if shared := shared_group_terms(fits.values()):
         said.append(f"It leaves out {listed(shared)}, which every model has.")
     return said
 

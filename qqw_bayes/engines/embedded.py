@@ -40,21 +40,22 @@ def check(code: str) -> None:
     _compiled(code)
 
 
-def _model(code: str, data: dict[str, Any]) -> stanli.Model:
+def _model(code: str, data: dict[str, Any], build: Any = stanli.Model) -> Any:
     mir = _compiled(code)
     try:
-        return stanli.Model(mir=mir, data=data)
+        return build(mir=mir, data=data)
     except RuntimeError as error:
         raise QqwError(f'stanli cannot run this model: {error}. Try engine="cmdstan".') from None
 
 
 def log_densities(code: str, data: dict[str, Any], points: NDArray) -> NDArray:
     """The log density at each unconstrained point, or minus infinity where it is not finite."""
-    model = _model(code, data)
+    # Off the main thread, stanli's own interface has no autodiff stack, and fmax then crashes it.
+    model = _model(code, data, stanli.bridgestan_model)
     found = np.full(len(points), -np.inf)
     for k, point in enumerate(points):
         with suppress(RuntimeError):
-            found[k] = model.log_prob_grad(np.ascontiguousarray(point))[0]
+            found[k] = model.log_density(np.ascontiguousarray(point))
     return np.where(np.isfinite(found), found, -np.inf)
 
 
@@ -78,6 +79,8 @@ def sample(
 ) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
     model = _model(code, data)
     live = run.live_progress
+    # Only the main thread, and those that stanli starts for two or more, have an autodiff stack.
+    least = 1 if threading.current_thread() is threading.main_thread() else 2
     with redirect_stdout(_ProgressLines(run)) if live else nullcontext():
         result = model.sample(
             chains=len(run.inits),
@@ -87,7 +90,7 @@ def sample(
             samples=run.draws,
             delta=run.target_accept,
             seed=run.seed,
-            parallel_chains=run.cores,
+            parallel_chains=max(run.cores, least),
             refresh=10 if live else 0,
         )
     if not live:

@@ -17,6 +17,8 @@ from qqw_bayes.inference.workers import Workers
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+# ArviZ works in double precision, and its figures differ from these by far less than this.
+_MARGIN = 1.02
 # A batch of parameters stays in the processor's cache.
 _DRAWS_PER_BATCH = 128_000
 # Most series lose their autocorrelation this soon, and need no Fourier transform.
@@ -34,6 +36,13 @@ class Mixing:
     @property
     def ok(self) -> NDArray:
         return (self.r_hat <= MAX_R_HAT) & (np.minimum(self.ess_bulk, self.ess_tail) >= MIN_ESS)
+
+    @property
+    def shortfall(self) -> NDArray:
+        """About how many times as long the chains must be to pass. Up to 1 is enough."""
+        by_ess = MIN_ESS / np.minimum(self.ess_bulk, self.ess_tail)
+        factors = np.maximum((self.r_hat - 1) / (MAX_R_HAT - 1), by_ess)
+        return np.nan_to_num(_MARGIN * factors, nan=np.inf)
 
 
 @lru_cache(maxsize=8)

@@ -15,7 +15,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference import diagnostics, summaries
 from qqw_bayes.inference.contrasts import Columns, contrast_table, median_table
 from qqw_bayes.inference.design_notes import design_notes
-from qqw_bayes.inference.mcmc.draws import Draws
+from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.model import Model
@@ -112,8 +112,8 @@ class Fit:
 
     @cached_property
     def correlations(self) -> pd.DataFrame | None:
-        """One row per pair of parameters, on the link scale, if the model is ``correlated``."""
-        if not self.model.correlated or self.model.retest is not None:
+        """One row per pair of parameters, on the link scale, if the fit estimates correlations."""
+        if not summaries.has_correlation_table(self.problem, self.pooling):
             return None
         return summaries.correlation_table(self.problem, self.draws)
 
@@ -284,14 +284,20 @@ class Fit:
         return quartiles.set_axis(["lower quartile", "median", "upper quartile"], axis=1)
 
     def _tables(self) -> list[pd.DataFrame]:
-        tables = self.effects, self.correlations, self.reliability
-        further = [table for table in tables if table is not None]
+        few = None if self.correlations is None else summaries.main_correlations(self.correlations)
+        tables = self.effects, few, self.reliability
+        further = [table for table in tables if table is not None and len(table)]
         every = [self.overview(), *(table.set_index(list(table)[:2]) for table in further)]
         return list(map(summaries.for_reading, every))
 
     @property
     def _footnotes(self) -> list[str]:
-        return [summaries.GROUP_COLUMNS] * (self.group is not None) + self.notes
+        said = [summaries.GROUP_COLUMNS] * (self.group is not None)
+        if self.correlations is not None:
+            said.append(summaries.correlation_caption(self.correlations))
+            if len(self.correlations) > summaries.FEW_CORRELATIONS:
+                said[-1] += " All are in fit.correlations."
+        return said + self.notes
 
     def __repr__(self) -> str:
         tables = [table.to_string(float_format=summaries.short_number) for table in self._tables()]

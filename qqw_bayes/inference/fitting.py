@@ -13,11 +13,13 @@ import pandas as pd
 from qqw_bayes import __version__
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.engines import ENGINES, get_engine
+from qqw_bayes.engines.kernel import CHAIN_LANES, LANES
 from qqw_bayes.errors import ConvergenceWarning, QqwError
+from qqw_bayes.inference import nuts
+from qqw_bayes.inference.draws import Draws, Sampling
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.likelihood import hold_to_stan
-from qqw_bayes.inference.mcmc import hierarchical, independent, nuts
-from qqw_bayes.inference.mcmc.draws import Draws, Sampling
+from qqw_bayes.inference.mcmc import schedule
 from qqw_bayes.inference.optimise import Optima, optimise
 from qqw_bayes.inference.workers import Workers, working
 from qqw_bayes.models.model import Model, as_model, require_known
@@ -25,6 +27,7 @@ from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks import TASKS
 
+_USUAL_SIZE = {"blocked": (CHAIN_LANES, 500), "nuts": (4, 1000)}
 _LEAST = {"seed": 0, "chains": 2, "draws": 20, "warmup": 50, "starts": 2, "cores": 1}
 
 
@@ -37,8 +40,8 @@ def fit(
     engine: str = "embedded",
     sampler: str | None = None,
     seed: int | None = None,
-    chains: int = 4,
-    draws: int = 1000,
+    chains: int | None = None,
+    draws: int | None = None,
     warmup: int = 300,
     budget: float = 40,
     target_accept: float = 0.9,
@@ -64,11 +67,13 @@ def fit(
     seed : int, optional
         The same seed gives the same fit on any number of cores. By default one is drawn, and kept
         in the fit.
-    chains, draws, warmup : int
-        The number of chains, and each one's kept and tuning draws.
+    chains, draws : int, optional
+        The number of chains, and each one's kept draws: 8 of 500, or for NUTS 4 of 1,000.
+    warmup : int
+        Each chain's tuning sweeps. The blocked sampler adds more if the group mixes slowly.
     budget : float
-        The blocked sampler goes on until its diagnostics pass, for at most this many times `draws`
-        sweeps, besides tuning and the redrawing of single subjects.
+        The blocked sampler goes on until its diagnostics pass, for at most about this many times as
+        long as an easy fit. That has 20 evaluations of each subject's likelihood for each draw.
     target_accept : float
         The acceptance rate at which NUTS aims.
     starts : int, optional
@@ -105,15 +110,18 @@ def fit(
     problem = Problem(trials, as_model(model, trials.task, **settings).settled_for(trials))
     pooling = check_request(problem, method, pooling)
     if engine == "embedded":
-        hold_to_stan(problem)
+        hold_to_stan(problem, CHAIN_LANES if method == "mcmc" else LANES)
 
     result: Draws | Optima
     with working(problem.model.name, cores, progress) as workers:
         if method == "mcmc":
             sampler = sampler or ("blocked" if engine == "embedded" else "nuts")
-            sampling = Sampling(chains, draws, warmup, budget, target_accept, int(seed))
-            result = _sample(problem, pooling, sampler, engine, sampling, workers)
-            used = {"sampler": sampler} | asdict(sampling)
+            size = _USUAL_SIZE[sampler]
+            sampling = Sampling(
+                chains or size[0], draws or size[1], warmup, budget, target_accept, int(seed)
+            )
+            result, record = _sample(problem, pooling, sampler, engine, sampling, workers)
+            used = {"sampler": sampler} | asdict(sampling) | record
         else:
             result = optimise(
                 problem,
@@ -155,9 +163,6 @@ def check_request(problem: Problem, method: str, pooling: str | None) -> str:
     require_known("method", method, ["mcmc", "map", "mle"])
     pooling = _pooling(problem, method, pooling)
     _check_model(problem.model, method, pooling)
-    needed = problem.design.block_size + 2
-    if problem.model.correlated and not 3 < needed <= len(problem.subjects):
-        raise QqwError(f"Correlations need two or more parameters, and {needed} or more subjects.")
     return pooling
 
 
@@ -181,7 +186,8 @@ def _check_model(model: Model, method: str, pooling: str) -> None:
     if reason := TASKS[model.task].unidentified(model):
         raise QqwError(f"{model.name} is not identified: {reason}.")
     spreads = [name for name in model.settings["priors"] if name not in model.parameters]
-    if pooling == "none" and (spreads or model.formulas or model.correlated):
+    correlated = model.settings["correlated"] or model.retest is not None
+    if pooling == "none" and (spreads or model.formulas or correlated):
         raise QqwError(
             "Formulas, correlations and priors on a spread describe a group, so they need a "
             "hierarchical fit. For one value in each condition of each subject, use by=."
@@ -194,10 +200,11 @@ def _check_model(model: Model, method: str, pooling: str) -> None:
 
 def _sample(
     problem: Problem, pooling: str, sampler: str, engine: str, sampling: Sampling, workers: Workers
-) -> Draws:
+) -> tuple[Draws, dict[str, Any]]:
+    """The draws, and what the sampler has to record beyond its settings."""
     if sampler == "nuts":
         run = nuts.sample_hierarchy if pooling == "hierarchical" else nuts.sample_each_subject
-        return run(problem, sampling, workers, engine)
+        return run(problem, sampling, workers, engine), {}
     if pooling == "hierarchical":
-        return hierarchical.sample(problem, sampling, workers)
-    return independent.sample(problem, sampling, workers)
+        return schedule.sample_hierarchy(problem, sampling, workers)
+    return schedule.sample_each_subject(problem, sampling, workers)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.engines import embedded
-from qqw_bayes.engines.kernel import FEW_LANES, Kernel, KernelFaultError
+from qqw_bayes.engines.kernel import LANES, Kernel, KernelFaultError
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import population, printing
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
@@ -48,12 +48,12 @@ def with_slopes(
 
 
 def bound_kernel(
-    problem: Problem, n_trials: NDArray, code: str, data: Mapping[str, Any], in_place: bool = False
+    problem: Problem, n_trials: NDArray, code: str, data: Mapping[str, Any], **options: Any
 ) -> Kernel:
     """A problem's program, or a reading of it, once Stan has accepted the program."""
     embedded.check(problem.code)
     sizes = tuple(name for name, x in problem.constants.items() if isinstance(x, int))
-    return Kernel(code, data, n_trials, sizes, in_place=in_place)
+    return Kernel(code, data, n_trials, sizes, **options)
 
 
 @contextmanager
@@ -81,8 +81,8 @@ class Likelihood:
     subjects : array of int, optional
         Positions in ``problem.subjects``; by default all.
     engine : {"embedded", "cmdstan"}
-    chains : bool
-        Whether it will be called very often with only a few replicates.
+    lanes : int
+        How many replicates the kernel scores at once.
     """
 
     def __init__(
@@ -91,32 +91,23 @@ class Likelihood:
         subjects: NDArray | None = None,
         *,
         engine: str = "embedded",
-        chains: bool = False,
+        lanes: int = LANES,
     ) -> None:
-        self.problem, self.engine, self._chains = problem, engine, chains
+        self.problem, self.engine, self._lanes = problem, engine, lanes
         self.subjects = np.arange(len(problem.subjects)) if subjects is None else subjects
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kernel"}
-
-    def load(self) -> None:
-        """Compile now, and not at the first call."""
-        links = self.problem.design.coefficients
-        self.of_coefficients(np.zeros((1, len(links.names), len(self.subjects))))
-
     @cached_property
-    def _kernel(self) -> Kernel:
-        problem, subjects = self.problem, self.subjects
-        return bound_kernel(problem, problem.n_rows[subjects], problem.code, problem.data(subjects))
+    def kernel(self) -> Kernel:
+        problem, n_rows = self.problem, self.problem.n_rows[self.subjects]
+        data = problem.data(self.subjects)
+        return bound_kernel(problem, n_rows, problem.code, data, lanes=self._lanes)
 
     def __call__(self, inputs: NDArray, counts: NDArray | None = None) -> NDArray:
         """Log-likelihoods by (replicate, subject). With `counts`, of each subject's first only."""
         if self.engine != "embedded":
             return self._by_stan(inputs, counts)
         with naming_the_row(self.problem, self.subjects):
-            return self._kernel.totals(
-                inputs, counts, few=self._chains and len(inputs) <= FEW_LANES
-            )
+            return self.kernel.totals(inputs, counts)
 
     def _by_stan(self, inputs: NDArray, counts: NDArray | None) -> NDArray:
         from qqw_bayes.engines import cmdstan
@@ -144,9 +135,7 @@ class Likelihood:
         order = self.problem.order(self.subjects)
         places = np.argsort(order)
         with naming_the_row(self.problem, self.subjects):
-            terms = self._kernel.terms(
-                inputs, places[self.problem.rows["n_obs"][order[places]] > 0]
-            )
+            terms = self.kernel.terms(inputs, places[self.problem.rows["n_obs"][order[places]] > 0])
         if not np.isfinite(np.einsum("rt->", terms)):
             terms[~np.isfinite(terms)] = -np.inf
         return terms
@@ -173,7 +162,7 @@ class Likelihood:
             )
 
 
-def hold_to_stan(problem: Problem) -> None:
+def hold_to_stan(problem: Problem, lanes: int = LANES) -> None:
     """Stop unless the kernel and Stan agree on some trials, at a few points of the prior."""
     subject, program = problem.n_rows.argmax(keepdims=True), likelihood_program(problem.recipe)
     data, count = problem.data(subject), min(problem.n_rows.max(), _TRIALS_TO_CHECK)
@@ -183,7 +172,8 @@ def hold_to_stan(problem: Problem) -> None:
     shares = np.random.default_rng(0).uniform(0.2, 0.8, (16, len(links.names), 1))
     inputs = likelihood.inputs_of(links.each("prior_quantile", shares))
     with naming_the_row(problem, subject):
-        ours = bound_kernel(problem, np.array([count]), problem.code, data).totals(inputs)[::4, 0]
+        kernel = bound_kernel(problem, np.array([count]), problem.code, data, lanes=lanes)
+        ours = kernel.totals(inputs)[::4, 0]
     code = printing.program(population.normalised(program))
     stans = embedded.log_densities(code, declared_data(code, data), inputs[::4, :, 0])
     if not np.allclose(ours, stans, rtol=1e-8, atol=1e-8):

@@ -51,6 +51,8 @@ def _scalar(function: t.Function) -> t.Function:
 def upgrade_model(record: dict[str, Any]) -> dict[str, Any]:
     """Values started at half the outcome scale, and two weights could not be negative."""
     settings, rule = record["settings"], record["rule"]
+    # Groups were independent unless asked otherwise.
+    settings["correlated"] = bool(settings.get("correlated"))
     if rule and rule["kind"] == "stan":
         functions = functions_of_rule(rule["text"], rule["name"])
         rule["text"] = printing.statements(tuple(map(_scalar, functions)))

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.inference.mcmc.draws import Draws
-from qqw_bayes.inference.mcmc.group import Group, GroupState, block_diagonal
+from qqw_bayes.inference.draws import Draws
+from qqw_bayes.inference.group import Group, GroupState, block_diagonal
 from qqw_bayes.models.parameters import Links
 from qqw_bayes.models.problem import Problem
 
@@ -18,10 +18,10 @@ def prior_draws(problem: Problem, pooling: str, count: int, rng: np.random.Gener
 
     if pooling == "none":
         return Draws(drawn(design.coefficients, n_subjects)[None])
-    group, size = Group(design, problem.model.correlated), design.block_size
+    group, size = Group(design), design.block_size
     effect, log_spread = (drawn(links, 1)[..., 0] for links in (group.effects, group.spreads))
     deviation, correlation = rng.standard_normal((count, len(design.owners), n_subjects)), None
-    if problem.model.correlated:
+    if design.correlated:
         # The correlations of a Wishart matrix with these degrees of freedom follow the LKJ prior.
         freedom = round(size - 1 + 2 * design.lkj_shape)
         points = rng.standard_normal((count, len(design.owners) // size, size, freedom))

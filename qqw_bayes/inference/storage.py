@@ -16,9 +16,9 @@ from qqw_bayes.data.write import atomic_path
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference import migration, netcdf
 from qqw_bayes.inference.convergence import Mixing
+from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.mcmc.draws import Draws
-from qqw_bayes.inference.mcmc.group import GroupState
+from qqw_bayes.inference.group import GroupState
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.parameters import Parameter

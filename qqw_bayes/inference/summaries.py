@@ -8,13 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.inference.convergence import Mixing, mixing
-from qqw_bayes.inference.mcmc.draws import Draws, evenly
+from qqw_bayes.inference.draws import Draws, evenly
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.design import Design
 from qqw_bayes.models.problem import Problem
 
 INTERVAL = (0.05, 0.95)
 NATURAL = "natural"
+# As many as four coefficients have. A longer table is cut for reading.
+FEW_CORRELATIONS = 6
 _SUBJECTS_AT_ONCE = 32
 GROUP_COLUMNS = (
     "The group's median has the 90% interval lower to upper. Nine subjects in ten lie between "
@@ -194,12 +196,42 @@ def effect_table(problem: Problem, draws: Draws) -> pd.DataFrame:
     return pd.DataFrame(labels | summarise_signed(own)).assign(scale=scales)
 
 
+def has_correlation_table(problem: Problem, pooling: str) -> bool:
+    """Whether a fit has `Fit.correlations`. Those between sessions are its reliabilities."""
+    return pooling == "hierarchical" and problem.design.correlated and problem.model.retest is None
+
+
 def correlation_table(problem: Problem, draws: Draws) -> pd.DataFrame:
     assert draws.group and draws.group.correlation is not None
     names = np.array(problem.design.coefficients.names)
     one, other = problem.design.pairs
     summary = summarise(draws.group.correlation[:, :, one, other])
     return pd.DataFrame({"parameter": names[one], "other": names[other]} | summary)
+
+
+def _clear(correlations: pd.DataFrame) -> pd.DataFrame:
+    return correlations[(correlations["lower"] > 0) | (correlations["upper"] < 0)]
+
+
+def main_correlations(correlations: pd.DataFrame) -> pd.DataFrame:
+    """All of a few correlations or, of many, the strongest whose intervals exclude 0."""
+    if len(correlations) <= FEW_CORRELATIONS:
+        return correlations
+    ranked = _clear(correlations).sort_values("median", key=abs, ascending=False, kind="stable")
+    return ranked.head(FEW_CORRELATIONS)
+
+
+def correlation_caption(correlations: pd.DataFrame) -> str:
+    """Say what `main_correlations` shows."""
+    total, clear = len(correlations), len(_clear(correlations))
+    if total <= FEW_CORRELATIONS:
+        return "Correlations between parameters are on the link scale, with 90% intervals."
+    among = f"Of {total:,} correlations between parameters on the link scale"
+    if not clear:
+        return f"{among}, none has a 90% interval that excludes 0."
+    have = "has" if clear == 1 else "have"
+    shown = f"The strongest {FEW_CORRELATIONS}" if clear > FEW_CORRELATIONS else "No others"
+    return f"{among}, {clear} {have} a 90% interval that excludes 0. {shown} are shown."
 
 
 def reliability_table(problem: Problem, draws: Draws) -> pd.DataFrame:

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from qqw_bayes.inference.draws import Draws
+from qqw_bayes.inference.group import Group
 from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.mcmc.draws import Draws
-from qqw_bayes.inference.mcmc.group import Group
 from qqw_bayes.inference.summaries import group_draws, group_names
 from qqw_bayes.models.parameters import Links
 from qqw_bayes.models.problem import Problem
@@ -44,7 +44,7 @@ def log_priors(problem: Problem, draws: Draws) -> dict[str, NDArray]:
     if draws.group is None:
         terms = written(links, links.each("constrain", draws.z))
         return dict(zip(links.names, np.moveaxis(terms, 2, 0), strict=True))
-    group = Group(problem.design, problem.model.correlated)
+    group = Group(problem.design)
     effects = written(group.effects, group.effects.each("constrain", draws.group.effect[..., None]))
     columns = np.concatenate([effects, written(group.spreads, draws.group.spread[..., None])], 2)
     priors = dict(zip(group_names(problem), np.moveaxis(columns[..., 0], 2, 0), strict=False))

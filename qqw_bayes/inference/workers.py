@@ -1,53 +1,73 @@
-"""Spread work over cores, show its progress, and stop all of it on Ctrl-C."""
+"""Spread work over cores, show its progress, and stop all of it on Ctrl-C.
 
+On one machine, work runs in threads, since the kernel, Stan and NumPy release the interpreter.
+Tasks that can be pickled go elsewhere if the user has chosen a backend for joblib.
+"""
+
+import math
 import os
+import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import ExitStack, closing, contextmanager, nullcontext
-from functools import partial
+from contextlib import closing, contextmanager, nullcontext, suppress
+from contextvars import ContextVar, copy_context
+from functools import cached_property, partial
 from importlib.util import find_spec
+from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from qqw_bayes.errors import QqwError
-from qqw_bayes.inference.helpers import Helpers, starting_processes
 
-# Hand over all tasks at once, so that workers that join a cluster late find something to do.
-_DISPATCH = {"pre_dispatch": "all", "batch_size": 1}
+# The longest wait between looks for Ctrl-C, which does not end a wait on every system.
+_PATIENCE = 0.1
+_CGROUP = Path("/sys/fs/cgroup")
+# The files with a container's CPU quota and its period, in each version of Linux's control groups.
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+# The batch whose task is running, however deep inside that task the code is.
+_ENCLOSING: ContextVar[_Batch | None] = ContextVar("enclosing batch", default=None)
 
 
-def _calls[Item, Result](task: Callable[[Item], Result], items: Sequence[Item]) -> list[Any]:
-    """Bind each item to the task. Dask would keep a large argument on one worker, which may die."""
-    import joblib
+class LostWorkerError(QqwError):
+    """One of joblib's processes died, and its task with it."""
 
-    return [joblib.delayed(partial(task, item))() for item in items]
+
+def available_cores() -> int:
+    """The cores that this process may use, within the CPU limit of its container."""
+    count = os.process_cpu_count() or 1
+    for names in _QUOTA_FILES:
+        # No limit is written as "max" or -1.
+        with suppress(OSError, ValueError):
+            quota, period = (int(x) for name in names for x in (_CGROUP / name).read_text().split())
+            if quota > 0:
+                return min(count, math.ceil(quota / period))
+    return count
 
 
 class Workers:
-    """The threads and processes of one piece of work.
+    """The threads of one piece of work, which start when first needed and last until `close`.
 
     Work is always split by the size of the data, never by `cores`, so that results depend on the
-    seed alone.
+    seed alone. Whatever a task starts in turn stays in that task's thread, and is stopped with it.
     """
 
     def __init__(self, cores: int | None = 1, show: Callable[..., None] | None = None) -> None:
         self.cores = cores
         self._show = show
-        self._stopped = threading.Event()
-        self._started = ExitStack()
+        self._pool: _Pool | None = None
 
     @property
     def showing(self) -> bool:
         return self._show is not None
 
-    @property
+    @cached_property
     def n_cores(self) -> int:
-        import joblib
-
-        return self.cores or joblib.cpu_count()
+        return self.cores or available_cores()
 
     def stage(self, description: str, total: float | None) -> None:
         """Restart the progress bar for a new part of the work."""
@@ -56,81 +76,219 @@ class Workers:
 
     def advance(self, amount: float = 1) -> None:
         """Report progress. Long loops call this often, since it is also where they are stopped."""
-        if self._stopped.is_set():
+        if (batch := _ENCLOSING.get()) and batch.stopped:
             raise CancelledError
         if self._show and amount:
             self._show(advance=amount)
 
     def inner(self) -> Workers:
-        """Workers for use inside one task: serial and silent, but stopped along with these."""
-        inner = Workers()
-        inner._stopped = self._stopped
-        return inner
+        """Workers for use inside one task, which are serial and silent."""
+        return Workers()
 
     def map[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item], *, portable: bool = False
     ) -> list[Result]:
-        """Run a task on each item, in threads: Stan and NumPy release the interpreter.
+        """Run a task on each item. The first error in any thread stops the rest, and is raised.
 
-        Portable tasks follow ``joblib.parallel_config``.
+        Portable tasks can be pickled, and follow ``joblib.parallel_config``.
         """
-        if len(items) == 1 or self.cores == 1:
+        if len(items) < 2 or self.cores == 1 or _ENCLOSING.get():
             return [task(item) for item in items]
-        import joblib
-
-        placement = {"prefer": "threads"} if portable else {"require": "sharedmem"}
+        if portable and _joblib_is_configured():
+            return list(_through_joblib(task, items, self.cores, "generator"))
+        results: list[Any] = [None] * len(items)
+        batch = _Batch(task, items, results.__setitem__)
         try:
-            return joblib.Parallel(self.cores or -1, **placement, **_DISPATCH)(_calls(task, items))
+            self._threads().share(batch, min(self.n_cores, len(items)) - 1)
+            batch.work()
+            batch.wait()
         except BaseException:
-            self._stopped.set()
+            self._threads().stop(batch)
             raise
+        if batch.errors:
+            raise batch.errors[0]
+        return results
 
     def stream[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item]
-    ) -> Iterator[Result]:
-        """Results as they finish, from processes or wherever ``joblib.parallel_config`` says.
-
-        This suits tasks that spend their time in Python, where threads would wait for each other.
-        """
-        if self.cores == 1 or not items:
+    ) -> Generator[Result]:
+        """The results of portable tasks, as they finish. Closing the stream stops the rest."""
+        serial = self.cores == 1 or not items or _ENCLOSING.get()
+        if not serial and _joblib_is_configured():
+            yield from _through_joblib(task, items, self.cores, "generator_unordered")
+        elif serial or min(self.n_cores, len(items)) == 1:
             yield from map(task, items)
-            return
-        import joblib
+        else:
+            yield from self._stream_from_threads(task, items)
 
-        count = min(self.n_cores, len(items))
-        # The local pool prints a traceback if it is stopped with more tasks than its queue holds.
-        # tests/cli/test_interruptions.py holds this, which joblib does not document.
-        local = isinstance(joblib.parallel.get_active_backend()[0], joblib.parallel.LokyBackend)
-        dispatch = _DISPATCH | ({"pre_dispatch": "2*n_jobs"} if local else {})
-        parallel = joblib.Parallel(count, return_as="generator_unordered", **dispatch)
-        results = None
+    def _stream_from_threads[Item, Result](
+        self, task: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Generator[Result]:
+        """This thread takes no task, so that it can hand on each result at once."""
+        finished: SimpleQueue[Result] = SimpleQueue()
+        batch, left = _Batch(task, items, lambda _, result: finished.put(result)), len(items)
         try:
-            with starting_processes():
-                results = parallel(_calls(task, items))
-            for result in results:  # noqa: UP028 (yield from would close it, with a warning)
-                yield result
-        except BrokenExecutor as error:
-            raise QqwError(
-                "A worker process was stopped, most likely for lack of memory. "
-                "Use fewer cores: cores=1, or --cores 1."
-            ) from error
+            self._threads().share(batch, min(self.n_cores, left))
+            while left:
+                try:
+                    result = finished.get(timeout=_PATIENCE)
+                except Empty:
+                    if batch.errors:
+                        break
+                else:
+                    left -= 1
+                    yield result
         finally:
-            if results is not None:
-                # A caller that stops early has its own error to show, and knows that tasks remain.
-                with warnings.catch_warnings(action="ignore", category=UserWarning):
-                    results.close()
+            self._threads().stop(batch)
+        while not finished.empty():
+            yield finished.get()
+        if batch.errors:
+            raise batch.errors[0]
 
-    def helpers[Tool](
-        self, count: int, tool: Tool, prepare: Callable[[Tool], Any]
-    ) -> Helpers[Tool]:
-        """Start helper processes, which last until `close`."""
-        return self._started.enter_context(Helpers(count, tool, prepare))
+    def _threads(self) -> _Pool:
+        if self._pool is None:
+            self._pool = _Pool()
+            weakref.finalize(self, self._pool.dismiss)
+        return self._pool
 
     def close(self) -> None:
-        self._started.close()
+        if self._pool:
+            self._pool.close()
+            self._pool = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, ()
+
+
+class _Batch:
+    """Items that several threads work through, each taking the next when it is free."""
+
+    def __init__(
+        self, task: Callable[[Any], Any], items: Iterable[Any], keep: Callable[[int, Any], None]
+    ) -> None:
+        self._task, self._waiting, self._keep = task, iter(list(enumerate(items))), keep
+        self._seats: list[threading.RLock] = []
+        self.stopped = False
+        self.errors: list[BaseException] = []
+
+    def work(self) -> None:
+        with _ENCLOSING.set(self):
+            try:
+                for k, item in self._waiting:
+                    if self.stopped:
+                        return
+                    self._keep(k, self._task(item))
+            except Exception as error:
+                self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        # In this order, the cause comes before the cancellations that it leads to.
+        self.errors.append(error)
+        self.stopped = True
+
+    def invitation(self) -> Callable[[], None]:
+        """A job for one more thread. It sees this one's context, such as NumPy's error state."""
+        self._seats.append(seat := threading.RLock())
+        return partial(copy_context().run, self._join, seat)
+
+    def _join(self, seat: threading.RLock) -> None:
+        if seat.acquire(blocking=False):
+            try:
+                self.work()
+            except BaseException as error:
+                self._fail(error)
+            finally:
+                seat.release()
+
+    def wait(self) -> None:
+        """Wait for the threads that have begun, and shut out those that have yet to wake."""
+        for seat in self._seats:
+            while not seat.acquire(timeout=_PATIENCE):
+                pass
+
+
+class _Pool:
+    """Threads that wait for batches. An executor's futures would cost as much as a short task."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._abandoned = False
+
+    def share(self, batch: _Batch, count: int) -> None:
+        while len(self._threads) < count:
+            thread = threading.Thread(target=self._serve, name="qqw-worker", daemon=True)
+            self._threads.append(thread)
+            thread.start()
+        for _ in range(count):
+            self._jobs.put(batch.invitation())
+
+    def _serve(self) -> None:
+        # MKL, and whatever uses OpenMP, has a limit for each thread.
+        with threadpool_limits(1, user_api="blas"):
+            while job := self._jobs.get():
+                job()
+                del job  # It holds the batch's items and results.
+
+    def stop(self, batch: _Batch) -> None:
+        """Stop a batch. A run of NUTS cannot be stopped, so a second Ctrl-C leaves it behind."""
+        batch.stopped = True
+        try:
+            batch.wait()
+        except KeyboardInterrupt:
+            self._abandoned = True
+            raise
+
+    def dismiss(self) -> None:
+        for _ in self._threads:
+            self._jobs.put(None)
+
+    def close(self) -> None:
+        self.dismiss()
+        for thread in self._threads:
+            if thread.is_alive() and not self._abandoned:
+                thread.join()
+
+
+def _joblib_is_configured() -> bool:
+    """Whether the user has chosen a backend other than threads, for which they imported joblib."""
+    if "joblib" not in sys.modules:
+        return False
+    from joblib.parallel import get_active_backend
+
+    # A preference counts only where no backend has been chosen.
+    return not getattr(get_active_backend(prefer="threads")[0], "uses_threads", False)
+
+
+def _through_joblib[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item], cores: int | None, return_as: str
+) -> Generator[Result]:
+    import joblib
+
+    backend, n_jobs = joblib.parallel.get_active_backend()
+    # A cluster gets all tasks at once, so that workers that join late find something to do. loky
+    # prints a traceback if it is stopped with more tasks than its queue holds.
+    ahead = "2*n_jobs" if isinstance(backend, joblib.parallel.LokyBackend) else "all"
+    return_as = return_as if backend.supports_return_generator else "list"
+    parallel = joblib.Parallel(
+        cores or n_jobs or -1, return_as=return_as, pre_dispatch=ahead, batch_size=1
+    )
+    results = None
+    try:
+        # Dask would keep a large argument on one worker, which may die, so each is bound instead.
+        results = parallel(joblib.delayed(partial(task, item))() for item in items)
+        for result in results:  # noqa: UP028 (yield from would close it, with a warning)
+            yield result
+    except BrokenExecutor as error:
+        raise LostWorkerError(
+            "A worker process was stopped, most likely for lack of memory. "
+            "Use fewer cores: cores=1, or --cores 1."
+        ) from error
+    finally:
+        if isinstance(results, Generator):
+            # A caller that stops early has its own error to show, and knows that tasks remain.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                results.close()
 
 
 @contextmanager

@@ -80,7 +80,7 @@ class Design:
     lkj_shape : float
         The shape of the prior of each block's correlations.
     pairs : array of int, shaped (2, pair)
-        The coefficients whose correlations are estimated.
+        The coefficients whose correlations a hierarchical fit estimates.
     """
 
     def __init__(
@@ -133,6 +133,11 @@ class Design:
             _check_sessions(table, model.retest, subject, self.block_size)
         block = np.arange(len(self.owners)) // max(self.block_size, 1)
         self.pairs = np.array(np.nonzero(np.triu(np.equal.outer(block, block), 1)))
+
+    @property
+    def correlated(self) -> bool:
+        """Whether a hierarchical fit estimates any correlation."""
+        return bool(self.pairs.size)
 
     def linked_inputs(self, z: NDArray, subjects: NDArray) -> NDArray:
         """The likelihood's inputs, still on the link scale."""

@@ -67,8 +67,9 @@ class Model:
         A column for any parameter, which then has one value for each level: ``{"w": "stake"}``.
     formulas : dict, optional
         In a hierarchical fit, what any parameter depends on: ``{"beta_mb": "~ age"}``.
-    correlated : bool
-        In a hierarchical fit, estimate the correlations between subjects' parameters.
+    correlated : bool, optional
+        A hierarchical fit estimates the correlations between subjects' parameters, unless this is
+        False. True also refuses any fit that is not hierarchical.
     retest : str, optional
         In a hierarchical fit, the column that names each session. Every parameter gets a value for
         each, and their correlation over subjects is its test-retest reliability.
@@ -98,7 +99,7 @@ class Model:
         free: Sequence[str] = (),
         by: Mapping[str, str] | None = None,
         formulas: Mapping[str, str] | None = None,
-        correlated: bool = False,
+        correlated: bool | None = None,
         retest: str | None = None,
         preset: str | None = None,
         transition: float | None = None,
@@ -107,12 +108,14 @@ class Model:
         require_known("task", task, TASKS)
         self.task = task
         self.by, self.formulas = _as_dict("by", by), _as_dict("formulas", formulas)
-        self.correlated, self.retest = correlated or retest is not None, retest
+        self.retest = retest
+        if correlated not in (None, True, False):
+            raise QqwError(f"correlated takes True or False, not {correlated!r}.")
         if retest is not None and (correlated or by or formulas):
             raise QqwError(
                 "retest= sets how every parameter varies and what is correlated, so it cannot be "
-                "combined with by=, formulas= or correlated=. For a design of your own, put the "
-                "session in by= and pass correlated=True."
+                "combined with by=, formulas= or correlated=True. For a design of your own, put "
+                "the session in by=."
             )
         if not isinstance(free, Iterable):
             raise QqwError(f"free takes a list of parameter names, not {free!r}.")
@@ -123,7 +126,7 @@ class Model:
             "free": [free] if isinstance(free, str) else list(free),
             "by": self.by,
             "formulas": self.formulas,
-            "correlated": correlated,
+            "correlated": None if correlated is None else bool(correlated),
             "retest": retest,
             "preset": preset,
             "transition": transition,
@@ -236,6 +239,12 @@ class Model:
         return [name for name in self.parameters if name in self.by or name in self.formulas]
 
     @property
+    def correlated(self) -> bool:
+        """Whether a group may have correlations. Only `Design` can count its coefficients."""
+        wanted = self.settings["correlated"] is not False or self.retest is not None
+        return wanted and (len(self.free) > 1 or bool(self.varying))
+
+    @property
     def columns(self) -> list[str]:
         """The columns that parameters depend on."""
         return list(dict.fromkeys(c for name in self.varying for t in self.terms(name) for c in t))
@@ -299,7 +308,9 @@ class Model:
         """
         require_known("pooling", pooling, ["hierarchical", "none"])
         model = self.settled_for(trials) if trials and not self.is_settled else self
-        return (subject_code if pooling == "none" else group_code)(model, trials)
+        if pooling == "none":
+            return subject_code(model, trials)
+        return group_code(model, trials, correlated=model.correlated)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}, {self.task} task: {', '.join(self.free)}>"

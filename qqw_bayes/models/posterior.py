@@ -22,6 +22,7 @@ from qqw_bayes.models.program import (
 )
 
 if TYPE_CHECKING:
+    from qqw_bayes.models.design import Design
     from qqw_bayes.models.model import Model
     from qqw_bayes.models.problem import Problem
 
@@ -86,12 +87,12 @@ def subject_code(model: Model, trials: Trials | None) -> str:
     return printing.program(simplify.with_functions(program, library()))
 
 
-def group_code(model: Model, trials: Trials | None) -> str:
+def group_code(model: Model, trials: Trials | None, *, correlated: bool) -> str:
     """The same likelihood, inside a group. Priors and fixed values are data."""
-    held = {"correlated": t.Number.of(bool(model.correlated))}
+    held = {"correlated": t.Number.of(correlated)}
     group = simplify.fold(stan_file("populations", "hierarchical"), held)
     group = population.wrap(likelihood_program(recipe_of(model, trials)), group)
-    if not model.correlated:
+    if not correlated:
         group = replace(group, parameters=group.parameters[:-1])
     return printing.program(simplify.prune(group))
 
@@ -114,41 +115,49 @@ def study_data(problem: Problem, subjects: NDArray) -> dict[str, Any]:
     }
 
 
-def group_data(problem: Problem) -> dict[str, Any]:
-    design = problem.design
+def population_data(design: Design, subjects: NDArray) -> dict[str, Any]:
+    """How these subjects' inputs follow from their coefficients, and those from the group."""
     coefficients, inputs = design.coefficients.parameters, design.inputs
     priors = [*design.group_parameters().parameters, *(c.spread for c in coefficients)]
-    no_hint = np.zeros((len(coefficients), len(problem.subjects)))
-    return study_data(problem, np.arange(len(problem.subjects))) | {
+    return {
         "n_coefficients": len(coefficients),
-        "input_weights": design.weights.transpose(2, 0, 1),
+        "input_weights": design.weights[..., subjects].transpose(2, 0, 1),
         "input_like": [design.owners.index(owner) + 1 for owner in design.input_owners],
         "input_above": [
             inputs.names.index(p.above) + 1 if p.above else 0 for p in inputs.parameters
         ],
         "n_effects": len(design.effects),
         "effect_on": [d + 1 for d, _ in design.effects],
-        "regressor": np.array([effect.regressor for _, effect in design.effects]),
+        "regressor": np.array([effect.regressor[subjects] for _, effect in design.effects]),
         "prior_link": [p.link for p in priors],
         "prior_low": np.nan_to_num([p.lower for p in priors], neginf=0),
         "prior_high": np.nan_to_num([p.upper for p in priors], posinf=0),
         "prior_family": [list(FAMILIES).index(p.prior.family) for p in priors],
         "prior_one": [p.prior.arguments[0] for p in priors],
         "prior_two": [p.prior.arguments[-1] for p in priors],
-        "hint_precision": no_hint,
-        "hint_shift": no_hint,
         "n_blocks": len(coefficients) // design.block_size,
         "block_size": design.block_size,
         "lkj_shape": design.lkj_shape,
     }
 
 
+def group_data(problem: Problem) -> dict[str, Any]:
+    everyone = np.arange(len(problem.subjects))
+    no_hint = np.zeros((len(problem.design.owners), len(everyone)))
+    hints = {"hint_precision": no_hint, "hint_shift": no_hint}
+    return study_data(problem, everyone) | population_data(problem.design, everyone) | hints
+
+
 def posterior_program(
     problem: Problem, pooling: str, subject: int = 0
 ) -> tuple[str, dict[str, Any]]:
     """The code and data of a group's posterior, or of one subject's."""
-    code = problem.model.stan_code(pooling, problem.trials)
-    data = group_data(problem) if pooling == "hierarchical" else problem.data(np.array([subject]))
+    if pooling == "hierarchical":
+        code = group_code(problem.model, problem.trials, correlated=problem.design.correlated)
+        data = group_data(problem)
+    else:
+        code = problem.model.stan_code(pooling, problem.trials)
+        data = problem.data(np.array([subject]))
     return code, declared_data(code, data)
 
 

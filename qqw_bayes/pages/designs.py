@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 
+import pandas as pd
+
 from qqw_bayes import plots
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.summaries import for_reading
+from qqw_bayes.inference.summaries import correlation_caption, for_reading, main_correlations
 from qqw_bayes.pages.blocks import Block, figure, table
 
 _DIRECTION = "p_direction (pd) is the posterior probability of the more likely sign."
@@ -44,8 +46,7 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
             *_median_figures(fit),
         ]
     if fit.correlations is not None:
-        caption = "Correlations between subjects' parameters on the link scale, with 90% intervals."
-        sections["Correlations"] = [table(for_reading(fit.correlations), state + caption)]
+        sections["Correlations"] = _correlation_blocks(fit.correlations, state)
     return sections
 
 
@@ -56,6 +57,15 @@ def compared_design_sections(fits: Mapping[str, Fit]) -> dict[str, list[Block]]:
         for title, blocks in design_sections(fit).items():
             sections.setdefault(title, []).extend([Block("heading", label), *blocks])
     return sections
+
+
+def _correlation_blocks(correlations: pd.DataFrame, state: str) -> list[Block]:
+    """The main correlations and, folded away, any longer table of them all."""
+    main, caption = main_correlations(correlations), state + correlation_caption(correlations)
+    blocks = [table(for_reading(main), caption) if len(main) else Block("text", caption)]
+    if len(main) < len(correlations):
+        blocks.append(table(for_reading(correlations), f"{state}All correlations", folded=True))
+    return blocks
 
 
 def _median_figures(fit: Fit) -> list[Block]:

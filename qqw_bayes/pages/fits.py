@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from importlib.metadata import version
 
 import pandas as pd
 
@@ -172,8 +171,8 @@ def _how_compared(result: Comparison, selection: Selection | None) -> str:
     if "elpd_loo" in result.scores.criteria:
         sentences.append(
             "Trial LOO and WAIC follow Vehtari et al., 2017. Their weights were Pareto-smoothed "
-            f"(Vehtari et al., 2024) with arviz-stats {version('arviz-stats')} (Martin et al., "
-            f"2026) for every trial on which one exceeded {FLAT_WEIGHT:g} times their mean."
+            f"(Vehtari et al., 2024) for every trial on which one exceeded {FLAT_WEIGHT:g} times "
+            "their mean."
         )
     if selection:
         sentences.append(

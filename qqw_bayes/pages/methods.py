@@ -29,9 +29,6 @@ _REFERENCES = {
     "Biometrika, 89(3), 539-552. https://doi.org/10.1093/biomet/89.3.539",
     "Penny et al., 2010": "Penny, Stephan, Daunizeau, Rosa, Friston, Schofield & Leff (2010). "
     "Comparing families of dynamic causal models. PLoS Computational Biology, 6(3), e1000709.",
-    "Martin et al., 2026": "Martin, Abril-Pla, Deklerk, Axen, Carroll, Hartikainen & Vehtari "
-    "(2026). ArviZ: a modular and flexible library for exploratory analysis of Bayesian models. "
-    "Journal of Open Source Software, 11(119), 9889. https://doi.org/10.21105/joss.09889",
     "Rigoux et al., 2014": "Rigoux, Stephan, Friston & Daunizeau (2014). Bayesian model selection "
     "for group studies - revisited. NeuroImage, 84, 971-985.",
     "Stephan et al., 2009": "Stephan, Penny, Daunizeau, Moran & Friston (2009). Bayesian model "
@@ -131,11 +128,11 @@ def _estimation_sentence(fit: Fit) -> str:
         return f"each subject's {goal} was found from several starts (seed {fit.seed})."
     population = "each subject's parameters had independent priors"
     if fit.pooling == "hierarchical":
-        shape = "correlated" if fit.model.correlated else "independent"
+        shape = "correlated" if fit.problem.design.correlated else "independent"
         population = (
             f"subjects' parameters had {shape} normal group distributions on the link scale"
         )
-        if fit.model.correlated:
+        if fit.problem.design.correlated:
             which = "between sessions" if fit.model.retest else "between parameters"
             shape = f"{fit.problem.design.lkj_shape:g}"
             population += f", with an LKJ({shape}) prior on the correlations {which}"

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from qqw_bayes.engines.exponential import exponentiate
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import NATURAL, slope_scales
@@ -147,7 +146,7 @@ def _draw_density(ax: Axes, draws: NDArray, shade: str, label: str) -> None:
     # SciPy's gaussian_kde, with Scott's bandwidth, takes longer to import than this to draw.
     width = draws.std(ddof=1) * len(draws) ** -0.2
     places, centres = (((x - grid[0]) / width).astype(np.float32) for x in (grid, draws))
-    heights = exponentiate(-0.5 * (places[:, None] - centres) ** 2)
+    heights = np.exp(-0.5 * np.minimum((places[:, None] - centres) ** 2, 80))
     density = heights.mean(axis=1) / (width * np.sqrt(2 * np.pi))
     ax.fill_between(grid, density, color=shade, alpha=0.2, lw=0)
     ax.plot(grid, density, color=shade, label=label)

@@ -31,7 +31,7 @@ _DIVERGED = "The simulated rule diverged. Draw true values at which it is stable
 
 def run_piece(study: Study, piece: Piece) -> tuple[int, Tables]:
     """The piece's number, and its tables as plain columns."""
-    # One thread each, as in a worker process, so that sums are taken in the same order everywhere.
+    # A cluster's workers inherit neither setting. One thread sums in the same order anywhere.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         tables = _tables(study, piece)

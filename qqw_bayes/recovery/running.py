@@ -2,13 +2,16 @@
 
 import os
 import secrets
+import warnings
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.errors import ConvergenceWarning
 from qqw_bayes.inference.workers import working
 from qqw_bayes.recovery.journal import Journal, Tables
 from qqw_bayes.recovery.pieces import run_piece
@@ -34,10 +37,15 @@ def run_pieces(
         journal.open(study.describe(pieces))
         done = {p.number: tables for p in pieces if (tables := journal.load(p.number))}
     pending = [piece for piece in pieces if piece.number not in done]
-    with working("calibration" if study.ranked else "recovery", cores, progress) as workers:
+    with (
+        # Threads share the filters, so the first piece to end would lift its own for all the rest.
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        working("calibration" if study.ranked else "recovery", cores, progress) as workers,
+        closing(workers.stream(partial(run_piece, study), pending)) as finished,
+    ):
         workers.stage(f"{len(pieces):,} piece(s)", len(pieces))
         workers.advance(len(done))
-        for number, tables in workers.stream(partial(run_piece, study), pending):
+        for number, tables in finished:
             done[number] = tables
             if journal:
                 journal.save(number, tables)

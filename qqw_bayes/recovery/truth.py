@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.mcmc.draws import Draws
-from qqw_bayes.inference.mcmc.group import Group, GroupState, block_diagonal
-from qqw_bayes.inference.summaries import group_draws
+from qqw_bayes.inference.prior_draws import prior_draws
+from qqw_bayes.inference.summaries import FEW_CORRELATIONS, group_draws
 from qqw_bayes.models.configuration import configured
 from qqw_bayes.models.model import require_known
 from qqw_bayes.models.parameters import Parameter
@@ -58,7 +57,7 @@ class Source:
         """Where the true values come from, in words."""
         rest = "the prior"
         if population is not None:
-            stated = ", ".join(f"{name} = {value:.3g}" for name, value in population.items())
+            stated = _in_words(population)
             rest = "a population of typical subjects" + f" with {stated}" * bool(stated)
         if left := ", ".join(name for name in self._links.names if name not in self.given):
             return f"{self._words}, and for {left} from {rest}" if self.given else rest
@@ -150,6 +149,16 @@ class Source:
         return self.subjects(rng, count, max(1, _ROWS_FOR_A_MEDIAN // count)).median()
 
 
+def _in_words(population: Mapping[str, float]) -> str:
+    """A population's figures. A fit may lend it dozens of correlations, which are only counted."""
+    said = {name: f"{name} = {value:.3g}" for name, value in population.items()}
+    pairs = [name for name in said if name.startswith("correlation(")]
+    if len(pairs) <= FEW_CORRELATIONS:
+        return ", ".join(said.values())
+    others = [text for name, text in said.items() if name not in pairs]
+    return ", ".join([*others, f"{len(pairs)} correlations"])
+
+
 def _from_prior(parameter: Parameter) -> Sampler:
     return lambda rng, count: parameter.constrain(parameter.prior_quantile(rng.random(count)))
 
@@ -204,26 +213,8 @@ def sources(problems: dict[str, Problem], given: Any) -> dict[str, Source]:
 
 def hierarchy_from_prior(problem: Problem, rng: np.random.Generator, replications: int) -> Truth:
     """Draw each replication's group from the model's priors, and its subjects from that group."""
-    design, group = problem.design, Group(problem.design, problem.model.correlated)
-    count = len(design.owners)
-    effect, log_spread = (
-        links.each("prior_quantile", rng.random((replications, len(links.names), 1)))[..., 0]
-        for links in (group.effects, group.spreads)
-    )
-    deviation = rng.standard_normal((replications, count, len(problem.subjects)))
-    correlation = None
-    if problem.model.correlated:
-        # The correlations of a Wishart matrix with these degrees of freedom follow the LKJ prior.
-        size = design.block_size
-        freedom = round(size - 1 + 2 * design.lkj_shape)
-        points = rng.standard_normal((replications, count // size, size, freedom))
-        points /= np.linalg.norm(points, axis=3, keepdims=True)
-        correlation = block_diagonal(points @ points.mT)
-        deviation = np.linalg.cholesky(correlation) @ deviation
-    state = GroupState(effect, np.exp(log_spread), correlation)
-    z = group.location(state) + state.spread[..., None] * deviation
-    values = np.concatenate(design.coefficients.constrain(z).mT)
-    drawn = Draws(z[None], state.map(lambda array: array[None]))
+    design, drawn = problem.design, prior_draws(problem, "hierarchical", replications, rng)
+    values = np.concatenate(design.coefficients.constrain(drawn.z[0]).mT)
     return Truth(
         pd.DataFrame(values, columns=design.coefficients.names),
         pd.DataFrame({name: column[0] for name, column in group_draws(problem, drawn).items()}),

@@ -98,8 +98,9 @@ def _judge(claims: Mapping[str, list[str] | None], tables: Tables) -> Iterator[V
 
 _HOW = (
     "The article has no such analysis. Each model is fitted hierarchically by MCMC, with this "
-    "package's default priors, which are the same for matching parameters. A verdict needs every "
-    "criterion to agree, and every fit behind it to have converged."
+    "package's default priors, which are the same for matching parameters, and with correlations "
+    "between its parameters. A verdict needs every criterion to agree, and every fit behind it to "
+    "have converged."
 )
 REPORTS = Part(
     "Hierarchical LOO and WAIC: reports",

@@ -26,6 +26,8 @@ from qqw_bayes.models.problem import Problem
 Tables = dict[str, pd.DataFrame]
 FITS = "fits"
 STAMP = Path("saved", "run.json")
+# Raise this when the same version and seed would give other results. 2: groups are correlated.
+_FORMAT = 2
 _METHODS = ("mle", "map", "mcmc")
 _FIT_COLUMNS = ["dataset", "model", "method", "variant", "converged", "verdict", "file"]
 
@@ -43,7 +45,7 @@ class Workspace:
     ) -> None:
         self.folder, self.seed, self.cores, self.progress = folder, seed, cores, progress
         self._mirror, self._saved = mirror, folder / STAMP.parent
-        self._stamp = {"version": __version__, "seed": seed}
+        self._stamp = {"version": __version__, "seed": seed, "format": _FORMAT}
         self._trials: dict[str, Trials] = {}
         self._optima: dict[Path, Fit] = {}
         self._used: list[list] = []
@@ -58,11 +60,16 @@ class Workspace:
         if earlier == self._stamp:
             refuse_unwritable(self.folder / STAMP)
             return
-        if earlier.keys() == self._stamp.keys() and not force:
+        if {"version", "seed"} <= earlier.keys() and not force:
+            held = (
+                f"a run with seed {earlier['seed']} by qqw-bayes {earlier['version']}, and this "
+                f"one has seed {self.seed} and version {__version__}"
+            )
+            if earlier | {"format": _FORMAT} == self._stamp:
+                held = "a run whose models had other defaults"
             raise QqwError(
-                f"{self.folder} holds a run with seed {earlier['seed']} by qqw-bayes "
-                f"{earlier['version']}, and this one has seed {self.seed} and version "
-                f"{__version__}. Choose another folder, or pass force=True (--force) to replace it."
+                f"{self.folder} holds {held}. Choose another folder, or pass force=True (--force) "
+                "to replace it."
             )
         fits = [x for method in _METHODS for x in self._saved.glob(f"*/{method}-*.nc")]
         files = [*fits, *(self._saved / f"{name}.json" for name in parts), self.folder / STAMP]
@@ -116,8 +123,12 @@ class Workspace:
     def _saved_fit(self, path: Path, trials: Trials, model: Model, method: str) -> Fit | None:
         try:
             saved = self._optima.get(path) or load(path)
-            require_comparable({"saved": saved.problem, "wanted": Problem(trials, model)})
+            problem = Problem(trials, model)
+            require_comparable({"saved": saved.problem, "wanted": problem})
         except QqwError:  # it is missing, damaged, or of other trials
+            return None
+        same_group = saved.problem.design.block_size == problem.design.block_size
+        if saved.pooling == "hierarchical" and not same_group:
             return None
         made = (saved.model.name, saved.model.parameters, saved.method, saved.seed)
         wanted = (model.name, model.parameters, method, self.seed)

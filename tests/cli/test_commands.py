@@ -58,7 +58,8 @@ def test_the_exported_program_runs_on_the_exported_data(qqw, choices, pooling):
     else:
         assert (data["n_subjects"], data["n_coefficients"]) == (5, 3)
     model = stanli.bridgestan_model(mir=stanli.stan_to_mir(code), data=data)
-    assert model.param_unc_num() == (3 if pooling == "none" else 5 * 3 + 6)
+    # A group has three medians, three spreads and three correlations.
+    assert model.param_unc_num() == (3 if pooling == "none" else 5 * 3 + 9)
     assert "already exists" in qqw(line).err
     assert "--table" in qqw("stan-code rw --data other.json").err
 
@@ -67,7 +68,7 @@ def test_doctor_needs_the_embedded_engine_but_not_cmdstan(qqw, monkeypatch, tmp_
     monkeypatch.setenv("CMDSTAN", str(tmp_path / "nowhere"))
     ran = qqw("doctor")
     assert ran.code == 0 and "right answer" in ran.out and "CmdStan is not installed" in ran.out
-    monkeypatch.setattr(stanli, "Model", None)
+    monkeypatch.setattr(stanli, "bridgestan_model", None)
     ran = qqw("doctor")
     assert ran.code == 1 and "Embedded engine: FAILED" in ran.out
 

@@ -40,7 +40,11 @@ def test_a_study_is_simulated_with_its_effects_and_fitted_with_their_priors(qqw,
 
 @pytest.mark.parametrize(
     ("options", "name"),
-    [("--retest block", "reliability"), ("--by p_first=block --correlated", "correlations")],
+    [
+        ("--retest block", "reliability"),
+        ("--by p_first=block", "correlations"),
+        ("--by p_first=block --correlated", "correlations"),
+    ],
 )
 def test_correlations_are_written_and_removed_when_stale(qqw, options, name):
     assert qqw(f"fit study.csv {QUICK} {options} --out result").code == 0
@@ -49,6 +53,15 @@ def test_correlations_are_written_and_removed_when_stale(qqw, options, name):
     assert f"{name.capitalize()}</h2>" in Path("result/report.html").read_text("utf-8")
     qqw("fit study.csv --model random --method mle --no-report --force --out result")
     assert sorted(path.name for path in Path("result").glob("[!.]*")) == ["fit.nc", "subjects.csv"]
+
+
+def test_correlations_can_be_turned_off(qqw):
+    line = f"fit study.csv {QUICK} --by p_first=block --uncorrelated --no-report --out result"
+    assert qqw(line).code == 0
+    assert qb.load("result").correlations is None and not Path("result/correlations.csv").exists()
+    assert "lkj" in qqw("stan-code rw").out and "lkj" not in qqw("stan-code rw --uncorrelated").out
+    refused = qqw("fit study.csv --model rw --method mle --correlated")
+    assert refused.code == 1 and "need a hierarchical fit" in refused.err
 
 
 def test_a_formula_on_the_command_line_runs_no_code(qqw):

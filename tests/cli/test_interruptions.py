@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 
-import psutil
+import joblib
 import pytest
 
 import qqw_bayes as qb
@@ -59,7 +59,7 @@ def study(folder):
     """A study of 40 pieces, in a process group of its own as in a terminal."""
     trials = ",".join(map(str, range(50, 70)))
     command = [sys.executable, "-m", "qqw_bayes", *STUDY.split(), trials]
-    with psutil.Popen(
+    with subprocess.Popen(
         command, cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         try:
@@ -76,44 +76,33 @@ def wait_for(find, process):
     return found
 
 
-def workers(process):
-    return [child for child in process.children() if "LokyProcess" in " ".join(child.cmdline())]
-
-
 def test_ctrl_c_in_the_middle_of_a_study(tmp_path):
     with study(tmp_path) as process:
-        wait_for(lambda: list(tmp_path.glob("out/pieces/*.json")), process)
-        busy = workers(process)
+        finished = wait_for(lambda: set(tmp_path.glob("out/pieces/*.json")), process)
         os.killpg(process.pid, signal.SIGINT)
         said = process.communicate(timeout=60)[1]
-        assert (process.returncode, said) == (130, f"{KEPT}\nInterrupted.\n")
-        assert len(busy) == 2 and not any(worker.is_running() for worker in busy)
+    assert (process.returncode, said) == (130, f"{KEPT}\nInterrupted.\n")
+    kept = set(tmp_path.glob("out/pieces/*.json"))
+    assert finished <= kept and len(kept) < 40
 
 
-def test_a_worker_that_is_still_importing_leaves_ctrl_c_to_its_parent(tmp_path):
-    with study(tmp_path) as process:
-        worker = wait_for(lambda: workers(process), process)[0]
-        while not list(tmp_path.glob("out/pieces/*.json")):
-            assert process.poll() is None, process.stderr.read()
-            worker.send_signal(signal.SIGINT)
-            time.sleep(0.05)
-        assert worker.status() != psutil.STATUS_ZOMBIE
-
-
-def test_a_killed_worker_is_reported_in_one_line(tmp_path):
-    with study(tmp_path) as process:
-        wait_for(lambda: list(tmp_path.glob("out/pieces/*.json")), process)
-        workers(process)[0].kill()
-        (said,) = process.communicate(timeout=60)[1].splitlines()
-    assert process.returncode == 1
+def test_a_killed_worker_is_reported_in_one_line(qqw, monkeypatch):
+    monkeypatch.setattr("qqw_bayes.recovery.running.run_piece", lambda *_: os._exit(1))
+    with joblib.parallel_config(backend="loky"):
+        run = qqw(f"{STUDY} 20")
+    (said,) = run.err.splitlines()
+    assert run.code == 1
     assert said.startswith("Error: A worker process was stopped") and said.endswith(KEPT)
 
 
-def test_a_study_that_cannot_save_a_piece_shows_that_error_alone(tmp_path, monkeypatch, recwarn):
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_a_study_that_cannot_save_a_piece_shows_that_error_alone(
+    backend, tmp_path, monkeypatch, recwarn
+):
     def full_disk(*_):
         raise qb.QqwError("No space left.")
 
     monkeypatch.setattr("qqw_bayes.recovery.journal.Journal.save", full_disk)
-    with pytest.raises(qb.QqwError, match="No space left"):
+    with joblib.parallel_config(backend), pytest.raises(qb.QqwError, match="No space left"):
         qb.recover("wsls", "bandit", trials=list(range(10, 20)), cores=2, folder=tmp_path)
     assert not [w for w in recwarn if "cancelled" in str(w.message)]

@@ -106,7 +106,9 @@ def test_awkward_subjects_are_scored_without_a_false_alarm(sampled):
     result = qb.compare(sampled)
     assert result.best == "rw" and result.criterion == "elpd_loo_subject"
     assert result.subjects["elpd_loo"]["rw"]["8"] == pytest.approx(np.log(0.5))
-    assert not result.subjects["n_high_k"]["rw"][["7", "8"]].any()
+    # Subject 7's sixth trial, where it stays after three losses, does sway its estimates.
+    flagged = criteria.predictive_by_trial(sampled["rw"], Workers())["high_k"]
+    assert not flagged["7"].drop(5).any() and not flagged["8"].any()
     assert np.isfinite(result.table.select_dtypes("number").to_numpy()).all()
     assert "Subject(s) 7 gave the same response" in " ".join(result.notes)
 
@@ -250,7 +252,6 @@ def test_a_formula_within_subjects_has_the_bic_of_a_value_for_each_level():
     [
         ({"formulas": {"alpha": "~ arm"}}, "alpha:arm=b"),
         ({"by": {"alpha": "arm"}}, "alpha by arm"),
-        ({"correlated": True}, "correlations"),
     ],
 )
 def test_bic_gives_no_verdict_on_how_subjects_differ(choices, design, term):
@@ -263,6 +264,12 @@ def test_bic_gives_no_verdict_on_how_subjects_differ(choices, design, term):
     assert f"cannot see {term}" in " ".join(result.notes)
     with pytest.raises(qb.QqwError, match=f"differ in {term}, which BIC cannot see"):
         qb.compare(designed, mle(trials, "rw"))
+
+
+def test_bic_gives_no_verdict_on_correlations(choices):
+    result = qb.compare([qb.fit(read(choices), "rw", correlated=x, **TINY) for x in (None, False)])
+    assert result.table.filter(like="bic").isna().all(axis=None)
+    assert "cannot see correlations" in " ".join(result.notes)
 
 
 def test_bic_declares_no_tie_between_priors(choices, sampled):

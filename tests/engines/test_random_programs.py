@@ -9,7 +9,7 @@ import pytest
 from random_programs import random_data, random_program
 
 import qqw_bayes as qb
-from qqw_bayes.engines.kernel import LANES, machine, study
+from qqw_bayes.engines.kernel import CHAIN_LANES, LANES, machine, study
 from qqw_bayes.language.parse import parse_program
 from qqw_bayes.models.program import likelihood_code, recipe_of
 
@@ -39,9 +39,9 @@ def test_lanes_match_stanli_and_never_touch_each_other(processor, one_subject, s
     np.testing.assert_allclose(kernel.totals(spoilt[..., None])[:, 0], totals, rtol=0, atol=1e-12)
 
 
-def test_a_few_lanes_match_stanli(processor, one_subject):
-    kernel = one_subject(random_program(0), random_data(0))
-    totals = kernel.totals(POINTS[..., None], few=True)[CHECKED, 0]
+def test_the_samplers_lanes_match_stanli(processor, one_subject):
+    kernel = one_subject(random_program(0), random_data(0), lanes=CHAIN_LANES)
+    totals = kernel.totals(POINTS[..., None])[CHECKED, 0]
     np.testing.assert_allclose(totals, by_stanli(0), rtol=0, atol=1e-9)
 
 

@@ -1,8 +1,3 @@
-import _thread
-import threading
-import time
-from concurrent.futures import CancelledError
-
 import arviz_stats
 import numpy as np
 import pandas as pd
@@ -13,7 +8,6 @@ from scipy.special import expit, logit
 
 import qqw_bayes as qb
 from qqw_bayes.engines.kernel import Kernel
-from qqw_bayes.inference.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +130,9 @@ def test_a_formula_recovers_effects_in_the_users_units():
         ("bandit", "rw", {"formulas": {"alpha": "~ stake + (1 | subject)"}}, "Cannot use"),
         ("bandit", "rw", {"formulas": {"alpha": "~ stake:block"}}, "interaction lacks"),
         ("bandit", "rw", {"formulas": {"alpha": "~ stake + C(stake)"}}, "cannot be told apart"),
-        ("bandit", "rw", {"correlated": True}, "4 or more subjects"),
+        ("bandit", "rw", {"correlated": True, "method": "map"}, "need a hierarchical fit"),
+        ("bandit", "rw", {"correlated": True, "pooling": "none"}, "need a hierarchical fit"),
+        ("bandit", "rw", {"correlated": "no"}, "takes True or False"),
         ("report", "rw", {"fixed": {"sigma": 0}, "method": "mle"}, "no finite likelihood"),
     ],
 )
@@ -150,24 +146,6 @@ def test_a_kernel_that_disagrees_with_stan_stops_the_fit(monkeypatch):
     monkeypatch.setattr(Kernel, "totals", lambda *given, **named: right(*given, **named) + 1e-5)
     with pytest.raises(qb.QqwError, match="where Stan gives"):
         qb.fit(random_table("report"), "rw", "mle")
-
-
-def test_ctrl_c_stops_every_worker():
-    workers, stopped = Workers(2), threading.Semaphore(0)
-
-    def endless(index):
-        try:
-            if index == 1:
-                _thread.interrupt_main()
-            for _ in range(3000):
-                workers.inner().advance()
-                time.sleep(0.01)
-        except CancelledError:
-            stopped.release()
-
-    with pytest.raises(KeyboardInterrupt):
-        workers.map(endless, [0, 1])
-    assert stopped.acquire(timeout=30) and stopped.acquire(timeout=30)
 
 
 @pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")

@@ -23,6 +23,13 @@ HIERARCHICAL = [name for name in SAMPLED if FROZEN[name]["pooling"] == "hierarch
 FIRST_VALUE = {"bandit": "value", "two_step": "value1"}
 
 
+@pytest.mark.parametrize(
+    ("name", "correlated"), [("two_step_group", False), ("bandit_nuts_group", True)]
+)
+def test_a_group_is_correlated_only_if_it_was(name, correlated):
+    assert qb.load(FOLDER / f"{name}.nc").problem.design.correlated == correlated
+
+
 @cache
 def opened(name):
     return qb.load(FOLDER / f"{name}.nc")

@@ -9,43 +9,20 @@ import pandas as pd
 import pytest
 from nuts_references import CASES, FILE, moments
 from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 import qqw_bayes as qb
-from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.mcmc.chains import Chains, Moves, Setting
-from qqw_bayes.inference.mcmc.draws import Draws, Sampling
-from qqw_bayes.inference.mcmc.group import Group, GroupState
-from qqw_bayes.inference.mcmc.mixture import LaneMixture, Mixture
-from qqw_bayes.inference.mcmc.repair import LARGEST_PULL, pull_on_group, redraw
-from qqw_bayes.inference.mcmc.sampler import Sampler
-from qqw_bayes.inference.workers import Workers
-from qqw_bayes.models.problem import Problem
+from qqw_bayes.inference.mcmc import chains, schedule
+from qqw_bayes.inference.mixture import Mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")
 
 
-def be_thorough(monkeypatch):
-    """Make the sampler take the measures that it reserves for rounds that went badly."""
-    warm_up = Sampler.warm_up
-
-    def thoroughly(sampler, sweeps):
-        draws = warm_up(sampler, sweeps)
-        sampler.become_thorough(draws)
-        return draws
-
-    monkeypatch.setattr(Sampler, "warm_up", thoroughly)
-
-
 @pytest.mark.parametrize("case", CASES)
-def test_means_and_sds_agree_with_a_long_nuts_run(case, monkeypatch):
-    (task, model, settings), nuts = CASES[case], json.loads(FILE.read_text())[case]
-    # Make every kind of move, whether or not this posterior calls for it.
-    monkeypatch.setattr("qqw_bayes.inference.mcmc.sampler._RIDGE_CORRELATION", 0)
-    if task == "report" or "correlated" in settings:
-        be_thorough(monkeypatch)
+def test_means_and_sds_agree_with_a_long_nuts_run(case):
+    (_, model, settings), nuts = CASES[case], json.loads(FILE.read_text())[case]
     table = pd.read_csv(io.StringIO(nuts["table"]))
-    ours, our_errors = moments(qb.fit(table, model, seed=1, draws=2000, budget=2, **settings))
+    ours, our_errors = moments(qb.fit(table, model, seed=1, draws=4000, **settings))
     assert nuts["passed"] and nuts["diverged"] <= 0.005
     theirs, their_errors = nuts["moments"], nuts["errors"]
     distance = (ours - theirs) / np.hypot(our_errors, their_errors)
@@ -53,12 +30,8 @@ def test_means_and_sds_agree_with_a_long_nuts_run(case, monkeypatch):
     assert np.sqrt((distance**2).mean()) < 1.5
 
 
-@pytest.mark.parametrize(
-    ("pooling", "thorough"), [("none", False), ("hierarchical", False), ("hierarchical", True)]
-)
-def test_two_separate_modes_get_the_weights_that_quadrature_gives(pooling, thorough, monkeypatch):
-    if thorough:
-        be_thorough(monkeypatch)
+@pytest.mark.parametrize("pooling", ["none", "hierarchical"])
+def test_two_separate_modes_get_the_weights_that_quadrature_gives(pooling):
     # The learning rate is the same for one positive and one negative root.
     rule = qb.Rule.from_equation("(k^2 + 0.6*k^3)*(r - Q)", bounds={"k": (-1, 1)})
     values = {"alpha": 0.2, "q0": 0.5, "sigma": 0.1}
@@ -113,17 +86,17 @@ def test_hierarchical_calibration():
     draws, truths = [], []
     for seed in range(40):
         location, spread = rng.normal([-1, 1], [1, 0.5]), np.abs(rng.normal(0, [1, 0.5]))
-        z = rng.normal(location, spread, (6, 2)).T
+        correlation = 2 * rng.beta(2, 2) - 1  # LKJ(2)
+        covariance = np.outer(spread, spread) * np.where(np.eye(2), 1, correlation)
+        z = rng.multivariate_normal(location, covariance, 6).T
         values = {"alpha": expit(z[0]), "beta": np.exp(z[1])}
         table = qb.simulate("rw", "bandit", parameters=values, trials=30, seed=seed)
-        fit = qb.fit(
-            table, "rw", priors=priors, chains=2, draws=200, warmup=80, budget=1, seed=seed
-        )
+        fit = qb.fit(table, "rw", priors=priors, draws=100, warmup=80, budget=1, seed=seed)
         first_subject = fit.draws.z[..., 0]
         draws.append(np.concatenate([fit.draws.group_columns(), first_subject], axis=2))
-        truths.append(np.concatenate([location, spread, z[:, 0]]))
+        truths.append(np.concatenate([location, spread, [correlation], z[:, 0]]))
     draws, truths = np.stack(draws, axis=-1), np.stack(truths, axis=-1)
-    assert min(uniformity(draws[:, :, k], truths[k]) for k in range(6)) > 0.002
+    assert min(uniformity(draws[:, :, k], truths[k]) for k in range(7)) > 0.002
     assert uniformity(draws, truths) > 0.005
 
 
@@ -136,11 +109,8 @@ def test_a_conjugate_posterior_is_exact():
     assert found[columns].tolist() == pytest.approx(expected, abs=0.007)
 
 
-@pytest.mark.parametrize(
-    "settings", [{"pooling": "none"}, {"formulas": {"beta": "~ age"}, "correlated": True}]
-)
-def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings, monkeypatch):
-    monkeypatch.setattr("qqw_bayes.inference.mcmc.sampler._RIDGE_CORRELATION", 0)
+@pytest.mark.parametrize("settings", [{"pooling": "none"}, {"formulas": {"beta": "~ age"}}])
+def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings):
     table = qb.simulate("rw", "bandit", subjects=100, trials=160, seed=1)
     table["age"] = table["subject"].astype(int)
     quick = settings | {"draws": 20, "warmup": 50, "budget": 3}
@@ -148,31 +118,77 @@ def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings, monkeypatc
     np.testing.assert_array_equal(one, two)
 
 
-def test_lunges_alone_reach_the_posterior_that_quadrature_gives():
-    table = qb.read_trials(qb.simulate("rw", "bandit", subjects=1, trials=30, seed=3))
-    likelihood = Likelihood(Problem(table, qb.Model("rw", "bandit")))
-    prior = Setting(lambda z: -0.5 * (z**2).sum(axis=-2))
-    chains = Chains(likelihood, np.full((2000, 2, 1), 2.0), False, np.random.default_rng(0))
-    for _ in range(200):
-        chains.lunge(Moves(slice(None), likelihood, None), prior, np.ones((2000, 2)))
+def distance_from_the_prior(monkeypatch, moves, n_subjects, change=("", "")):
+    """The worst p-value of a group's draws, where the data say nothing and only these moves run."""
+    source = chains.source
+    monkeypatch.setattr(chains, "source", lambda name: source(name).replace(*change))
 
-    grid = np.stack(np.meshgrid(*[np.linspace(-4.5, 4.5, 19)] * 2), axis=-1).reshape(-1, 2)
-    values = [{"alpha": expit(a), "beta": np.exp(b)} for a, b in grid]
-    log_lik = np.array([oracles.bandit(table.table, "rw", own) for own in values])
-    weight = softmax(log_lik - 0.5 * (grid**2).sum(axis=1))
-    mean = weight @ grid
-    assert chains.z.mean(axis=0)[:, 0] == pytest.approx(mean, abs=0.07)
-    assert chains.z.var(axis=0)[:, 0] == pytest.approx(weight @ (grid - mean) ** 2, rel=0.12)
+    def with_these_moves(own, thin):
+        own.sweep = moves
+        own.run(1, 2000)
+        trace = own.run(100, 200)
+        return own.draws(trace), trace, thin
+
+    monkeypatch.setattr(schedule, "_run", with_these_moves)
+    table = qb.simulate("rw", "bandit", subjects=n_subjects, trials=4, seed=1)
+    # With an inverse temperature of 0, no other parameter has any effect.
+    priors = {"alpha": "beta(2, 5)", "q0_spread": "gamma(3, 4)"}
+    settings = {"fixed": {"beta": 0, "kernel_weight": 0}, "free": ["q0"], "priors": priors}
+    group = qb.fit(table, "rw+kernel", seed=1, **settings).draws.group
+    # Under LKJ(2), each correlation among three coefficients is a stretched beta(2.5, 2.5).
+    lkj = stats.beta(2.5, 2.5, -1, 2)
+    expected = [(expit(group.effect[..., 0]), stats.beta(2, 5))]
+    expected += [
+        (group.spread[..., k], x)
+        for k, x in enumerate([stats.halfnorm, stats.gamma(3, 0, 0.25), stats.halfnorm])
+    ]
+    expected += [(group.correlation[..., i, j], lkj) for i, j in ((0, 1), (0, 2), (1, 2))]
+    return min(stats.kstest(draws.ravel(), exact.cdf).pvalue for draws, exact in expected)
 
 
-def test_rounds_that_subjects_spoil_bring_one_thorough_search(monkeypatch):
-    monkeypatch.setattr("qqw_bayes.inference.mcmc.hierarchical._WORTH_KEEPING", 0)
-    searches, search = [], Sampler.become_thorough
-    monkeypatch.setattr(Sampler, "become_thorough", lambda *own: searches.append(search(*own)))
-    table = qb.simulate("rw+iid", subjects=12, trials=60, seed=1)
-    fit = qb.fit(table, "rw+iid", seed=1, draws=20, warmup=50, budget=40)
-    assert len(searches) == 1
-    assert fit.draws.z.shape == (4, 20, 3, 12)
+GIBBS, CARRYING = ("group", "subjects"), ("subjects", "propose", "carry", "decide")
+
+
+@pytest.mark.parametrize(("moves", "n_subjects"), [(GIBBS, 2), (GIBBS, 5), (CARRYING, 5)])
+def test_each_group_move_alone_keeps_the_prior(moves, n_subjects, monkeypatch):
+    assert distance_from_the_prior(monkeypatch, moves, n_subjects) > 0.001
+
+
+@pytest.mark.parametrize(
+    ("moves", "change"),
+    [
+        (GIBBS, (" + log_jacobian)", ")")),
+        (CARRYING, ("group_log_ratio = log_jacobian +", "group_log_ratio =")),
+    ],
+)
+def test_a_move_without_its_jacobian_does_not(moves, change, monkeypatch):
+    assert distance_from_the_prior(monkeypatch, moves, 5, change) < 1e-6
+
+
+def test_nothing_is_tuned_during_the_kept_draws_and_none_is_rewritten(monkeypatch):
+    runs, run = [], chains.Chains.run
+
+    def recording(own, *arguments):
+        tuning = [own.memory[x].tobytes() for x in ("hint", "shape", "n_steps", "group_stride")]
+        trace = run(own, *arguments)
+        runs.append((tuning, trace["z"].copy()))
+        return trace
+
+    monkeypatch.setattr(chains.Chains, "run", recording)
+    table = qb.simulate("qqw", "bandit", subjects=12, trials=60, seed=1)
+    fit = qb.fit(table, "qqw", seed=1, draws=100)
+    last = [z for tuning, z in runs if tuning == runs[-1][0]]
+    assert len(last) > 1, "The run was not lengthened, so this shows little."
+    made = {z[:, k].tobytes() for z in last for k in range(z.shape[1])}
+    assert all(fit.draws.z[:, k].tobytes() in made for k in range(100))
+    assert fit.settings["sweeps"] > 100 and fit.settings["warmup_sweeps"] >= 300
+
+
+@pytest.mark.parametrize("count", [2, 11])
+def test_any_number_of_chains_gives_that_many_different_ones(count):
+    table = qb.simulate("rw", "bandit", subjects=5, trials=40, seed=1)
+    z = qb.fit(table, "rw", seed=1, chains=count, draws=50, budget=2).draws.z
+    assert z.shape == (count, 50, 2, 5) and len(np.unique(z[:, -1, 0, 0])) == count
 
 
 def test_a_mixture_survives_a_mode_that_is_narrower_than_rounding():
@@ -182,38 +198,4 @@ def test_a_mixture_survives_a_mode_that_is_narrower_than_rounding():
     mixture = Mixture(np.array([[0.5, 0.5]]), np.array([[[0.0, 0.0], [1.0, 1.0]]]), scales)
     fitted = mixture.refit(np.concatenate([broad, narrow]), 5)
     assert fitted.weight[0] == pytest.approx([0.5, 0.5], abs=0.01)
-    assert (LaneMixture(fitted).density(narrow) > 1e6).all()
-
-
-def test_redrawing_a_stuck_subject_restores_its_posterior_and_measures_its_pull():
-    trials = qb.read_trials(qb.simulate("rw", "bandit", subjects=40, trials=100, seed=2))
-    problem = Problem(trials, qb.Model("rw", "bandit"))
-    sampler = Sampler(problem, Sampling(4, 500, 100, 1, 0.9, 1), Workers())
-    sampler.warm_up(100)
-    draws, first = sampler.run(500), np.array([0])
-    stuck = Draws(draws.z.copy(), draws.group)
-    stuck.z[0, :, :, 0] = draws.z[0, 0, :, 0] + 1.5
-
-    sampler.help_slow_subjects(draws, np.where(np.arange(40) == 0, 1, 9999))
-    group, rng = sampler.group, np.random.default_rng(0)
-    z = redraw(stuck, sampler.plan.slow, 4, group, sampler.plan.frame, rng, Workers())
-    expected = draws.z[..., first]
-    sd = expected.std(axis=(0, 1))
-    assert (np.abs(z.mean(axis=(0, 1)) - expected.mean(axis=(0, 1))) < 0.12 * sd).all()
-    assert z.std(axis=(0, 1)) == pytest.approx(sd, rel=0.1)
-    assert pull_on_group(stuck, z, first, group) > LARGEST_PULL
-    needless = redraw(draws, sampler.plan.slow, 4, group, sampler.plan.frame, rng, Workers())
-    assert pull_on_group(draws, needless, first, group) < LARGEST_PULL
-
-
-def test_a_redraw_that_changes_nothing_but_a_correlation_counts_as_a_pull():
-    table = qb.read_trials(qb.simulate("rw", "bandit", subjects=8, trials=10, seed=1))
-    group = Group(Problem(table, qb.Model("rw", "bandit", correlated=True)).design, True)
-    rng, shape = np.random.default_rng(0), (4, 500)
-    rho = rng.choice([-0.1, 0.1], shape)[..., None, None]
-    correlation = np.where(np.eye(2), 1, rho)
-    states = GroupState(np.zeros((*shape, 2)), np.ones((*shape, 2)), correlation)
-    z = np.ones((*shape, 2, 8))
-    # Each subject's score for the correlation is the product of its coefficients: now -1, not 1.
-    pull = pull_on_group(Draws(z, states), z[..., :3] * [[1], [-1]], np.arange(3), group)
-    assert pull == pytest.approx(3 * 2 * 0.1, rel=0.05)
+    assert (fitted.density(narrow.T) > 1e6).all()

@@ -6,8 +6,8 @@ from prior_fits import study
 from scipy import optimize, special, stats
 
 import qqw_bayes as qb
-from qqw_bayes.inference.mcmc.draws import Draws
-from qqw_bayes.inference.mcmc.group import GroupState
+from qqw_bayes.inference.draws import Draws
+from qqw_bayes.inference.group import GroupState
 from qqw_bayes.models.problem import Problem
 
 SHARES = np.random.default_rng(1).permutation((np.arange(4000) + 0.5) / 4000)
@@ -17,7 +17,7 @@ NORMAL = stats.norm.ppf(SHARES).reshape(4, 1000, 1)
 def made_up(table, model, location, spread, **settings):
     """The group is known almost exactly, and each subject's posterior is the group."""
     trials = qb.read_trials(table, quiet=True)
-    problem = Problem(trials, qb.Model(model, trials.task, **settings))
+    problem = Problem(trials, qb.Model(model, trials.task, correlated=False, **settings))
     effect = location + 1e-6 * NORMAL * np.ones(len(problem.design.effects))
     z = (effect[..., : len(spread)] + NORMAL * spread)[..., None] + np.zeros(len(problem.subjects))
     draws = Draws(z, GroupState(effect, spread + 1e-6 * NORMAL, None))

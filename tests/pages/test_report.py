@@ -46,13 +46,13 @@ def test_a_comparison_page_leads_with_its_conclusion_and_its_failures(tmp_path):
     fits = {MARKUP: qb.fit(simulated("bandit"), "rw", **short)}
     result = qb.compare(fits | {"guess": qb.fit(simulated("bandit"), "random", **short)})
     page = Page(qb.report(result, tmp_path / "page.html"))
-    sections = ["Conclusion", "Diagnostics", "Posteriors", "Predictive checks", "Methods"]
-    assert re.findall("<h2>(.*?)</h2>", page.html) == sections
+    sections = ["Conclusion", "Diagnostics", "Posteriors", "Correlations", "Predictive checks"]
+    assert re.findall("<h2>(.*?)</h2>", page.html) == [*sections, "Methods"]
     assert re.search(r'<h2>Conclusion</h2>\s*<p class="alarm">NOT CONVERGED', page.html)
     assert result.conclusion in page.text and "script" not in page.tags
     assert page.html.count("<img") == 5
     assert "NOT met" in page.text and "alpha_spread" in page.text
-    assert page.html.count("<li>") == 4
+    assert page.html.count("<li>") == 3
 
 
 def test_a_comparison_page_has_the_effects_of_every_model(tmp_path):

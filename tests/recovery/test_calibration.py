@@ -7,7 +7,7 @@ import pytest
 from scipy import signal, stats
 
 import qqw_bayes as qb
-from qqw_bayes.inference.mcmc.draws import Draws
+from qqw_bayes.inference.draws import Draws
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.recovery import pieces
 from qqw_bayes.recovery.ranks import fractional_ranks, uniformity

@@ -53,6 +53,14 @@ def test_a_killed_study_resumes_to_the_same_files(tmp_path, pieces_run):
     assert contents(killed) == contents(whole)
 
 
+def test_a_study_of_independent_groups_does_not_resume_with_correlations(tmp_path):
+    study = STUDY | {"models": "rw", "method": "mcmc", "replications": 1, "folder": tmp_path}
+    study |= {"chains": 2, "draws": 20, "warmup": 50, "budget": 1}
+    qb.recover(**study, correlated=False)
+    with pytest.raises(qb.QqwError, match="differs in fitted models"):
+        qb.recover(**study)
+
+
 def test_the_same_call_resumes_without_a_seed_and_redoes_what_is_damaged(tmp_path, pieces_run):
     first = qb.recover(**STUDY, folder=tmp_path)
     before, (one, two) = contents(tmp_path), sorted(tmp_path.glob("pieces/*.json"))

@@ -81,6 +81,24 @@ def test_a_folder_of_the_user_s_that_is_called_saved_is_left_alone(fitted, tmp_p
     assert mine.read_text() == "mine" and fitted == []
 
 
+def test_a_run_from_before_groups_were_correlated_is_not_resumed(qqw, fitted, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(workspace, "_FORMAT", 1)
+        assert qqw(STABLE_POINT, "--no-report").code == 0
+    refused = qqw(STABLE_POINT, "--no-report")
+    assert refused.code == 1 and "other defaults" in refused.err
+    assert workspace.Workspace(Path("out")).saved_tables("stable_point") is None
+    assert qqw(STABLE_POINT, "--no-report", "--force").code == 0 and len(fitted) == 2
+
+
+def test_a_saved_independent_group_does_not_stand_in_for_a_correlated_one(fitted, tmp_path):
+    for correlated in (False, None, None):
+        found = workspace.Workspace(tmp_path).fit(
+            "study2", Model("rw+iid", correlated=correlated), "mcmc"
+        )
+    assert len(fitted) == 2 and found.correlations is not None
+
+
 def test_a_saved_fit_is_used_only_if_it_is_the_one_wanted(fitted, tmp_path):
     def fit(model, trials=None):
         return workspace.Workspace(tmp_path).fit("study2", model, "map", trials=trials)

@@ -6,7 +6,7 @@ A lane is one set of parameter values. The program must have passed stanc.
 import ctypes
 import threading
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from qqw_bayes.engines.kernel import study
 from qqw_bayes.engines.kernel.containers import UnsupportedError
-from qqw_bayes.engines.kernel.machine import MachineFunction
+from qqw_bayes.engines.kernel.machine import MachineFunction, kept_on_disk
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT
@@ -22,8 +22,8 @@ from qqw_bayes.language.parse import parse_program
 
 # Enough to hide the latency of each trial's steps.
 LANES = 16
-# For a few chains this takes half the time, which only a long run repays compiling.
-FEW_LANES = 4
+# A sampler's chains. Each costs a little more than among 16, and half as many draws pass R-hat.
+CHAIN_LANES = 8
 # Python sees Ctrl-C between calls, and this many take about a tenth of a second.
 _LANE_TRIALS_PER_CALL = 20_000_000
 _OWN = threading.local()
@@ -46,19 +46,24 @@ def _place(code: str, line: int) -> str:
 def _compiled(
     code: str, constants: tuple[tuple[str, int], ...], width: int, pointwise: bool
 ) -> tuple[MachineFunction, list[tuple[int, str]]]:
-    try:
-        emitted = study.emit(parse_program(code), dict(constants), width, pointwise)
-    except UnsupportedError as error:
-        cause, line = error.args
-        raise QqwError(f"Line {_place(code, line)}: {cause}.") from error.__cause__
-    return MachineFunction(emitted.text, "study", len(study.ARGUMENTS)), emitted.faults
+    def emit() -> tuple[str, list[tuple[int, str]]]:
+        try:
+            emitted = study.emit(parse_program(code), dict(constants), width, pointwise)
+        except UnsupportedError as error:
+            cause, line = error.args
+            raise QqwError(f"Line {_place(code, line)}: {cause}.") from error.__cause__
+        return emitted.text, emitted.faults
+
+    built, faults = kept_on_disk(repr((code, constants, width, pointwise)), emit)
+    return MachineFunction(built, "study", len(study.ARGUMENTS)), faults
 
 
-def _workspace() -> int:
-    """Each thread's own. Memory that is never touched costs nothing."""
-    if not hasattr(_OWN, "workspace"):
-        _OWN.workspace = np.empty(study.WORKSPACE_BYTES + 64, dtype=np.uint8)
-    return -(-_OWN.workspace.ctypes.data // 64) * 64
+def workspace(depth: int = 0) -> int:
+    """Each thread's own, for a kernel or for its caller. Memory that is untouched costs nothing."""
+    if not hasattr(_OWN, "start"):
+        _OWN.memory = np.empty(2 * study.WORKSPACE_BYTES + 64, dtype=np.uint8)
+        _OWN.start = -(-_OWN.memory.ctypes.data // 64) * 64
+    return _OWN.start + depth * study.WORKSPACE_BYTES
 
 
 def shape_of(datum: t.Declare, data: Mapping[str, Any]) -> tuple[int, ...]:
@@ -84,6 +89,8 @@ class Kernel:
         Integers that are compiled in, so that loops over them are unrolled.
     in_place : bool
         Run one replicate at a time, and let the program draw and write to its arrays.
+    lanes : int
+        How many replicates run at once otherwise.
     """
 
     def __init__(
@@ -94,8 +101,9 @@ class Kernel:
         fixed_sizes: tuple[str, ...] = (),
         *,
         in_place: bool = False,
+        lanes: int = LANES,
     ) -> None:
-        self._code, self._in_place, self._width = code, in_place, 1 if in_place else LANES
+        self._code, self._in_place, self._width = code, in_place, 1 if in_place else lanes
         self._n_trials = np.array(n_trials, dtype=np.int64)
         self._starts, self._n_rows = np.cumsum(n_trials) - n_trials, int(np.sum(n_trials))
         declared = parse_program(code).data
@@ -129,35 +137,46 @@ class Kernel:
         if sizes[:1] == (t.Name(TRIAL_COUNT),):
             self._addresses[:, k] += self._starts * 8 * int(np.prod(shape[1:]))
 
-    def totals(
-        self, inputs: NDArray, counts: NDArray | None = None, *, few: bool = False
-    ) -> NDArray:
+    @cached_property
+    def _scoring(self) -> MachineFunction:
+        return _compiled(self._code, self._constants, self._width, False)[0]
+
+    def entry(self) -> tuple[int, ...]:
+        """What compiled code needs to call this kernel for one subject."""
+        table = self._addresses
+        return self._scoring.address, table.ctypes.data, table.strides[0], self._strides.ctypes.data
+
+    def fault(self, status: int, record: Any, pointwise: bool = False) -> KernelFaultError:
+        _, faults = _compiled(self._code, self._constants, self._width, pointwise)
+        line, message = faults[status - 1]
+        cause = f"line {_place(self._code, line)}: {message.format(*record[2:])}"
+        return KernelFaultError(cause, record[0], record[1])
+
+    def totals(self, inputs: NDArray, counts: NDArray | None = None) -> NDArray:
         """The target, by (replicate, subject), for parameters by (replicate, input, subject).
 
         What is ruled out scores minus infinity, as do a subject's replicates beyond its `counts`.
         """
-        return self._run(inputs, FEW_LANES if few else self._width, counts, None, None)
+        return self._run(inputs, counts, None, None)
 
     def terms(self, inputs: NDArray, rows: Any = slice(None), rng: Any = None) -> NDArray:
         """What these trials add to the target, by (replicate, trial), and NaN once ruled out."""
         width = self._width
         terms = np.zeros((-(-len(inputs) // width), self._n_rows, width))
-        self._run(inputs, width, None, terms, rng)
+        self._run(inputs, None, terms, rng)
         # Each trial's replicates stay side by side in memory, which makes sums over them fast.
         by_trial = terms.swapaxes(0, 1)[rows].reshape(-1, len(terms) * width)
         return by_trial[:, : len(inputs)].T
 
-    def _run(
-        self, inputs: NDArray, width: int, counts: Any, terms: NDArray | None, rng: Any
-    ) -> NDArray:
-        inputs = np.ascontiguousarray(inputs, dtype=float)
+    def _run(self, inputs: NDArray, counts: Any, terms: NDArray | None, rng: Any) -> NDArray:
+        inputs, width = np.ascontiguousarray(inputs, dtype=float), self._width
         replicates, n_inputs, n_subjects = inputs.shape
         if n_subjects != len(self._n_trials) or replicates > self._most_replicates:
             raise ValueError(f"Inputs shaped {inputs.shape} do not suit these data.")
         wanted = np.full(n_subjects, replicates, dtype=np.int64)
         if counts is not None:
             np.minimum(wanted, counts, out=wanted)
-        function, faults = _compiled(self._code, self._constants, width, terms is not None)
+        function, _ = _compiled(self._code, self._constants, width, terms is not None)
         addresses, strides, random = self._addresses, self._strides, (0, 0)
         if terms is not None:
             addresses, strides = addresses.copy(), np.append(strides[:-1], terms[0].nbytes)
@@ -176,10 +195,8 @@ class Kernel:
                 addresses.ctypes.data, strides.ctypes.data, n_subjects,
                 first, min(first + at_once, n_batches),
                 inputs.ctypes.data, n_inputs, wanted.ctypes.data, totals.ctypes.data,
-                _workspace(), ctypes.addressof(fault), *random,
+                workspace(), ctypes.addressof(fault), *random,
             )  # fmt: skip
             if status:
-                line, message = faults[status - 1]
-                cause = f"line {_place(self._code, line)}: {message.format(*fault[2:])}"
-                raise KernelFaultError(cause, fault[0], fault[1])
+                raise self.fault(status, fault, terms is not None)
         return totals

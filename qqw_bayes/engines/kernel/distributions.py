@@ -4,15 +4,19 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from qqw_bayes.engines.kernel import ir, maths
 from qqw_bayes.engines.kernel.containers import REQUIRE, Container, elementwise, position, repeat
-from qqw_bayes.engines.kernel.functions import OF_CONTAINERS, largest, total
-from qqw_bayes.engines.kernel.ir import Cell, Number, Value, compare, where
+from qqw_bayes.engines.kernel.functions import ELEMENTWISE, OF_CONTAINERS, largest, total
+from qqw_bayes.engines.kernel.ir import CODE, REAL, Cell, Number, Value, compare, where
 from qqw_bayes.engines.kernel.maths import magnitude, real
 
 type Uniform = Callable[[], Value]
+
+# At least 19 in 20 attempts at a gamma variate succeed, unless its shape is invalid.
+_MOST_ATTEMPTS = 50
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,59 @@ def _normal_lcdf(y: Number, mu: Number, sigma: Number) -> Term:
 def _normal_draw(uniform: Uniform, mu: Number, sigma: Number) -> Value:
     """Box and Muller (1958)."""
     radius = ir.call("llvm.sqrt", -2 * maths.log(1 - uniform()))
-    return mu + sigma * radius * ir.call("cos", math.tau * uniform())
+    return mu + sigma * radius * maths.cos_of_turn(uniform())
 
 
 def _lognormal(y: Number, mu: Number, sigma: Number) -> Term:
     term = _normal(maths.log(y), mu, sigma)
     return Term(term.linear - maths.log(y), over=term.over)
+
+
+def _positive(*numbers: Number) -> Value:
+    return reduce(operator.and_, ((real(x) > 0) & (real(x) < math.inf) for x in numbers))
+
+
+def _log_gamma(x: Number) -> Value:
+    return ir.call("lgamma", x)
+
+
+def _gamma(y: Number, shape: Number, rate: Number) -> Term:
+    density = ELEMENTWISE["lmultiply"](shape - 1, y) - real(rate) * y
+    density += shape * maths.log(rate) - _log_gamma(shape)
+    return Term(_valid_if(_positive(shape, rate) & (real(y) >= 0), density))
+
+
+def _gamma_draw(uniform: Uniform, shape: Number, rate: Number) -> Value:
+    """Marsaglia and Tsang (2000), repeated until every lane has a draw."""
+    shape = real(shape)
+    small = shape < 1
+    level = where(small, shape + 1, shape) - 1 / 3
+    drawn = Cell.holding(ir.widen(-1, REAL, CODE.get().width > 1))
+    with ir.loop(0, _MOST_ATTEMPTS, lambda: ir.any_lane(drawn.load() < 0)):
+        noise = _normal_draw(uniform, 0.0, 1.0)
+        side = 1 + noise / ir.call("llvm.sqrt", 9 * level)
+        cube = side * side * side
+        fits = maths.log(uniform()) < 0.5 * noise * noise + level * (1 - cube + maths.log(cube))
+        drawn.store(where((drawn.load() < 0) & fits, level * cube, drawn.load()))
+    with ir.when(ir.any_lane(small), rarely=True):
+        drawn.store(drawn.load() * where(small, maths.power(uniform(), 1 / shape), 1.0))
+    return _valid_if(_positive(shape, rate), drawn.load() / rate)
+
+
+def _beta(y: Number, one: Number, two: Number) -> Term:
+    density = ELEMENTWISE["lmultiply"](one - 1, y) + ELEMENTWISE["lmultiply"](two - 1, 1 - y)
+    density += _log_gamma(one + two) - _log_gamma(one) - _log_gamma(two)
+    return Term(_valid_if(_positive(one, two) & (real(y) >= 0) & (real(y) <= 1), density))
+
+
+def _beta_draw(uniform: Uniform, one: Number, two: Number) -> Value:
+    part = _gamma_draw(uniform, one, 1.0)
+    return part / (part + _gamma_draw(uniform, two, 1.0))
+
+
+def _uniform(y: Number, low: Number, high: Number) -> Term:
+    inside = (real(y) >= low) & (real(y) <= high) & _positive(high - low)
+    return Term(_valid_if(inside, -maths.log(high - low)))
 
 
 def _is_one(y: Number) -> Value:
@@ -141,10 +192,16 @@ DISTRIBUTIONS = {
     "bernoulli_logit": Distribution(
         _bernoulli_logit, lambda uniform, log_odds: uniform() < maths.inv_logit(log_odds)
     ),
+    "beta": Distribution(_beta, _beta_draw),
     "categorical": Distribution(_categorical, _categorical_draw, takes_vector=True),
     "categorical_logit": Distribution(_categorical_logit, _softmax_draw, takes_vector=True),
+    "exponential": Distribution(
+        lambda y, rate: _gamma(y, 1.0, rate), lambda uniform, rate: -maths.log(1 - uniform()) / rate
+    ),
+    "gamma": Distribution(_gamma, _gamma_draw),
     "lognormal": Distribution(_lognormal, lambda *given: maths.exp(_normal_draw(*given))),
     "normal": Distribution(
         _normal, _normal_draw, _normal_lcdf, lambda y, mu, sigma: _normal_lcdf(-y, -mu, sigma)
     ),
+    "uniform": Distribution(_uniform, lambda uniform, low, high: low + (high - low) * uniform()),
 }

@@ -7,7 +7,7 @@ both of its sides, each under a mask. Functions are inlined.
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -74,9 +74,15 @@ def _leaves(node: Any) -> set[str]:
 
 
 class Emitter:
-    """Emits statements in order. `needs` grows if the code that it emits must be thrown away."""
+    """Emits statements in order. `needs` grows if the code that it emits must be thrown away.
 
-    def __init__(self, program: t.Program, host: Host, needs: Needs) -> None:
+    Calls of the functions in `outside` are left to them.
+    """
+
+    def __init__(
+        self, program: t.Program, host: Host, needs: Needs, outside: functions.Table | None = None
+    ) -> None:
+        self._outside = outside or {}
         self._own = {function.name: function for function in program.functions}
         self._overloaded = {x.name for x in program.functions if self._own[x.name] is not x}
         self._host, self._needs = host, needs
@@ -126,6 +132,12 @@ class Emitter:
             with ir.when(condition):
                 yield
 
+    def _skipped_if_idle(self, body: t.Body) -> AbstractContextManager[None]:
+        """Loops are worth a test of whether any lane needs them."""
+        if self.mask is None or not any(isinstance(node, t.For) for node in t.walk(body)):
+            return nullcontext()
+        return ir.when(ir.any_lane(self.mask))
+
     def _still_going(self, keywords: set[str]) -> Value:
         flags = [self._frame.flags[keyword].read() for keyword in sorted(keywords)]
         return ~ir.truth(functions.total(containers.listed([False, *flags])))
@@ -159,10 +171,9 @@ class Emitter:
                 self._score(value)
             case t.If(condition, then, otherwise):
                 holds = ir.truth(self.value(condition))
-                with self._only_if(holds):
-                    self.run(then)
-                with self._only_if(~holds):
-                    self.run(otherwise)
+                for side, body in ((holds, then), (~holds, otherwise)):
+                    with self._only_if(side), self._skipped_if_idle(body):
+                        self.run(body)
             case t.Block(body):
                 self.run(body)
             case t.For():
@@ -318,6 +329,8 @@ class Emitter:
 
     def _call(self, node: t.Call) -> Any:
         name, (stem, _, suffix) = node.function, node.function.rpartition("_")
+        if name in self._outside:
+            return self._outside[name](*self._values(node.arguments))
         if own := self._function(name):
             return self._call_own(node, self._own[own])
         if suffix in _DENSITIES:

@@ -125,6 +125,13 @@ def _size(x: Any) -> Number:
     return math.prod(shape)
 
 
+def _matrix_shape(x: Container) -> list[Number]:
+    # A row looks like a column here.
+    if len(shape := shape_of(x)) != 2:
+        raise UnsupportedError("rows and cols take a matrix. Use size")
+    return shape
+
+
 def transposed(x: Container) -> Container:
     shape = shape_of(x)
     if len(shape) == 1:
@@ -193,6 +200,7 @@ ELEMENTWISE: Table = {
 }
 
 OF_CONTAINERS: Table = {
+    "cols": lambda x: _matrix_shape(x)[1],
     "dot_product": lambda x, y: total(elementwise(operator.mul, x, y)),
     "dot_self": lambda x: total(elementwise(operator.mul, x, x)),
     "head": lambda x, count: select(x, [slice(1, count)]),
@@ -208,6 +216,7 @@ OF_CONTAINERS: Table = {
     "rep_row_vector": partial(_repeated_real, 1),
     "rep_vector": partial(_repeated_real, 1),
     "reverse": lambda x: Container(x.size, lambda k: x.at(position(x.size - k, x.size))),
+    "rows": lambda x: _matrix_shape(x)[0],
     "sd": lambda x: ir.call("llvm.sqrt", _variance(x)),
     "segment": lambda x, first, count: select(x, [slice(first, first + count - 1)]),
     "size": _size,

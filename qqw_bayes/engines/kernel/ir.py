@@ -44,6 +44,14 @@ class Code:
     def type_of(self, kind: str, lanes: bool) -> str:
         return f"<{self.width} x {kind}>" if lanes else kind
 
+    def function(self, name: str, arguments: tuple[str, ...]) -> str:
+        """The whole module, for a function of integers that returns 0 unless it stops early."""
+        header = f"define i64 @{name}({', '.join(f'i64 %{x}' for x in arguments)}) #0 {{"
+        # Without these, LLVM keeps to half of a 512-bit register.
+        attributes = 'attributes #0 = { nounwind "prefer-vector-width"="512" }'
+        body = [*self.entry, *self.lines, "ret i64 0", "}"]
+        return "\n".join([header, *body, *self.declarations, attributes])
+
 
 CODE: ContextVar[Code] = ContextVar("code")
 
@@ -237,6 +245,9 @@ class Cell:
     def at(cls, address: Value, kind: str, lanes: bool = False) -> Cell:
         return cls(CODE.get().compute(f"inttoptr {address} to ptr"), kind, lanes)
 
+    def place(self) -> Value:
+        return Value(CODE.get().compute(f"ptrtoint ptr {self.address} to i64"), INT)
+
     def shifted(self, offset: Number) -> Cell:
         code = CODE.get()
         element, steps = code.type_of(self.kind, self.lanes), widen(offset, INT)
@@ -281,7 +292,7 @@ def loop(start: Number, stop: Number, wanted: Callable[[], Value] | None = None)
     code.lines += [f"br label %{test}", f"{after}:"]
 
 
-def finish(status: int) -> None:
+def finish(status: Number) -> None:
     """Return from the function."""
     code = CODE.get()
-    code.lines += [f"ret i64 {status}", f"{code.fresh()}:"]
+    code.lines += [f"ret {widen(status, INT)}", f"{code.fresh()}:"]

@@ -164,6 +164,16 @@ def _whole_power(base: Value, exponent: Number) -> Value:
     return result.load()
 
 
+def _sine_ratio(square: float) -> float:
+    return math.sin(math.tau * math.sqrt(square)) / math.sqrt(square)
+
+
+def cos_of_turn(share: Value) -> Value:
+    """The cosine of a share of a full turn, from 0 to 1."""
+    angle = magnitude(share - 0.5) - 0.25
+    return angle * _polynomial(angle * angle, _interpolant(_sine_ratio, 7, 0, 1 / 16))
+
+
 def _scaled_tail(position: float) -> float:
     """The normal tail beyond z, times exp(z^2 / 2) and z + knee, with z mapped to (-1, 1)."""
     z = _TAIL_KNEE * (1 + position) / (1 - position)

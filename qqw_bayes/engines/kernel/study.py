@@ -219,9 +219,5 @@ def emit(program: t.Program, constants: Mapping[str, int], width: int, pointwise
                 ) from error
         if not study.emitter.outgrown:
             break
-    header = f"define i64 @study({', '.join(f'i64 %{name}' for name in ARGUMENTS)}) #0 {{"
-    # Without these, LLVM keeps to half of a 512-bit register.
-    attributes = 'attributes #0 = { nounwind "prefer-vector-width"="512" }'
-    lines = [header, *code.entry, *code.lines, "ret i64 0", "}", *code.declarations, attributes]
-    study.emitted.text = "\n".join(lines)
+    study.emitted.text = code.function("study", ARGUMENTS)
     return study.emitted

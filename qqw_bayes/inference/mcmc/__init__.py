@@ -1,1 +1,1 @@
-"""The samplers: the subject-blocked one that is the default, and Stan's NUTS."""
+"""The subject-blocked sampler, which docs/sampler.md describes."""

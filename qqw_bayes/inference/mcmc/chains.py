@@ -1,122 +1,142 @@
-"""Move every subject at once.
+"""The chains, and their sweeps through the moves that the folder moves/ states in Stan."""
 
-Given their priors or their group, subjects are independent. So one pass over all lanes proposes a
-move for every subject of every chain, and each accepts or rejects alone.
-"""
-
+import math
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.mcmc.group import accepts
-from qqw_bayes.inference.mcmc.proposal import Proposal
+from qqw_bayes.engines.kernel import CHAIN_LANES
+from qqw_bayes.engines.kernel.routine import Memory
+from qqw_bayes.inference.draws import Draws, Sampling
+from qqw_bayes.inference.group import GroupState
+from qqw_bayes.inference.likelihood import Likelihood, naming_the_row, subject_groups
+from qqw_bayes.inference.workers import Workers
+from qqw_bayes.language import printing
+from qqw_bayes.models.posterior import population_data
+from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.program import stan_file
 
-# Scouts see the likelihood raised to this power, so they cross valleys and show the mixtures where
-# the posterior's far tails lie. They run during warm-up only.
-SCOUT_POWER = 0.35
-_ROUND_SHARES = (0.08, 0.16, 0.28, 0.48)
+# Variables of the state, each shaped (chain, draw, ...) and with any subjects last.
+type Trace = dict[str, NDArray]
+
+SWEEP = ("group", "subjects", "propose", "carry", "decide")
+MOST_COMPONENTS = 24
+# For each draw, the evaluations of a subject's likelihood that one unit of budget buys.
+_EVALUATIONS = 20
+_TRIALS_PER_TASK = 6000
+_TRACED = {"z": float, "place": np.float32, "wait": np.float32}
+_TRACED_OF_GROUP = dict.fromkeys(("effect", "root", "coordinates"), float)
 
 
-def warmup_rounds(sweeps: int) -> list[int]:
-    """The lengths of the rounds between which proposals are refitted."""
-    return [max(round(share * sweeps), 16) for share in _ROUND_SHARES]
-
-
-@dataclass(frozen=True)
-class Moves:
-    """Some subjects' positions among the chains', with their likelihood and their proposal."""
-
-    subjects: NDArray | slice
-    likelihood: Likelihood
-    proposal: Proposal
-
-
-@dataclass(frozen=True)
-class Setting:
-    """The prior in which subjects move, and the map from their proposals to their coefficients."""
-
-    log_prior: Callable[[NDArray], NDArray]
-    shift: NDArray | float = 0.0
-    scale: NDArray | float = 1.0
+@cache
+def source(name: str) -> str:
+    code = (Path(__file__).parent / "moves" / f"{name}.stan").read_text(encoding="utf-8")
+    links = printing.statements(stan_file("populations", "hierarchical").functions)
+    return code.replace("#include links", links)
 
 
 class Chains:
-    """The subjects of some chains, shaped (chain, coefficient, subject).
-
-    With `scouts`, as many chains again follow the real ones until `dismiss_scouts`.
-    """
+    """Some subjects' chains, which start from the priors. `memory` is that of moves/state.stan."""
 
     def __init__(
-        self, likelihood: Likelihood, z: NDArray, scouts: bool, rng: np.random.Generator
+        self,
+        problem: Problem,
+        subjects: NDArray,
+        sampling: Sampling,
+        workers: Workers,
+        pooled: bool,
     ) -> None:
-        self.count, self.rng = len(z), rng
-        self.power = np.repeat([1.0, SCOUT_POWER] if scouts else [1.0], len(z))[:, None]
-        self.z = np.resize(z, (len(self.power), *z.shape[1:]))
-        self.log_lik = self.power * likelihood.of_coefficients(self.z)
+        self.likelihood = Likelihood(problem, subjects, lanes=CHAIN_LANES)
+        self.sampling, self.workers, design = sampling, workers, problem.design
+        self.rng = np.random.default_rng([sampling.seed, subjects[0]])
+        self.budget = sampling.budget * _EVALUATIONS * sampling.draws
+        self.n_sweeps, self.evaluations = 0, np.zeros(len(subjects))
+        n, data = len(design.owners), population_data(design, subjects)
+        mean, sd = np.array([p.prior_normal for p in design.group_parameters().parameters]).T
+        bounded = np.flatnonzero(np.equal(data["prior_link"][:n], 3))
+        numbers = [data[f"prior_{name}"] for name in ("low", "high", "one", "two")]
+        data |= {
+            "n_subjects": len(subjects), "n_inputs": len(design.input_owners), "pooled": pooled,
+            "n_priors": len(mean) + n, "prior_numbers": np.transpose(numbers),
+            "prior_kind": np.transpose([data["prior_link"], data["prior_family"]]),
+            "effect_mean": mean, "effect_precision": sd**-2, "power": 1, "prior_power": 1,
+            "n_bounded": len(bounded), "bounded": bounded + 1, "n_shear_columns": n + 2,
+            "n_hint_rows": n + 1, "n_slots": MOST_COMPONENTS + 1, "n_steps": 2,
+            "n_products": (n + 1) * (n + 2) // 2, "half_power": (n + 6) // 2,
+            "n_coordinates": len(mean) + n + design.pairs.shape[1], "group_stride": 0.5,
+            "effect": mean[:, None], "root": np.diag(sd[:n])[..., None], "log_lik": -np.inf,
+        }  # fmt: skip
+        n_batches = math.ceil(sampling.chains / CHAIN_LANES)
+        self.memory = Memory(source("state"), data, n_batches, self.likelihood.kernel)
+        self._start(mean[:n, None], sd[:n, None])
+        parts = subject_groups(problem.n_rows[subjects], _TRIALS_PER_TASK)
+        self.sweep: tuple[str, ...] = ("subjects",)
+        self._moves = {
+            name: [
+                self.memory.routine(source(name), self.rng, first=own[0] + 1, last=own[-1] + 1)
+                for own in (parts if name in ("subjects", "carry") else parts[:1])
+            ]
+            for name in (SWEEP if pooled else self.sweep)
+        }
 
-    def dismiss_scouts(self) -> None:
-        self.z, self.log_lik, self.power = (
-            array[: self.count] for array in (self.z, self.log_lik, self.power)
-        )
+    def _start(self, mean: NDArray, sd: NDArray) -> None:
+        """A chain that finds no finite likelihood here will jump to where another has."""
+        z, log_lik = self.view("z"), self.view("log_lik")
+        for _ in range(50):
+            lost = np.isinf(log_lik)
+            np.copyto(z, self.rng.normal(mean, sd, z.shape), where=lost[:, :, None])
+            log_lik[...] = [self.likelihood.of_coefficients(batch) for batch in z]
+            if np.isfinite(log_lik).all():
+                return
+        self.likelihood.require_finite(log_lik.max(axis=(0, 1)))
 
-    @np.errstate(invalid="ignore", over="ignore")
-    def jump(self, moves: Moves, setting: Setting, count: int, every: int | None = None) -> NDArray:
-        """Make independence moves, which cross between modes, and return every so many states."""
-        own = (..., moves.subjects)
-        z, log_lik = self.z[own], self.log_lik[own]
-        # Jumps do not depend on where the chain is, so all are scored at once.
-        drawn = moves.proposal.draw(self.rng, count * len(z))
-        points = np.concatenate(
-            [z[None], setting.shift + setting.scale * drawn.reshape(-1, *z.shape)]
-        )
-        scores = moves.likelihood.of_coefficients(points[1:].reshape(drawn.shape))
-        scores = np.concatenate([log_lik[None], self.power * scores.reshape(-1, *log_lik.shape)])
-        here = (z - setting.shift) / setting.scale
-        density = moves.proposal.log_density(np.concatenate([here, drawn]))
-        weights = scores + setting.log_prior(points) - density.reshape(scores.shape)
+    @property
+    def left(self) -> NDArray:
+        """The share of each subject's budget that is left."""
+        return 1 - self.evaluations / self.budget
 
-        margins = weights[1:] + self.rng.standard_exponential(weights[1:].shape)
-        weight, taken = weights[0], np.zeros(margins.shape, dtype=bool)
-        for margin, offered, take in zip(margins, weights[1:], taken, strict=True):
-            np.greater(margin, weight, out=take)
-            np.copyto(weight, offered, where=take)
-        current = np.maximum.accumulate(taken * np.arange(1, count + 1)[:, None, None])
-        current = current[(every or count) - 1 :: every or count]
-        visited = points.take(current[:, :, None] * z.size + np.arange(z.size).reshape(z.shape))
-        self.z[own] = visited[-1]
-        self.log_lik[own] = np.take_along_axis(scores, current[-1:], axis=0)[0]
-        return visited
+    def view(self, name: str) -> NDArray:
+        """A variable of the state, shaped (batch, lane, ...) and with any subjects last."""
+        by_chain = np.moveaxis(self.memory[name], -1, 1)
+        return by_chain.mT if name in ("z", "place") else by_chain
 
-    def walk(self, moves: Moves, setting: Setting) -> None:
-        """Make a local step, which leaves places that the mixtures cover poorly."""
-        here = (self.z[..., moves.subjects] - setting.shift) / setting.scale
-        step = moves.proposal.step_from(here, self.rng)
-        self._consider(setting.shift + setting.scale * step, moves, setting)
+    def run(self, count: int, thin: float = 1, adapt: Callable[[], None] | None = None) -> Trace:
+        """Keep `count` draws, `thin` sweeps apart on average. `adapt` follows every sweep."""
+        kinds = _TRACED | (_TRACED_OF_GROUP if len(self.sweep) > 1 else {})
+        views = {name: self.view(name) for name in kinds}
+        trace = {
+            k: np.empty((*x.shape[:2], count, *x.shape[2:]), kinds[k]) for k, x in views.items()
+        }
+        with naming_the_row(self.likelihood.problem, self.likelihood.subjects):
+            for draw in range(count):
+                for _ in range(int((draw + 1) * thin) - int(draw * thin)):
+                    for move in self.sweep:
+                        self.workers.map(operator.call, self._moves[move])
+                    self.workers.advance()
+                    if adapt:
+                        adapt()
+                for name, view in views.items():
+                    trace[name][:, :, draw] = view
+        self.n_sweeps += int(count * thin)
+        self.evaluations += int(count * thin) * (self.memory["n_steps"] + ("carry" in self.sweep))
+        return {name: x.reshape(len(x) * CHAIN_LANES, *x.shape[2:]) for name, x in trace.items()}
 
-    def lunge(self, moves: Moves, setting: Setting, spread: NDArray) -> None:
-        """Move one coefficient about as far as the group is wide.
+    def run_tempered(self, count: int, power: float, prior_power: float) -> Trace:
+        """Move the subjects alone, with their likelihoods and priors raised to these powers."""
+        memory, sweep, self.sweep = self.memory, self.sweep, ("subjects",)
+        memory["power"][...], memory["prior_power"][...] = power, prior_power
+        self.run(count // 4)
+        trace = self.run(count - count // 4)
+        memory["power"][...], memory["prior_power"][...], self.sweep = 1, 1, sweep
+        return trace
 
-        This crosses a plateau on which that coefficient has ceased to matter, such as a variance
-        near 0, whether or not the mixtures know of it.
-        """
-        z = self.z[..., moves.subjects]
-        shape = (len(z), 1, z.shape[2])
-        chosen = self.rng.integers(z.shape[1], size=shape) == np.arange(z.shape[1])[:, None]
-        step = chosen * spread[..., None] * self.rng.standard_normal(shape)
-        self._consider(z + step, moves, setting)
-
-    @np.errstate(invalid="ignore", over="ignore")
-    def _consider(self, point: NDArray, moves: Moves, setting: Setting) -> None:
-        """Accept or reject a symmetric step."""
-        own = (..., moves.subjects)
-        z, log_lik = self.z[own], self.log_lik[own]
-        score = self.power * moves.likelihood.of_coefficients(point)
-        new, old = setting.log_prior(np.array([point, z]))
-        take = accepts(self.rng, score + new - log_lik - old)
-        self.z[own], self.log_lik[own] = (
-            np.where(take[:, None], point, z),
-            np.where(take, score, log_lik),
-        )
+    def draws(self, trace: Trace) -> Draws:
+        """Of the chains that were asked for, in a hierarchical model."""
+        z, effect, root = (trace[name][: self.sampling.chains] for name in ("z", "effect", "root"))
+        spread = np.linalg.norm(root, axis=-1)
+        rows, correlated = root / spread[..., None], self.likelihood.problem.design.correlated
+        return Draws(z, GroupState(effect, spread, rows @ rows.mT if correlated else None))

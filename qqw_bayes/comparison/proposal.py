@@ -2,17 +2,17 @@
 
 A ridge along which two parameters keep their ratio is straight on the link scale. One that runs
 into a bound, as when a learning rate may as well be 0, is straight on the natural scale, and on
-the link scale ends in a long bent tail where a chain would stick. Each scale covers for the other.
+the link scale ends in a long bent tail. Each scale covers for the other.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.inference.mcmc.draws import evenly
-from qqw_bayes.inference.mcmc.mixture import LaneMixture, Mixture
+from qqw_bayes.inference.mixture import DEGREES_OF_FREEDOM, Mixture, student_kernel
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks import TASKS
 
@@ -23,10 +23,47 @@ _WIDE_SHARE = 0.06
 _WIDENING = 4.0
 
 
-def training_points(draws: NDArray, scouts: NDArray | None) -> NDArray:
-    """What mixtures are fitted to: the chains' draws, and a third as many of the scouts'."""
-    points = evenly(draws, 600 if scouts is not None else 1000)
-    return points if scouts is None else np.concatenate([points, evenly(scouts, len(points) // 3)])
+class LaneMixture:
+    """A mixture laid out for drawing and scoring points shaped (replicate, dimension, subject)."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture = mixture
+        n_subjects, n_components, self._dimensions = mixture.mean.shape
+        self._thresholds = mixture.weight.cumsum(axis=1).T[:-1, None].copy()
+        self._first = np.arange(n_subjects) * n_components
+        self._mean = mixture.mean.reshape(-1, self._dimensions)
+        self._root = mixture.root.reshape(-1, self._dimensions, self._dimensions)
+
+    @cached_property
+    def _whiten(self) -> NDArray:
+        """For each subject, one map from (x, 1) to its distances from all components."""
+        whiten = np.linalg.inv(self._mixture.root) / DEGREES_OF_FREEDOM**0.5
+        affine = np.concatenate([whiten, -whiten @ self._mixture.mean[..., None]], axis=3)
+        return affine.reshape(len(affine), -1, self._dimensions + 1)
+
+    def density(self, x: NDArray) -> NDArray:
+        """The density, up to a factor that depends on the dimension alone."""
+        count, dimensions, n_subjects = x.shape
+        padded = np.ones((n_subjects, dimensions + 1, count))
+        padded[:, :-1] = x.T
+        white = (self._whiten @ padded).reshape(n_subjects, -1, dimensions, count)
+        stretch = np.einsum("skdr,skdr->skr", white, white) + 1
+        return (self._mixture.height[:, None] @ student_kernel(stretch, dimensions))[:, 0].T
+
+    def _deviate(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
+        shape = (count, len(self._first))
+        component = (rng.random(shape) > self._thresholds).sum(axis=0)
+        root = self._root.take(self._first + component, axis=0)
+        noise = rng.standard_normal((*shape, self._dimensions))
+        return component, np.einsum("rsij,rsj->ris", root, noise, order="C")
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
+        """Random components, and a point from each."""
+        component, point = self._deviate(rng, count)
+        precision = rng.chisquare(DEGREES_OF_FREEDOM, component.shape) / DEGREES_OF_FREEDOM
+        point /= np.sqrt(precision)[:, None]
+        point += self._mean.take(self._first + component, axis=0).mT
+        return component, point
 
 
 class Chart:
@@ -78,19 +115,8 @@ class Mixtures:
         linked = _image(modes, chart.straighten)
         return cls(chart, linked, _image(linked, chart.natural), np.full(len(modes.weight), 0.3))
 
-    @classmethod
-    def joined(cls, parts: list[Mixtures]) -> Mixtures:
-        linked, natural, share = zip(*((p.linked, p.natural, p.share) for p in parts), strict=True)
-        return cls(
-            parts[0].chart, Mixture.joined(linked), Mixture.joined(natural), np.concatenate(share)
-        )
-
     def of(self, some: NDArray | list[int]) -> Mixtures:
         return Mixtures(self.chart, self.linked.of(some), self.natural.of(some), self.share[some])
-
-    def widened_by(self, other: Mixtures) -> Mixtures:
-        linked = self.linked.blended(other.linked, 0.3)
-        return replace(self, linked=linked, natural=self.natural.blended(other.natural, 0.3))
 
     def refit(self, z: NDArray, steps: int, weight: NDArray | None = None) -> Mixtures:
         straight = self.chart.straighten(z)
@@ -142,15 +168,9 @@ class Proposal:
         return np.log((1 - self._share) * on_link + self._share * on_natural + 1e-300)
 
     def draw(self, rng: np.random.Generator, count: int) -> NDArray:
-        """Independent draws. One that falls outside the bounds is NaN, and so is never accepted."""
+        """Independent draws. One that falls outside the bounds is NaN."""
         component, point = self._lanes.draw(rng, count)
         inside = (point > self._low) & (point < self._high)
         from_natural = np.where(inside, self._links.each("unconstrain", point), np.nan)
         straight = np.where(component[:, None] < self._n_linked, point, from_natural)
         return self._chart.straighten(straight, -1)
-
-    def step_from(self, z: NDArray, rng: np.random.Generator) -> NDArray:
-        """A symmetric random step."""
-        return self._chart.straighten(
-            self._chart.straighten(z) + self._linked.step(rng, len(z)), -1
-        )

@@ -1,14 +1,12 @@
 """What a sampler is asked for, and what it returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.inference.convergence import Mixing, mixing
-from qqw_bayes.inference.mcmc.group import GroupState
+from qqw_bayes.inference.group import GroupState
 
 
 @dataclass(frozen=True)
@@ -69,14 +67,3 @@ class Draws:
             estimated = np.triu(self.group.correlation[0, 0], 1) != 0
             columns.append(self.group.correlation[:, :, estimated])
         return np.concatenate(columns, axis=2)
-
-    @staticmethod
-    def joined(parts: Sequence[Draws], axis: int) -> Draws:
-        """Put runs side by side as chains (axis 0), or one after another (axis 1)."""
-        listed = [[part.z, *(part.group.arrays if part.group else [])] for part in parts]
-        z, *group = (np.concatenate(arrays, axis=axis) for arrays in zip(*listed, strict=True))
-        return Draws(z, GroupState(*group) if group else None)
-
-    def __getitem__(self, which: Any) -> Draws:
-        """Some chains and draws."""
-        return Draws(self.z[which], self.group and self.group.map(lambda array: array[which]))

@@ -30,7 +30,7 @@ def _outer(x: NDArray) -> NDArray:
     return x[..., :, None] * x[..., None, :]
 
 
-def _kernel(stretch: NDArray, dimensions: int) -> NDArray:
+def student_kernel(stretch: NDArray, dimensions: int) -> NDArray:
     """A t density without its constant, from 1 + (squared distance) / (degrees of freedom)."""
     # Repeated squaring is several times faster than a general power.
     base, exponent = 1 / np.maximum(stretch, 1), DEGREES_OF_FREEDOM + dimensions
@@ -73,7 +73,7 @@ class Mixture:
         return self.weight / np.diagonal(self.root, axis1=2, axis2=3).prod(axis=2)
 
     def stretch(self, origin: NDArray) -> NDArray:
-        """The coefficients that give `_kernel`'s argument from the products of (x - origin)."""
+        """The weights that give `student_kernel`'s argument from the products of (x - origin)."""
         dimensions = self.mean.shape[2]
         whiten = np.linalg.inv(self.root)
         offset = -whiten @ (self.mean - origin[:, None])[..., None]
@@ -82,6 +82,11 @@ class Mixture:
         form[..., -1, -1] += 1
         rows, columns = _pairs(dimensions)
         return form[..., rows, columns] * np.where(rows == columns, 1, 2)
+
+    def density(self, x: NDArray) -> NDArray:
+        """At points shaped (subject, dimension, point), up to a factor set by the dimension."""
+        stretch = self.stretch(self.centre) @ _products(x - self.centre[:, :, None])
+        return (self.height[:, None] @ student_kernel(stretch, x.shape[1]))[:, 0] + 1e-300
 
     def overall(self, widening: float) -> Mixture:
         """One component with this multiple of the whole mixture's scale."""
@@ -96,13 +101,18 @@ class Mixture:
             np.concatenate([self.scale, other.scale], axis=1),
         )
 
-    def with_component_at(self, point: NDArray, most: int) -> Mixture:
-        """Add a small component shaped like the nearest, and drop the lightest beyond `most`."""
+    def with_component_at(self, point: NDArray, most: int, scale: NDArray | None = None) -> Mixture:
+        """Add a component, by default a small one like the nearest. Keep the `most` needed."""
         everyone = np.arange(len(point))[:, None]
-        density = self.height * _kernel(self.stretch(point)[..., -1], point.shape[1])
+        density = self.height * student_kernel(self.stretch(point)[..., -1], point.shape[1])
         nearest = self.scale[everyone, density.argmax(axis=1, keepdims=True)]
-        kept = everyone, np.argsort(-self.weight, axis=1)[:, : most - 1]
-        born = Mixture(np.ones(everyone.shape), point[:, None], 0.4 * nearest)
+        needed = self.height / self.density(self.mean.mT)
+        kept = everyone, np.argsort(-needed, axis=1)[:, : most - 1]
+        born = Mixture(
+            np.ones(everyone.shape),
+            point[:, None],
+            0.4 * nearest if scale is None else scale[:, None],
+        )
         return Mixture(floored(self.weight[kept]), self.mean[kept], self.scale[kept]).blended(
             born, 0.1
         )
@@ -121,7 +131,7 @@ class Mixture:
         fitted = self
         for _ in range(steps):
             stretch = np.maximum(fitted.stretch(origin) @ products, 1)
-            share = _kernel(stretch, dimensions) * fitted.height[:, :, None] + 1e-300
+            share = student_kernel(stretch, dimensions) * fitted.height[:, :, None] + 1e-300
             share /= share.sum(axis=1, keepdims=True)
             if weight is not None:
                 share *= weight.T[:, None]
@@ -145,52 +155,3 @@ def floored(weight: NDArray) -> NDArray:
     least = min(_LEAST_WEIGHT, _MOST_RESERVED / weight.shape[1])
     weight = np.maximum(weight / weight.sum(axis=1, keepdims=True), least)
     return weight / weight.sum(axis=1, keepdims=True)
-
-
-class LaneMixture:
-    """A mixture laid out for drawing and scoring points shaped (replicate, dimension, subject)."""
-
-    def __init__(self, mixture: Mixture) -> None:
-        self._mixture = mixture
-        n_subjects, n_components, self._dimensions = mixture.mean.shape
-        self._thresholds = mixture.weight.cumsum(axis=1).T[:-1, None].copy()
-        self._first = np.arange(n_subjects) * n_components
-        self._mean = mixture.mean.reshape(-1, self._dimensions)
-        self._root = mixture.root.reshape(-1, self._dimensions, self._dimensions)
-
-    @cached_property
-    def _whiten(self) -> NDArray:
-        """For each subject, one map from (x, 1) to its distances from all components."""
-        whiten = np.linalg.inv(self._mixture.root) / DEGREES_OF_FREEDOM**0.5
-        affine = np.concatenate([whiten, -whiten @ self._mixture.mean[..., None]], axis=3)
-        return affine.reshape(len(affine), -1, self._dimensions + 1)
-
-    def density(self, x: NDArray) -> NDArray:
-        """The density, up to a factor that depends on the dimension alone."""
-        count, dimensions, n_subjects = x.shape
-        padded = np.ones((n_subjects, dimensions + 1, count))
-        padded[:, :-1] = x.T
-        white = (self._whiten @ padded).reshape(n_subjects, -1, dimensions, count)
-        stretch = np.einsum("skdr,skdr->skr", white, white) + 1
-        return (self._mixture.height[:, None] @ _kernel(stretch, dimensions))[:, 0].T
-
-    def _deviate(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
-        shape = (count, len(self._first))
-        component = (rng.random(shape) > self._thresholds).sum(axis=0)
-        root = self._root.take(self._first + component, axis=0)
-        noise = rng.standard_normal((*shape, self._dimensions))
-        return component, np.einsum("rsij,rsj->ris", root, noise, order="C")
-
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
-        """Random components, and a point from each."""
-        component, point = self._deviate(rng, count)
-        precision = rng.chisquare(DEGREES_OF_FREEDOM, component.shape) / DEGREES_OF_FREEDOM
-        point /= np.sqrt(precision)[:, None]
-        point += self._mean.take(self._first + component, axis=0).mT
-        return component, point
-
-    def step(self, rng: np.random.Generator, count: int) -> NDArray:
-        """Symmetric random-walk steps, in the shape of a random component and of many sizes."""
-        component, deviation = self._deviate(rng, count)
-        size = np.exp(rng.uniform(-1.2, 0.5, component.shape)) * 2.4 / np.sqrt(self._dimensions)
-        return deviation * size[:, None]

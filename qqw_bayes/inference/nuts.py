@@ -8,16 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.engines import NutsRun, get_engine
-from qqw_bayes.inference.mcmc import independent
-from qqw_bayes.inference.mcmc.draws import Draws, Sampling
-from qqw_bayes.inference.mcmc.group import GroupState, block_diagonal, diagonal_blocks
-from qqw_bayes.inference.mcmc.sampler import Sampler
+from qqw_bayes.inference.draws import Draws, Sampling
+from qqw_bayes.inference.group import Group, GroupState, block_diagonal, diagonal_blocks
+from qqw_bayes.inference.mcmc.chains import Chains, Trace
+from qqw_bayes.inference.mcmc.schedule import warm_up
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.posterior import posterior_program
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.program import names_in_program
-
-_PILOT_SWEEPS = 300
 
 
 def _run(pilot: dict[str, NDArray], sampling: Sampling, workers: Workers) -> NutsRun:
@@ -36,20 +34,32 @@ def _run(pilot: dict[str, NDArray], sampling: Sampling, workers: Workers) -> Nut
     )
 
 
+def _pilot(
+    problem: Problem, sampling: Sampling, workers: Workers, pooled: bool
+) -> tuple[Chains, Trace]:
+    """The blocked sampler's warm-up, with little room to go on."""
+    brief = replace(sampling, warmup=300, draws=500, budget=3)
+    chains = Chains(problem, np.arange(len(problem.subjects)), brief, workers, pooled)
+    return chains, warm_up(chains)[1]
+
+
 def _pilot_hierarchy(
     problem: Problem, sampling: Sampling, workers: Workers
 ) -> tuple[str, dict[str, Any], NutsRun]:
-    sampler = Sampler(problem, sampling, workers)
-    draws = sampler.warm_up(_PILOT_SWEEPS)
-    hints, group = sampler.hints, draws.group
+    chains, trace = _pilot(problem, sampling, workers, pooled=True)
+    draws = chains.draws(trace)
+    group = draws.group
     assert group
+    location, weight = Group(problem.design).location(group), group.spread[..., None] ** -2.0
+    # Each coefficient's own hint is what remains of its posterior without a typical group.
+    typical = 1 / (1 / weight).mean(axis=(0, 1))
+    covariance = np.linalg.inv(chains.memory["hint"][:, :-1] + np.diag(typical[:, 0]))
+    precision = np.maximum(1 / np.diagonal(covariance, axis1=1, axis2=2).T - typical, 0)
+    shift = draws.z.mean(axis=(0, 1)) * (precision + typical) - typical * location.mean(axis=(0, 1))
     code, data = posterior_program(problem, "hierarchical")
-    data |= {"hint_precision": hints.precision, "hint_shift": hints.shift}
-    standardised = np.empty(draws.z.shape)
-    for chain, z in enumerate(draws.z):
-        state = GroupState(group.effect[chain], group.spread[chain])
-        mean, sd = hints.posterior(sampler.group.location(state), state.spread)
-        standardised[chain] = (z - mean) / sd
+    data |= {"hint_precision": precision, "hint_shift": shift}
+    width = (precision + weight) ** -0.5
+    standardised = draws.z / width - width * (shift + weight * location)
     pilot = {
         "effect": group.effect,
         "log_spread": np.log(group.spread),
@@ -81,10 +91,7 @@ def sample_each_subject(
     problem: Problem, sampling: Sampling, workers: Workers, engine: str
 ) -> Draws:
     """One run for each subject, so that none inherits another's step size or divergences."""
-    everyone = np.arange(len(problem.subjects))
-    _, pilot = independent.warm_up(
-        problem, everyone, replace(sampling, warmup=_PILOT_SWEEPS), workers
-    )
+    pilot = _pilot(problem, sampling, workers, pooled=False)[1]["z"]
     workers.stage("sampling", len(problem.subjects))
     task = partial(_sample_subject, problem, sampling, workers, engine)
     starts = list(enumerate(np.moveaxis(pilot, -1, 0)))
@@ -107,7 +114,7 @@ def _sample_subject(
         )
         for name in problem.model.free
     }
-    starts = design.coefficients.constrain(pilot[:, -1, :, None])[..., 0]
+    starts = design.coefficients.constrain(pilot[: sampling.chains, -1, :, None])[..., 0]
     run = replace(run, inits=[{name: x[place] for name, place in places.items()} for x in starts])
     variables, stats = get_engine(engine).sample(*posterior_program(problem, "none", subject), run)
     workers.advance(1)

@@ -1,43 +1,30 @@
 """A cheap first look at each subject's posterior: its modes and their widths."""
 
-import math
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qqw_bayes.comparison.proposal import Chart, Mixtures
 from qqw_bayes.inference.bfgs import Climb, latin_hypercube
 from qqw_bayes.inference.likelihood import Likelihood
-from qqw_bayes.inference.mcmc.mixture import Mixture, floored
-from qqw_bayes.inference.mcmc.proposal import Chart, Mixtures
+from qqw_bayes.inference.mixture import Mixture, floored
 from qqw_bayes.inference.workers import Workers
 
-# A mode with less than exp(-12) of the best one's mass stays negligible under any likely group.
+# A mode with less than exp(-12) of the best one's mass is negligible.
 _NEGLIGIBLE = 12.0
-COMPONENTS = 3
+_COMPONENTS = 3
 # Starts lie within this many prior SDs of the prior's centre.
 _REACH = 2.5
 
 
-def find_modes(
-    likelihood: Likelihood,
-    rng: np.random.Generator,
-    workers: Workers,
-    group: tuple[NDArray, NDArray] | None = None,
-    effort: float = 1,
-    components: int = COMPONENTS,
-) -> tuple[Mixtures, NDArray]:
-    """Climb from starts all over the prior, and put a component on each distinct mode.
-
-    The prior is the parameters' own or, if given, a group's location and SD, both shaped
-    (coefficient, subject or 1). Also returns the modes, shaped (mode, coefficient, subject).
-    """
+def find_modes(likelihood: Likelihood, rng: np.random.Generator, workers: Workers) -> Mixtures:
+    """Climb from starts all over the prior, and put a component on each distinct mode."""
     links = likelihood.problem.design.coefficients
     dimensions, n_subjects = len(links.names), len(likelihood.subjects)
-    centre, sd = group or np.array([p.prior_normal for p in links.parameters]).T[..., None]
+    centre, sd = np.array([p.prior_normal for p in links.parameters]).T[..., None]
 
-    def log_prior(z: NDArray) -> NDArray:
-        return -0.5 * ((z - centre) / sd) ** 2 if group else links.each("log_prior", z)
+    log_prior = partial(links.each, "log_prior")
 
     def log_posterior(z: NDArray) -> tuple[NDArray, NDArray]:
         total, gradient = likelihood.gradient_of_coefficients(z)
@@ -47,11 +34,11 @@ def find_modes(
     def climb_from(starts: NDArray) -> Climb:
         climb = Climb(log_posterior, starts, longest_step=1.5)
         climb.run(6 + 3 * dimensions, 0.01, partial(workers.advance, 0))
-        climb.keep_best(components + 1)
+        climb.keep_best(_COMPONENTS + 1)
         climb.run(3 * dimensions, 0.01, partial(workers.advance, 0))
         return climb
 
-    shares = latin_hypercube(rng, 2 * math.ceil(2 * effort * min(dimensions + 1, 5)), dimensions)
+    shares = latin_hypercube(rng, 4 * min(dimensions + 1, 5), dimensions)
     starts = centre + sd * _REACH * (2 * shares - 1) + np.zeros(n_subjects)
     climbs = workers.map(climb_from, np.split(starts, 2))
     x, value, covariance = (
@@ -67,8 +54,8 @@ def find_modes(
     scale = (axes * sizes[:, :, None]) @ axes.mT * prior_scale
     height = value.T - value.max(axis=0)[:, None]
     mass = height + 0.5 * np.log(sizes).sum(axis=2)
-    modes = _distinct(x.transpose(2, 0, 1), scale, height, mass, components, rng)
-    return Mixtures.around(Chart(likelihood.problem), modes), modes.mean.transpose(1, 2, 0)
+    modes = _distinct(x.transpose(2, 0, 1), scale, height, mass, _COMPONENTS, rng)
+    return Mixtures.around(Chart(likelihood.problem), modes)
 
 
 def _distinct(
