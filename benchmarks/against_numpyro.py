@@ -2,49 +2,58 @@
 
     python benchmarks/against_numpyro.py PYTHON_WITH_NUMPYRO [TABLE ...]
 
-Both sides fit `rw` to a published table's complete trials, on one core and with the same priors.
-NumPyro's time leaves out its compiling. Ours counts everything from the call to the result.
+Both sides fit `rw` to a published table, on one core and with the same priors. NumPyro's time
+leaves out its compiling. Ours counts everything from the call to the result in a new process, with
+compiling the model, and is the median of three seeds.
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from conventional import HERE, hierarchical_summary, published_table, stopwatch
+import pandas as pd
+from conventional import HERE, hierarchical_summary, in_new_process, published_table, stopwatch
 
 import qqw_bayes as qb
 
+# NumPyro's kept draws in each of four chains. With 1,000 it does not converge on choices.
+DRAWS = {"lefebvre2017_exp1": 2000, "study2": 1000, "potter2017": 2500}
 
-def ours(path):
+
+def ours(path, seed):
     trials = qb.read_trials(path, quiet=True)
-    positive = {"beta_mb": (0, None), "beta_mf": (0, None)} if "choice1" in trials.table else {}
     with stopwatch() as taken:
-        fit = qb.fit(trials, "rw", bounds=positive, seed=1, cores=1, progress=False)
+        fit = qb.fit(trials, "rw", seed=int(seed), cores=1, progress=False)
     z = fit.draws.z
     return hierarchical_summary(fit.draws.group_columns(), z.reshape(*z.shape[:2], -1), taken)
 
 
+def figures(run):
+    rates = {f"{level}_rate": run[f"{level}_ess"] / run["cpu"] for level in ("group", "subject")}
+    return {"cpu": run["cpu"]} | rates | {x: run[x] for x in ("group_r_hat", "subject_r_hat")}
+
+
 def main(python, *tables):
-    for name in tables or ("lefebvre2017_exp1", "potter2017"):
+    for name in tables or DRAWS:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "table.csv"
             published_table(name).to_csv(path, index=False)
-            command = [python, HERE / "baselines" / "numpyro_baseline.py", path]
-            theirs = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-            sides = {"NumPyro": theirs, "ours": ours(path)}
-        for side, run in sides.items():
-            rates = [run[f"{level}_ess"] / run["cpu"] for level in ("group", "subject")]
-            print(
-                f"{name} {side:7} {run['cpu']:6.1f} s; rates {rates[0]:.1f} and {rates[1]:.0f}; "
-                f"R-hat {run['group_r_hat']:.3f} and {run['subject_r_hat']:.3f}"
-            )
-        means, sds = (list(theirs[f"location_{x}"].values()) for x in ("means", "sds"))
-        gap = np.abs(np.subtract(sides["ours"]["group_means"][: len(means)], means) / sds).max()
-        print(f"  means differ by at most {gap:.2f} SD; {theirs['versions']}", flush=True)
+            baseline = HERE / "baselines" / "numpyro_baseline.py"
+            theirs = in_new_process(python, baseline, path, "--draws", str(DRAWS.get(name, 1000)))
+            runs = [in_new_process(sys.executable, __file__, "--one", path, x) for x in "123"]
+        table = pd.DataFrame(map(figures, [theirs, *runs]), ["NumPyro", 1, 2, 3])
+        table.loc["ours"] = table[1:].median()
+        table.loc["ratio"] = (table.loc["ours"] / table.loc["NumPyro"])[:3]
+        gap = np.subtract(runs[0]["group_means"], theirs["group_means"]) / theirs["group_sds"]
+        print(name, table.to_string(float_format="{:.4g}".format, na_rep=""), sep="\n")
+        print(f"The groups' means differ by at most {np.abs(gap).max():.2f} SD.", end=" ")
+        print({x: theirs[x] for x in ("divergences", "steps_per_draw", "versions")}, flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] == "--one":
+        print(json.dumps(ours(*sys.argv[2:])))
+    else:
+        main(*sys.argv[1:])

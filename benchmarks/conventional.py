@@ -1,11 +1,16 @@
 """Run the conventional Stan programs in baselines/, as the field does, and measure them."""
 
+import json
 import logging
 import os
 import resource
 import shutil
+import subprocess
+import sys
+import tempfile
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import cmdstanpy
@@ -31,6 +36,26 @@ def stopwatch():
     cpu, wall, taken = cpu_seconds(), time.perf_counter(), {}
     yield taken
     taken.update(cpu=cpu_seconds() - cpu, wall=time.perf_counter() - wall)
+
+
+@cache
+def _sampler_cache():
+    """A cache folder, and the files that a first fit of some other model leaves in it."""
+    folder = tempfile.TemporaryDirectory()
+    fit = "import qqw_bayes as qb; qb.fit(qb.simulate('random', 'bandit'), 'random')"
+    own = os.environ | {"QQW_CACHE": folder.name}
+    subprocess.run([sys.executable, "-c", fit], env=own, check=True, capture_output=True)
+    return folder, set(Path(folder.name).rglob("*"))
+
+
+def in_new_process(python, *arguments):
+    """The JSON that a script prints, where the sampler has been compiled before and no model."""
+    folder, files = _sampler_cache()
+    for path in set(Path(folder.name).rglob("*")) - files:
+        path.unlink()
+    own = os.environ | {"QQW_CACHE": folder.name}
+    ran = subprocess.run([python, *arguments], env=own, check=True, stdout=subprocess.PIPE)
+    return json.loads(ran.stdout)
 
 
 def compiled(program):

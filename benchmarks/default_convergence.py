@@ -1,52 +1,76 @@
-"""Fit the published tables hierarchically with default settings, and report convergence.
+"""Default hierarchical fits of the published tables, beside release 0.1.0's in the same run.
 
-    python benchmarks/default_convergence.py [TABLE[:RULE] ...]
+    python benchmarks/default_convergence.py PYTHON_WITH_0.1.0 [TABLE[:RULE] ...]
 
-Each finished fit is kept in results/, so an interrupted run resumes. Delete its file to restart.
+Each fit has a process of its own and one core, and its time includes compiling the model. ArviZ
+judges the draws. The release would take hours, so it fits only the pairs in SAMPLE. Each finished
+pair is kept in results/, so an interrupted run resumes. Delete its file to restart.
 """
 
 import json
 import sys
 import warnings
 
+import numpy as np
 import pandas as pd
-from conventional import RESULTS, TIDY, stopwatch
+from arviz_stats.base import array_stats
+from conventional import RESULTS, TIDY, in_new_process, mixing, stopwatch
 
 import qqw_bayes as qb
-from qqw_bayes.models.rules import RULES
 
 LOG = RESULTS / "default_convergence.jsonl"
+RULES = ("rw", "rw_asym", "qqw", "linear", "rw_decay", "qqw_free_exponent", "kalman")
+SAMPLE = {
+    "study1": ("rw",),
+    "study2": ("rw_asym", "qqw", "rw_decay"),
+    "lefebvre2017_exp1": ("rw", "qqw"),
+    "palminteri2017_exp1": ("qqw",),
+    "chambon2020_exp4": ("rw_asym",),
+    "potter2017": ("rw",),
+    "decker2016": ("rw",),
+}
 
 
-def measure(trials, rule):
+def measure(name, rule):
+    trials = qb.read_trials(TIDY / f"{name}.csv", quiet=True)
     with stopwatch() as taken:
         fit = qb.fit(trials, rule, seed=1, cores=1, progress=False)
-    checks = fit.diagnostics
-    passes = (checks["r_hat"] <= 1.01) & (checks["ess_bulk"] >= 400)
-    in_group = checks["subject"].isna()
-    failing = checks[~passes]
-    return taken | {
-        "converged": fit.converged,
-        "group_r_hat": checks["r_hat"][in_group].max(),
-        "group_ess": checks["ess_bulk"][in_group].min(),
-        "subject_share": passes[~in_group].mean(),
-        "failing": " ".join(failing["subject"].fillna("group") + ":" + failing["parameter"]),
-    }
+    arrays = (x.to_numpy() for x in fit.idata.posterior.data_vars.values())
+    draws = np.concatenate([x.reshape(*x.shape[:2], -1) for x in arrays], axis=2)
+    bulk, r_hat = mixing(draws)
+    tail = array_stats.ess(draws, 0, 1, method="tail", prob=(0.05, 0.95))
+    worst = {"r_hat": r_hat.max(), "ess": min(bulk.min(), tail.min())}
+    return {"cpu": taken["cpu"], "converged": fit.converged} | worst
 
 
 def finished():
     return [json.loads(line) for line in LOG.read_text().splitlines()] if LOG.exists() else []
 
 
+def main(release, *wanted):
+    RESULTS.mkdir(exist_ok=True)
+    for own in wanted or sorted(path.stem for path in TIDY.glob("*.csv")):
+        name, *rules = own.split(":")
+        for rule in rules or (RULES if name.startswith("study") else RULES[:3]):
+            if any((row["table"], row["rule"]) == (name, rule) for row in finished()):
+                continue
+            job = __file__, "--one", name, rule
+            row = {"table": name, "rule": rule} | in_new_process(sys.executable, *job)
+            if rule in SAMPLE.get(name, ()):
+                row["release_cpu"] = in_new_process(release, *job)["cpu"]
+            with LOG.open("a") as log:
+                print(json.dumps(row), file=log)
+    table = pd.DataFrame(finished())
+    table["share"] = table["cpu"] / table.get("release_cpu", np.nan)
+    print(table.to_string(index=False, float_format="{:.4g}".format))
+    passed = table["converged"] & (table["r_hat"] <= 1.01) & (table["ess"] >= 400)
+    print(f"{passed.sum()} of {len(table)} pass. Of the release's time they take", end=" ")
+    print(f"{np.exp(np.log(table['share']).mean()):.3f}, and at most {table['share'].max():.3f}.")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", qb.ConvergenceWarning)
-    RESULTS.mkdir(exist_ok=True)
-    for wanted in sys.argv[1:] or sorted(path.stem for path in TIDY.glob("*.csv")):
-        name, *rules = wanted.split(":")
-        trials = qb.read_trials(TIDY / f"{name}.csv", quiet=True)
-        for rule in rules or (RULES if trials.task == "report" else ("rw", "rw_asym", "qqw")):
-            if not any((row["table"], row["rule"]) == (name, rule) for row in finished()):
-                row = {"table": name, "rule": rule} | measure(trials, rule)
-                with LOG.open("a") as log:
-                    print(json.dumps(row), file=log)
-    print(pd.DataFrame(finished()).to_string(index=False, float_format="{:.4g}".format))
+    if sys.argv[1] == "--one":
+        print(json.dumps(measure(*sys.argv[2:])))
+    else:
+        main(*sys.argv[1:])

@@ -43,7 +43,7 @@ def refits():
     table = qb.simulate("rw", "bandit", subjects=12, trials=80, covariates=ages, seed=2)
     table.loc[table["subject"] == "12", "choice"] = 1
     designs = {
-        "rw": {},
+        "rw": {"correlated": False},
         "correlated, beta ~ age": {"correlated": True, "formulas": {"beta": "~ age"}},
     }
     for name, design in designs.items():

@@ -27,10 +27,12 @@ def report_settings(sd):
 
 def matched_model(task):
     if task == "report":
-        return qb.Model("qqw+iid", **report_settings(1))
+        return qb.Model("qqw+iid", correlated=False, **report_settings(1))
     priors = dict.fromkeys(qb.Model("rw", task).free, "link_normal(0, 1)")
     two_step = {"fixed": {"q0": 0}, "bounds": dict.fromkeys(("beta_mb", "beta_mf"), (0, None))}
-    return qb.Model("rw", task, priors=priors, **(two_step if task == "two_step" else {}))
+    return qb.Model(
+        "rw", task, priors=priors, correlated=False, **(two_step if task == "two_step" else {})
+    )
 
 
 def fit_case(case, seed):
