@@ -18,8 +18,8 @@ from conventional import HERE, hierarchical_summary, in_new_process, published_t
 
 import qqw_bayes as qb
 
-# NumPyro's kept draws in each of four chains. With 1,000 it does not converge on choices.
-DRAWS = {"lefebvre2017_exp1": 2000, "study2": 1000, "potter2017": 2500}
+# NumPyro's kept draws in each of four chains. With 1,000 it does not converge.
+DRAWS = {"lefebvre2017_exp1": 2000, "study2": 1600, "potter2017": 2500}
 
 
 def ours(path, seed):
