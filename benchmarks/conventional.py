@@ -48,13 +48,17 @@ def _sampler_cache():
     return folder, set(Path(folder.name).rglob("*"))
 
 
-def in_new_process(python, *arguments):
-    """The JSON that a script prints, where the sampler has been compiled before and no model."""
+def without_compiled_models():
+    """An environment in which the sampler has been compiled before, and no model has."""
     folder, files = _sampler_cache()
     for path in set(Path(folder.name).rglob("*")) - files:
         path.unlink()
-    own = os.environ | {"QQW_CACHE": folder.name}
-    ran = subprocess.run([python, *arguments], env=own, check=True, stdout=subprocess.PIPE)
+    return os.environ | {"QQW_CACHE": folder.name}
+
+
+def in_new_process(*command):
+    """The JSON that a script prints there."""
+    ran = subprocess.run(command, env=without_compiled_models(), check=True, stdout=subprocess.PIPE)
     return json.loads(ran.stdout)
 
 

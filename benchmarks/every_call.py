@@ -3,8 +3,8 @@
     python benchmarks/every_call.py PYTHON_WITH_0.1.0 [small] [large]
 
 Each side runs in a process of its own, on the same table, and on one core where the system lets us
-choose. Times are CPU seconds. The first call to need a model pays for compiling it, and a command
-pays for its imports too.
+choose. Times are CPU seconds. The first call to need a model pays for compiling it, though not for
+compiling the sampler, and a command pays for its imports too.
 """
 
 import io
@@ -18,7 +18,7 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
-from conventional import stopwatch
+from conventional import stopwatch, without_compiled_models
 
 import qqw_bayes as qb
 
@@ -85,7 +85,8 @@ def timed_calls(subjects, trials, folder):
 def one_side(python, size, table):
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder) / "t.csv", index=False)
-        subprocess.run([python, __file__, "--side", size, folder], check=True)
+        side = [python, __file__, "--side", size, folder]
+        subprocess.run(side, env=without_compiled_models(), check=True)
         return json.loads((Path(folder) / "times.json").read_text())
 
 

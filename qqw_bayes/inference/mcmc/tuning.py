@@ -38,9 +38,9 @@ class Tuning:
     def __init__(self, chains: Chains) -> None:
         self._chains, self._memory = chains, chains.memory
         self.wait, self.autocorrelation_time = np.zeros(len(chains.evaluations)), 1.0
-        empty = (self._memory[name].copy() for name in ("shear", "hint"))
+        shear, hint = (self._memory[name].copy() for name in ("shear", "hint"))
         typical = self._typical({name: chains.view(name) for name in ("effect", "root")})
-        self._frames = Frames(self._memory["bounded"] - 1, *empty, *typical)
+        self._frames = Frames(self._memory["bounded"] - 1, shear, hint, *typical)
         self._jumps = Jumps(chains, self._frames)
 
     def _typical(self, trace: Trace) -> tuple[NDArray, NDArray]:
