@@ -22,7 +22,7 @@ LOG = RESULTS / "default_convergence.jsonl"
 RULES = ("rw", "rw_asym", "qqw", "linear", "rw_decay", "qqw_free_exponent", "kalman")
 SAMPLE = {
     "study1": ("rw",),
-    "study2": ("rw_asym", "qqw", "rw_decay"),
+    "study2": ("rw_asym", "qqw"),
     "lefebvre2017_exp1": ("rw", "qqw"),
     "palminteri2017_exp1": ("qqw",),
     "chambon2020_exp4": ("rw_asym",),

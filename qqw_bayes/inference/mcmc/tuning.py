@@ -128,6 +128,7 @@ class Tuning:
         self._frames = Frames.fitted(z.T, gradient.T, self._frames.bounded, *typical)
         self._memory["shear"][...] = self._frames.shear
         self._memory["hint"][...] = self._frames.hint
+        self._memory["usual_precision"][...] = np.diag(self._frames.precision)
 
     def _refit_group(self, points: NDArray) -> None:
         """Stride furthest along the axes on which the posterior is widest against a Gibbs step."""

@@ -6,7 +6,8 @@ generated quantities {
   for (s in first:last) {
     vector[n] location = location_of(s, new_effect, effect_on, regressor, n);
     matrix[n + 1, n] frame = frame_of(hint[s], precision, location);
-    new_z[s] = sheared(point_at(place[s], frame), 1, bounded, shear[s]);
+    vector[n] strength = strength_of(hint[s], precision, usual_precision);
+    new_z[s] = sheared(point_at(place[s], frame), strength, bounded, shear[s]);
     new_log_lik[s] = score(s, new_z[s], input_weights[s], input_like, input_above, prior_kind, prior_numbers);
     real log_prior = -0.5 * dot_self(whitened(new_root, new_z[s] - location));
     new_log_joint[s] = new_log_lik[s] + log_prior - log_volume(frame);

@@ -88,13 +88,20 @@ functions {
     return z;
   }
 
-  /** Bend a point (sign 1) or straighten it (-1). A shear keeps volumes; see fit_shears. */
-  vector sheared(vector z, int sign, array[] int bounded, matrix shear) {
+  /** How much of its shear each coefficient gets. It fades in a group that is unusually narrow. */
+  vector strength_of(matrix hint, matrix precision, vector usual) {
+    vector[size(usual)] strength;
+    for (i in 1:size(usual)) strength[i] = fmin((hint[i, i] + usual[i]) / (hint[i, i] + precision[i, i]), 1);
+    return strength;
+  }
+
+  /** Bend a point, or with a negative strength straighten it. A shear keeps volumes; see fit_shears. */
+  vector sheared(vector z, vector strength, array[] int bounded, matrix shear) {
     int n = size(z);
     vector[n] moved = z;
     for (k in 1:size(bounded)) {
       real height = sqrt(4 + square(z[bounded[k]])) - shear[k, n + 1] - shear[k, n + 2] * z[bounded[k]];
-      for (i in 1:n) moved[i] += sign * shear[k, i] * height;
+      for (i in 1:n) moved[i] += strength[i] * shear[k, i] * height;
     }
     return moved;
   }
@@ -142,6 +149,7 @@ data {
   int n_hint_rows, n_slots, n_products, half_power, n_coordinates;
   array[n_subjects] matrix[n_hint_rows, n_coefficients] hint;  // normals close to the likelihoods
   int n_bounded, n_shear_columns;
+  vector[n_coefficients] usual_precision;
   array[n_bounded] int bounded;
   array[n_subjects] matrix[n_bounded, n_shear_columns] shear;
   array[n_subjects] int n_steps, n_components;

@@ -8,7 +8,8 @@ generated quantities {
     if (n_steps[s] == 0) continue;
     vector[n] location = location_of(s, effect, effect_on, regressor, n);
     matrix[n + 1, n] frame = frame_of(hint[s], precision, location);
-    vector[n] straight = sheared(z[s], -1, bounded, shear[s]);
+    vector[n] strength = strength_of(hint[s], precision, usual_precision);
+    vector[n] straight = sheared(z[s], -strength, bounded, shear[s]);
     vector[n] there;
     for (i in 1:n) there[i] = dot_product(frame[i:n, i], straight[i:n]) - frame[n + 1, i];
     vector[n_components[s]] stretch, share;
@@ -55,7 +56,7 @@ generated quantities {
         for (i in 1:half_power) thinning *= new_stretch[k];
         new_share[k] = height[s, k] / thinning;
       }
-      vector[n] point = sheared(point_at(there, frame), 1, bounded, shear[s]);
+      vector[n] point = sheared(point_at(there, frame), strength, bounded, shear[s]);
       real fit = attempt == 0 ? log_lik[s]
           : score(s, point, input_weights[s], input_like, input_above, prior_kind, prior_numbers);
       real log_prior = 0;
