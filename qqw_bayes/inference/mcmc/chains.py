@@ -40,27 +40,22 @@ def source(name: str) -> str:
 
 
 class Chains:
-    """Some subjects' chains, which start from the priors. `memory` is that of moves/state.stan."""
+    """The chains of `some` subjects. `memory` holds the variables of moves/state.stan."""
 
     def __init__(
-        self,
-        problem: Problem,
-        subjects: NDArray,
-        sampling: Sampling,
-        workers: Workers,
-        pooled: bool,
+        self, problem: Problem, some: NDArray, sampling: Sampling, workers: Workers, pooled: bool
     ) -> None:
-        self.likelihood = Likelihood(problem, subjects, lanes=CHAIN_LANES)
+        self.likelihood = Likelihood(problem, some, lanes=CHAIN_LANES)
         self.sampling, self.workers, design = sampling, workers, problem.design
-        self.rng = np.random.default_rng([sampling.seed, subjects[0]])
+        self.rng = np.random.default_rng([sampling.seed, some[0]])
         self.budget = sampling.budget * _EVALUATIONS * sampling.draws
-        self.n_sweeps, self.evaluations = 0, np.zeros(len(subjects))
-        n, data = len(design.owners), population_data(design, subjects)
+        self.n_sweeps, self.evaluations = 0, np.zeros(len(some))
+        n, data = len(design.owners), population_data(design, some)
         mean, sd = np.array([p.prior_normal for p in design.group_parameters().parameters]).T
         bounded = np.flatnonzero(np.equal(data["prior_link"][:n], 3))
         numbers = [data[f"prior_{name}"] for name in ("low", "high", "one", "two")]
         data |= {
-            "n_subjects": len(subjects), "n_inputs": len(design.input_owners), "pooled": pooled,
+            "n_subjects": len(some), "n_inputs": len(design.input_owners), "pooled": pooled,
             "n_priors": len(mean) + n, "prior_numbers": np.transpose(numbers),
             "prior_kind": np.transpose([data["prior_link"], data["prior_family"]]),
             "effect_mean": mean, "effect_precision": sd**-2, "power": 1, "prior_power": 1,
@@ -73,7 +68,7 @@ class Chains:
         n_batches = math.ceil(sampling.chains / CHAIN_LANES)
         self.memory = Memory(source("state"), data, n_batches, self.likelihood.kernel)
         self._start(mean[:n, None], sd[:n, None])
-        parts = subject_groups(problem.n_rows[subjects], _TRIALS_PER_TASK)
+        parts = subject_groups(problem.n_rows[some], _TRIALS_PER_TASK)
         self.sweep: tuple[str, ...] = ("subjects",)
         self._moves = {
             name: [
@@ -84,7 +79,7 @@ class Chains:
         }
 
     def _start(self, mean: NDArray, sd: NDArray) -> None:
-        """A chain that finds no finite likelihood here will jump to where another has."""
+        """From the priors. A chain that finds no finite likelihood jumps to where another has."""
         z, log_lik = self.view("z"), self.view("log_lik")
         for _ in range(50):
             lost = np.isinf(log_lik)
@@ -108,9 +103,7 @@ class Chains:
         """Keep `count` draws, `thin` sweeps apart on average. `adapt` follows every sweep."""
         kinds = _TRACED | (_TRACED_OF_GROUP if len(self.sweep) > 1 else {})
         views = {name: self.view(name) for name in kinds}
-        trace = {
-            k: np.empty((*x.shape[:2], count, *x.shape[2:]), kinds[k]) for k, x in views.items()
-        }
+        trace = {k: np.empty(np.insert(x.shape, 2, count), kinds[k]) for k, x in views.items()}
         with naming_the_row(self.likelihood.problem, self.likelihood.subjects):
             for draw in range(count):
                 for _ in range(int((draw + 1) * thin) - int(draw * thin)):

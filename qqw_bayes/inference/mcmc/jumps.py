@@ -11,6 +11,7 @@ from qqw_bayes.inference.mcmc.frames import Frames
 from qqw_bayes.inference.mixture import DEGREES_OF_FREEDOM, Mixture
 
 _LEAST_COMPONENTS = 3
+# Points at which a chain waited longer than this count for more.
 _USUAL_WAIT = 10
 # As multiples of the typical subject's mean wait.
 _LONG_WAITS = (30, 100, 300)
@@ -51,9 +52,8 @@ class Jumps:
         kinds, size = kinds * (self._memory["n_steps"] > 0), _SUBJECTS_PER_TASK
         both = kinds + 10 * self._memory["n_components"]
         alike = [np.flatnonzero(both == own) for own in np.unique(both[kinds > 0])]
-        self._workers.map(
-            change_some, [x[k : k + size] for x in alike for k in range(0, len(x), size)]
-        )
+        tasks = [x[k : k + size] for x in alike for k in range(0, len(x), size)]
+        self._workers.map(change_some, tasks)
 
     def add_modes(self, wanted: NDArray, z: NDArray, covariance: NDArray) -> None:
         """Give some subjects a component at a mode, no wider than the group."""
@@ -71,19 +71,16 @@ class Jumps:
         runs, old, self._frames = [trace, flat] if flat else [trace], self._frames, frames
         longest = np.max([run["wait"].max(axis=(0, 1)) for run in runs], axis=0) * bool(flat)
         # A longer wait brings more new components, and has every draw looked at.
-        births = np.searchsorted(
-            _LONG_WAITS, longest / max(np.median(trace["wait"].mean(axis=(0, 1))), 1.2)
-        )
+        typical = max(np.median(trace["wait"].mean(axis=(0, 1))), 1.2)
+        births = np.searchsorted(_LONG_WAITS, longest / typical)
         births = np.maximum(births, self._memory["n_components"] <= _LEAST_COMPONENTS)
 
         def refitted(mixture: Mixture, some: NDArray) -> Mixture:
             count = trace["wait"][..., 0].size
-            counts = [count if births[some[0]] > 1 else min(count, _POINTS)]
-            counts += [counts[0] // 2] * bool(flat)
+            count = count if births[some[0]] > 1 else min(count, _POINTS)
+            parts = list(zip(runs, (count, count // 2), strict=False))
             z, places, waits = (
-                np.concatenate(
-                    [evenly(x[name][..., some], n) for x, n in zip(runs, counts, strict=True)]
-                ).T
+                np.concatenate([evenly(run[name][..., some], n) for run, n in parts]).T
                 for name in ("z", "place", "wait")
             )
             points = old.points_at(places, some) + old.bend(z, some) - frames.bend(z, some)

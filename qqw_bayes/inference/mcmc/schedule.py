@@ -4,6 +4,7 @@ Nothing is tuned during the draws that are kept. A run that nearly passes is len
 that is far from passing becomes warm-up for the next.
 """
 
+import itertools
 from functools import partial
 from typing import Any
 
@@ -104,9 +105,8 @@ def _sample_some(
     (tuning, trace), steps = warm_up(chains), chains.memory["n_steps"]
     z = np.empty((sampling.chains, sampling.draws, *trace["z"].shape[2:]))
     figures, used = np.empty((3, *z.shape[2:])), steps.copy()
-    effort = 1
-    while True:
-        tuning.allot_steps(1, effort)
+    for attempt in itertools.count():
+        tuning.allot_steps(1, 2**attempt)
         pending, trace = steps > 0, chains.run(sampling.draws)
         z[..., pending] = drawn = trace["z"][: sampling.chains, ..., pending]
         figures[..., pending] = list(vars(_mixing_of_subjects(chains, drawn)).values())
@@ -115,9 +115,9 @@ def _sample_some(
         steps *= affordable & (Mixing(*figures).shortfall.max(axis=0) > 1)
         workers.advance(int(pending.sum() - np.count_nonzero(steps)))
         if not steps.any():
-            return z, figures, used
+            break
         tuning.learn(trace, 1, 8)
-        effort *= 2
+    return z, figures, used
 
 
 def sample_each_subject(

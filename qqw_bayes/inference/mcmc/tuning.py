@@ -110,9 +110,7 @@ class Tuning:
             chains.run_tempered(1, 1, 1)
             stuck = np.where(wait < patience, -np.inf, climb.value)
             best = stuck.argmax(axis=0), ..., np.arange(len(steps))
-            self._jumps.add_modes(
-                np.isfinite(stuck.max(axis=0)), climb.x[best], climb.covariance[best]
-            )
+            self._jumps.add_modes(np.isfinite(stuck[best]), climb.x[best], climb.covariance[best])
         steps[:] = usual
 
     def allot_steps(self, thin: float, effort: float = 1) -> None:
@@ -125,10 +123,9 @@ class Tuning:
         _, count, n, _ = trace["z"].shape
         z = evenly(trace["z"], int(np.clip(1.5 * count, 8 * n, 400)))
         gradient = self._chains.likelihood.gradient_of_coefficients(z)[1]
-        self._frames = Frames.fitted(z.T, gradient.T, self._frames.bounded, *typical)
-        self._memory["shear"][...] = self._frames.shear
-        self._memory["hint"][...] = self._frames.hint
-        self._memory["usual_precision"][...] = np.diag(self._frames.precision)
+        self._frames = new = Frames.fitted(z.T, gradient.T, self._frames.bounded, *typical)
+        self._memory["shear"][...], self._memory["hint"][...] = new.shear, new.hint
+        self._memory["usual_precision"][...] = np.diag(new.precision)
 
     def _refit_group(self, points: NDArray) -> None:
         """Stride furthest along the axes on which the posterior is widest against a Gibbs step."""

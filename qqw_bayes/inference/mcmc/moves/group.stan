@@ -8,9 +8,7 @@ generated quantities {
   matrix[n_effects, n_effects] prior_precision = rep_matrix(0, n_effects, n_effects);
   vector[n_effects] noise;
   for (k in 1:n_effects) {
-    for (j in 1:k) {
-      regression[k, j] = precision[effect_on[k], effect_on[j]] * dot_product(regressor[k], regressor[j]);
-    }
+    for (j in 1:k) regression[k, j] = precision[effect_on[k], effect_on[j]] * dot_product(regressor[k], regressor[j]);
     real pull = 0;
     for (i in 1:n) pull += precision[effect_on[k], i] * dot_product(regressor[k], to_vector(z[:, i]));
     regression[n_effects + 1, k] = pull;

@@ -52,9 +52,7 @@ generated quantities {
     matrix[n, n] own = root;
     if (side) own = new_root;
     real total = log_root_prior(own, block_size, lkj_shape, prior_kind, prior_numbers);
-    for (i in 1:n_effects) {
-      total += log_prior_at(side ? new_effect[i] : effect[i], prior_kind[i], prior_numbers[i]);
-    }
+    for (i in 1:n_effects) total += log_prior_at(side ? new_effect[i] : effect[i], prior_kind[i], prior_numbers[i]);
     group_log_ratio += (2 * side - 1) * (total - n_subjects * log_volume(own));
   }
 }

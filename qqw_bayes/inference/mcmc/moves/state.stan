@@ -17,18 +17,14 @@ functions {
     for (k in 1:rows(weights)) {
       real linked = dot_product(weights[k], z);
       inputs[k] = constrain(linked, kind[like[k], 1], numbers[like[k], 1], numbers[like[k], 2]);
-      if (above[k] > 0) {
-        inputs[k] += inputs[above[k]];
-      }
+      if (above[k] > 0) inputs[k] += inputs[above[k]];
     }
     return log_likelihood(subject, inputs);
   }
 
   vector location_of(int subject, vector effect, array[] int on, array[] vector regressor, int n) {
     vector[n] location = rep_vector(0, n);
-    for (k in 1:size(on)) {
-      location[on[k]] += effect[k] * regressor[k, subject];
-    }
+    for (k in 1:size(on)) location[on[k]] += effect[k] * regressor[k, subject];
     return location;
   }
 
@@ -45,8 +41,7 @@ functions {
 
   matrix precision_of(matrix root) {
     int n = rows(root);
-    matrix[n, n] columns;
-    matrix[n, n] precision;
+    matrix[n, n] columns, precision;
     for (i in 1:n) {
       vector[n] axis = rep_vector(0, n);
       axis[i] = 1;
@@ -56,10 +51,8 @@ functions {
     return precision;
   }
 
-  /**
-   * The frame of a normal posterior: the Cholesky factor of its precision, above its whitened mean.
-   * The likelihood has its precision above its precision times its mean.
-   */
+  // The frame of a normal posterior: the Cholesky factor of its precision, above its whitened mean.
+  // The likelihood has its precision above its precision times its mean.
   matrix frame_of(matrix likelihood, matrix prior_precision, vector prior_mean) {
     int n = size(prior_mean);
     matrix[n + 1, n] frame;
@@ -146,9 +139,8 @@ data {
 
   // Tuning, which changes the speed of mixing and never the posterior.
   int first, last;  // the subjects of this call
-  int n_hint_rows, n_slots, n_products, half_power, n_coordinates;
+  int n_hint_rows, n_bounded, n_shear_columns, n_slots, n_products, half_power, n_coordinates;
   array[n_subjects] matrix[n_hint_rows, n_coefficients] hint;  // normals close to the likelihoods
-  int n_bounded, n_shear_columns;
   vector[n_coefficients] usual_precision;
   array[n_bounded] int bounded;
   array[n_subjects] matrix[n_bounded, n_shear_columns] shear;
@@ -157,9 +149,8 @@ data {
   array[n_subjects, n_slots] vector[n_coefficients] centre;
   array[n_subjects, n_slots] matrix[n_coefficients, n_coefficients] shape;
   array[n_subjects, n_slots] vector[n_products] form;
-  vector[n_coordinates] group_centre;
+  vector[n_coordinates] group_centre, axis_stride;
   matrix[n_coordinates, n_coordinates] group_shape, group_inverse_shape;
-  vector[n_coordinates] axis_stride;
   real group_stride;
 }
 generated quantities {
