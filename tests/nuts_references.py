@@ -42,11 +42,12 @@ def moments(fit):
     return np.array([draws.mean(axis=(0, 1)), draws.std(axis=(0, 1))]), np.array(errors)
 
 
-def reference(task, model, settings):
+def reference(name):
+    task, model, settings = CASES[name]
     table = qb.simulate(model, task, subjects=6, trials=50, seed=4).filter(COLUMNS[task])
     table = table.assign(age=table["subject"].astype(int) ** 2, block=1 + (table["trial"] > 25))
-    # There all means lie on one ridge, so that their Monte Carlo errors do not average out.
-    draws = 10_000 if settings.get("correlated") else 2000
+    # In these the Monte Carlo errors share one direction, and so do not average out.
+    draws = {"correlated": 10_000, "formulas": 3500}.get(name, 2000)
     long = {"warmup": 500, "draws": draws, "target_accept": 0.99}
     fit = qb.fit(table, model, engine="cmdstan", seed=1, cores=1, **long, **settings)
     found, errors = (x.round(6).tolist() for x in moments(fit))
@@ -63,6 +64,6 @@ def reference(task, model, settings):
 if __name__ == "__main__":
     stored = json.loads(FILE.read_text()) if FILE.exists() else {}
     for name in sys.argv[1:] or CASES:
-        stored[name] = reference(*CASES[name])
+        stored[name] = reference(name)
         lines = [f"{json.dumps(key)}: {json.dumps(run)}" for key, run in stored.items()]
         FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
