@@ -103,7 +103,8 @@ class Chains:
         """Keep `count` draws, `thin` sweeps apart on average. `adapt` follows every sweep."""
         kinds = _TRACED | (_TRACED_OF_GROUP if len(self.sweep) > 1 else {})
         views = {name: self.view(name) for name in kinds}
-        trace = {k: np.empty(np.insert(x.shape, 2, count), kinds[k]) for k, x in views.items()}
+        shapes = {name: (*x.shape[:2], count, *x.shape[2:]) for name, x in views.items()}
+        trace = {name: np.empty(shapes[name], kinds[name]) for name in kinds}
         with naming_the_row(self.likelihood.problem, self.likelihood.subjects):
             for draw in range(count):
                 for _ in range(int((draw + 1) * thin) - int(draw * thin)):
