@@ -12,7 +12,20 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.language import tree as t
 
 # Whatever goes through a tree recurses, and takes several of Python's frames for each level.
-_MOST_NESTED = 120
+MOST_NESTED = 120
+MOST_CHARACTERS = 100_000
+
+
+def refuse_if_long(length: int, place: str = "The program") -> None:
+    if length > MOST_CHARACTERS:
+        raise QqwError(
+            f"{place} has {length:,} characters, and the limit is {MOST_CHARACTERS:,}. "
+            "Use loops, and pass long lists of numbers as data."
+        )
+
+
+def too_deep(place: str, line: object) -> QqwError:
+    return QqwError(f"{place}, line {line}: this is nested too deeply. Split it.")
 
 
 @cache
@@ -39,8 +52,10 @@ def _body(statement: t.Statement | None) -> t.Body:
     return (statement,) if statement else ()
 
 
-def _starts_line(before: str) -> bool:
-    return before.rpartition("\n")[2].strip() in ("", "functions {")
+_BESIDE = re.compile(r"[ \t\r]*(//[^\n]*)")
+_COMMENT = re.compile(
+    r'"[^"\n]*"|(^(?:[ \t]*+functions \{)?[ \t]*+)?(//[^\n]*|/\*(?s:.*?)\*/)', re.M
+)
 
 
 class _Builder:
@@ -48,16 +63,23 @@ class _Builder:
 
     def __init__(self, code: str) -> None:
         self._code = code
-        found = re.finditer(r'"[^"\n]*"|(//[^\n]*|/\*.*?\*/)', code, re.DOTALL)
-        self._comment_ending = {x.start() + len(x[0].rstrip()): x for x in found if x[1]}
+        # Where each comment that starts a line ends, with its start and its text.
+        self._comment_ending = {
+            x.start(2) + len(x[2].rstrip()): (x.start(2), x[2].rstrip())
+            for x in _COMMENT.finditer(code)
+            if x[1] is not None
+        }
 
     def build(self, node: Any, depth: int = 0) -> list[Any]:
         """Mostly one node, but one for each name in a declaration."""
         if not isinstance(node, lark.Tree):
             return [node and str(node)]
-        if depth > _MOST_NESTED and not node.meta.empty:
+        if depth > MOST_NESTED and not node.meta.empty:
             raise RecursionError(node.meta.line)
-        parts = [x for child in node.children for x in self.build(child, depth + 1)]
+        each = [self.build(child, depth + 1) for child in node.children]
+        if node.data in ("loop", "repeat", "branch"):
+            each = [own if len(own) == 1 else [t.Block(tuple(own))] for own in each]
+        parts = [x for own in each for x in own]
         built = self._node(node.data, parts)
         nodes = built if isinstance(built, list) else [built]
         if nodes and isinstance(nodes[0], t.Statement):
@@ -67,23 +89,25 @@ class _Builder:
 
     def _comments(self, span: Any) -> dict[str, Any]:
         above: list[str] = []
-        before = self._code[: span.start_pos]
+        start = span.start_pos
         while True:
-            rest = before.rstrip()
-            above[:0] = [""] * (before[len(rest) :].count("\n") > 1)
-            comment = self._comment_ending.get(len(rest))
-            if comment is None or not _starts_line(before := rest[: comment.start()]):
+            end = start
+            while end and self._code[end - 1].isspace():
+                end -= 1
+            above += [""] * (self._code.count("\n", end, start) > 1)
+            if end not in self._comment_ending:
                 break
-            above[:0] = re.sub(r"\n[ \t]*", "\n ", comment[0].rstrip()).split("\n")
-        after = self._code[span.end_pos :].partition("\n")[0].strip()
-        return {"above": tuple(above), "beside": after if after.startswith("//") else ""}
+            start, comment = self._comment_ending[end]
+            above += re.sub(r"\n[ \t]*", "\n ", comment).split("\n")[::-1]
+        beside = _BESIDE.match(self._code, span.end_pos)
+        return {"above": tuple(above[::-1]), "beside": beside[1].rstrip() if beside else ""}
 
     def _node(self, rule: str, parts: list[Any]) -> Any:
         match rule, parts:
             case "program", blocks:
                 return t.Program(**dict(blocks))
             case "block_of_program", [name, *body]:
-                return "_".join(name.split()), tuple(body)
+                return "_".join(name.split()), tuple(x for x in body if x != t.Block(()))
             case "function", [returns, name, *arguments, t.Block() as body]:
                 returns = t.Type("void") if returns == "void" else returns
                 return t.Function(returns, name, tuple(filter(None, arguments)), body.body)
@@ -91,6 +115,8 @@ class _Builder:
                 return []  # Stan needs no forward declaration.
             case "declare", [kind, *declared]:
                 return [t.Declare(kind, *own) for own in declared]
+            case "number", [text] if text.endswith("i"):
+                return t.Call("to_complex", (t.Number("0"), self._node(rule, [text[:-1]])))
             case "number", [text]:
                 return t.Number(text.replace("_", ""))
             case "argument", [kind, name]:
@@ -106,6 +132,14 @@ class _Builder:
                 return t.Block(tuple(body))
             case "loop", [name, first, last, body]:
                 return t.For(name, first, last, _body(body))
+            case "repeat", [condition, body]:
+                return t.While(condition, _body(body))
+            case "profile", [_, body]:
+                return body
+            case "truncation", ends:
+                return tuple(ends)
+            case "everything", _:
+                return t.Span(None, None)
             case "branch", [condition, then, otherwise]:
                 return t.If(condition, _body(then), _body(otherwise))
             case "give_back", [value]:
@@ -134,6 +168,7 @@ _PLAIN = {
 
 @lru_cache(maxsize=512)
 def _parsed(code: str, place: str) -> t.Program:
+    refuse_if_long(len(code), place)
     try:
         parsed = _parser().parse(code)
         return _Builder(code).build(parsed)[0]
@@ -142,11 +177,10 @@ def _parsed(code: str, place: str) -> t.Program:
         what = f"cannot read {str(found)!r}" if found else "the code ends too soon"
         raise QqwError(
             f"{place}, line {error.line}: {what}. Check the brackets and semicolons up to there. "
-            "Some of Stan, such as while, tuples and truncation, cannot be used.\n"
-            + error.get_context(code, 60).rstrip()
+            "Of Stan, only tuples cannot be used.\n" + error.get_context(code, 60).rstrip()
         ) from None
     except RecursionError as error:
-        raise QqwError(f"{place}, line {error}: this is nested too deeply. Split it.") from None
+        raise too_deep(place, error) from None
 
 
 def parse_program(code: str, place: str = "The program") -> t.Program:

@@ -7,7 +7,7 @@ from qqw_bayes.language import tree as t
 _WIDTH = 100
 _LEVELS = (
     ("||",), ("&&",), ("==", "!="), ("<", "<=", ">", ">="), ("+", "-"),
-    ("*", "/", ".*", "./", "%"), ("%/%",), ("sign",), ("^", ".^"), ("postfix",),
+    ("*", "/", ".*", "./", "%"), ("%/%", "\\"), ("sign",), ("^", ".^"), ("postfix",),
 )  # fmt: skip
 _BINDING = {operator: level for level, own in enumerate(_LEVELS, start=1) for operator in own}
 _GIVEN = ("_lpdf", "_lpmf", "_lupdf", "_lupmf", "_lcdf", "_lccdf", "_cdf")
@@ -45,7 +45,7 @@ def expression(node: t.Expression | None) -> str:
             return f"({expression(base)})[{_listed(indices)}]"
         case t.Index(base, indices):
             return f"{_within(base, _binding(node))}[{_listed(indices)}]"
-        case t.Call(function, (first, *rest)) if function.endswith(_GIVEN):
+        case t.Call(function, (first, *rest)) if rest and function.endswith(_GIVEN):
             return f"{function}({expression(first)} | {_listed(rest)})"
         case t.Call(function, arguments):
             return f"{function}({_listed(arguments)})"
@@ -85,8 +85,9 @@ def _opening(node: t.Statement) -> str:
             return f"{_type(kind)} {name}" + f" = {expression(value)}" * bool(value)
         case t.Assign(target, operator, value):
             return f"{expression(target)} {operator} {expression(value)}"
-        case t.Tilde(left, distribution, arguments):
-            return f"{expression(left)} ~ {distribution}({_listed(arguments)})"
+        case t.Tilde(left, distribution, arguments, ends):
+            truncation = f" T[{_listed(ends)}]" if ends else ""
+            return f"{expression(left)} ~ {distribution}({_listed(arguments)}){truncation}"
         case t.Increment(value):
             return f"target += {expression(value)}"
         case t.Leave(keyword, value):
@@ -95,6 +96,8 @@ def _opening(node: t.Statement) -> str:
             return expression(call)
         case t.For(name, first, last):
             return f"for ({name} in {expression(t.Span(first, last) if last else first)}) "
+        case t.While(condition):
+            return f"while ({expression(condition)}) "
         case t.If(condition):
             return f"if ({expression(condition)}) "
         case t.Function(returns, name, arguments):
@@ -124,7 +127,7 @@ def _lines(body: t.Body, indent: str) -> Iterator[str]:
     for place, node in enumerate(body):
         yield from (x and indent + x for x in node.above if x or place)
         opening = indent + _opening(node)
-        if not isinstance(node, t.For | t.If | t.Block | t.Function):
+        if not isinstance(node, t.For | t.While | t.If | t.Block | t.Function):
             *first, last = _wrapped(opening + ";")
             yield from [*first, f"{last}  {node.beside}".rstrip()]
             continue

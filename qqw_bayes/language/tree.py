@@ -136,9 +136,12 @@ class Assign(Statement):
 
 @dataclass(frozen=True)
 class Tilde(Statement):
+    """``left ~ distribution(arguments)``, and the two ends of a ``T[, ]`` after it."""
+
     left: Expression
     distribution: str
     arguments: tuple[Expression, ...]
+    truncation: tuple[Expression | None, Expression | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -155,6 +158,12 @@ class For(Statement):
     name: str
     first: Expression
     last: Expression | None
+    body: Body
+
+
+@dataclass(frozen=True)
+class While(Statement):
+    condition: Expression
     body: Body
 
 

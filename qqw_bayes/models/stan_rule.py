@@ -18,7 +18,7 @@ _EXAMPLE = "real rule_step(real goal, real value, real alpha) { ... }"
 # A rule is pure arithmetic. Saved fits carry its code, so it may not read files, write or hang.
 _FORBIDDEN = re.compile(
     r"#\w*|\b(?:print|reject|fatal_error|profile|target|jacobian|while|\w+_rng|\w+_lp)\b"
-    r"|[\"~]|/\*|[^ -~\s]"
+    r"|\b(?:complex(?:_vector|_row_vector|_matrix)?|\d+i)\b|[\"~\\]|/\*|[^ -~\s]"
 )
 
 
