@@ -101,6 +101,12 @@ class Type(Node):
     upper: Expression | None = None
 
     @property
+    def shape(self) -> tuple[Expression | None, ...]:
+        """The size of each axis. A square matrix is declared with only one."""
+        square = len(self.sizes) == 1 and self.base.startswith(("cholesky", "corr", "cov"))
+        return self.array + self.sizes * (2 if square else 1)
+
+    @property
     def unsized(self) -> Type:
         return Type(self.base, (None,) * len(self.array))
 

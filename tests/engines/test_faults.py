@@ -5,7 +5,7 @@ import pytest
 from random_tables import random_table
 
 import qqw_bayes as qb
-from qqw_bayes.engines.kernel import KernelFaultError
+from qqw_bayes.engines.kernel import CannotCompileError, KernelFaultError
 from qqw_bayes.inference import likelihood
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.stan_rule import rule_from_code
@@ -43,6 +43,12 @@ def run(one_subject):
         ("for (i in 1:2000000000) { target += 1; if (i > a) break; }", [1, 3]),
         ("real x = 1_0, y = a;; for (one in v) x += one; target += x + y;", 15 + 2 * A),
         ("v = reverse(v); v[2:3] = v[1:2]; target += dot_product(v, [1, 10, 100]);", [233, 233]),
+        ('print("a", a); if (a > 5) fatal_error("no"); target += a;', A),
+        ('if (a > 0) reject("no"); if (a > 1) fatal_error("no"); target += a;', [-1, -np.inf]),
+        ("int k = 0; while (k < n) k += 1; target += k * a;", 3 * A),
+        ("real x = a; while (x < 4) { x += 1; if (x < 3) continue; target += x; }", [7, 7]),
+        ("real x = a; while (1) { x += 1; if (x > 1) break; } target += x;", [2, 3]),
+        ('while (a > 0) reject("no"); target += a;', [-1, -np.inf]),
         # What would stop Stan is harmless where no lane goes.
         ("if (a > 5) v[n + 1] = 1; target += v[1];", A),
         ("vector[n * 100000] w; if (a > 5) v = w; if (a > 5) w = v; target += v[1];", A),
@@ -79,7 +85,16 @@ def test_awkward_statements_give_what_stans_rules_say(processor, run, statements
         ("target += twice(a);", "two functions are called twice"),
         ("target += log2();", "cannot be compiled"),
         ("target += sum([]);", "an empty list"),
-        ('print("a");', "print cannot be used"),
+        ('if (a > 0) fatal_error("{no} ", a);', 'fatal_error says "{no} ..."'),
+        ("while (a > 0) target += 1;", "more than 1,000,000 steps"),
+        ("for (i in 1:2000) for (j in 1:2000) target += a;", "more than 1,000,000 steps"),
+        ("for (i in 1:2000000000) if (a > i + 5) break;", "more than 1,000,000 steps"),
+        ("target += sum(rep_vector(a, 2000000000));", "more than 1,000,000 steps"),
+        (
+            "int k = n - 1; for (i in 1:5) k *= k; for (i in -k * (k %/% 3):k * (k %/% 3)) { }",
+            "steps",
+        ),
+        ("complex z;", "complex numbers"),
         ("tuple(real, real) pair;", "tuples"),
         (f"target += {'a + ' * 150}a;", "nested too deeply"),
     ],
@@ -91,11 +106,55 @@ def test_an_error_names_the_line_and_the_cause(run, statements, message):
         run(statements)
 
 
-def test_functions_that_would_fill_the_memory_when_inlined_are_refused(run, monkeypatch):
+def test_functions_that_would_fill_the_memory_when_inlined_are_refused(run, one_subject):
     assert run("target += f3(a);") == [0, 2 * 3**3 * 4**3 * 5]
-    monkeypatch.setattr("qqw_bayes.engines.kernel.emitter._MOST_INSTRUCTIONS", 100)
-    with pytest.raises(qb.QqwError, match="call each other too often"):
-        run("target += f3(-a);")
+    for kind, step, start, cause in [
+        ("real", "g{0}(x) * g{0}(x + 1)", "g40(1)", "too large to compile. The limit is"),
+        ("int", "g{0}(x * x)", "g40(3)", "an integer is too large"),
+        ("array[] int", "g{0}(x[x])", "g40({1, 2})", "too large to compile"),
+    ]:
+        code = f"functions {{ {kind} g0({kind} x) {{ return x; }}"
+        code += "".join(
+            f"{kind} g{k + 1}({kind} x) {{ return {step.format(k)}; }}" for k in range(40)
+        )
+        with pytest.raises(CannotCompileError, match=cause):
+            one_subject(f"{code} }} model {{ target += {start}; }}").compile()
+
+
+def test_errors_hold_their_line_and_cause(run):
+    with pytest.raises(KernelFaultError) as fault:
+        run("target += v[n + 1];")
+    assert (fault.value.line, fault.value.cause) == (3, "the index 4 lies outside 1 to 3")
+    with pytest.raises(CannotCompileError) as refusal:
+        run("complex z;")
+    assert (refusal.value.line, refusal.value.cause) == (3, "complex numbers cannot be used")
+
+
+@pytest.mark.parametrize(
+    ("statements", "name"),
+    [
+        ("target += ev[1, 2];", "ev"),
+        ("ev[1, 2] += 1;", "ev"),
+        ("target += sum(ev[1]);", "ev"),
+        ("real x = ev[1, 2]; target += x;", "ev"),
+        ("target += ev[k, 1];", "k"),
+        ("real x = k;", "k"),
+        ("ev[2] = ev[1]; target += ev[2, 1] + size(ev[2]);", None),
+        ("if (is_nan(ev[1, 2])) ev[1, 2] = not_a_number(); target += ev[1, 2];", None),
+    ],
+)
+def test_a_strict_kernel_names_what_is_read_before_it_is_set(one_subject, statements, name):
+    code = "data { int n_trials; } model { array[2] vector[2] ev; int k; ev[1, 1] = 1;\n"
+    code += f"for (t in 1:n_trials) if (t == 2) {{ {statements} }} }}"
+    kernel = one_subject(code, {"n_trials": 3}, in_place=True, strict=True)
+    if name is None:
+        kernel.terms(np.zeros((1, 0, 1)))
+        return
+    with pytest.raises(KernelFaultError) as caught:
+        kernel.terms(np.zeros((1, 0, 1)))
+    fault = caught.value
+    assert (fault.cause, fault.unset) == (f"{name} is read before it is set", True)
+    assert (fault.line, fault.trial) == (2, 2)
 
 
 def test_too_few_inputs_are_a_fault(one_subject):

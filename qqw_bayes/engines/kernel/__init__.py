@@ -5,6 +5,7 @@ A lane is one set of parameter values. The program must have passed stanc.
 
 import ctypes
 import threading
+import time
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.engines.kernel import study
+from qqw_bayes.engines.faults import CannotCompileError, KernelFaultError
+from qqw_bayes.engines.kernel import study, unset
 from qqw_bayes.engines.kernel.containers import UnsupportedError
 from qqw_bayes.engines.kernel.machine import MachineFunction, kept_on_disk
 from qqw_bayes.errors import QqwError
@@ -24,37 +26,24 @@ from qqw_bayes.language.parse import parse_program
 LANES = 16
 # A sampler's chains. Each costs a little more than among 16, and half as many draws pass R-hat.
 CHAIN_LANES = 8
-# Python sees Ctrl-C between calls, and this many take about a tenth of a second.
-_LANE_TRIALS_PER_CALL = 20_000_000
+# Python sees Ctrl-C only between calls.
+_SECONDS_PER_CALL = 0.1
 _OWN = threading.local()
-
-
-class KernelFaultError(QqwError):
-    """A bad index or size, with the subject's position and its trial from 1, or else 0."""
-
-    def __init__(self, message: str, subject: int = 0, trial: int = 0) -> None:
-        super().__init__(message)
-        self.subject, self.trial = subject, trial
-
-
-def _place(code: str, line: int) -> str:
-    statement = code.split("\n")[line - 1].strip()
-    return f"{line} of the program ({statement[:200]})"
 
 
 @lru_cache(maxsize=256)
 def _compiled(
-    code: str, constants: tuple[tuple[str, int], ...], width: int, pointwise: bool
+    code: str, constants: tuple[tuple[str, int], ...], width: int, pointwise: bool, strict: bool
 ) -> tuple[MachineFunction, list[tuple[int, str]]]:
     def emit() -> tuple[str, list[tuple[int, str]]]:
         try:
-            emitted = study.emit(parse_program(code), dict(constants), width, pointwise)
+            emitted = study.emit(parse_program(code), dict(constants), width, pointwise, strict)
         except UnsupportedError as error:
             cause, line = error.args
-            raise QqwError(f"Line {_place(code, line)}: {cause}.") from error.__cause__
+            raise CannotCompileError.at(code, line, cause) from error.__cause__
         return emitted.text, emitted.faults
 
-    built, faults = kept_on_disk(repr((code, constants, width, pointwise)), emit)
+    built, faults = kept_on_disk(repr((code, constants, width, pointwise, strict)), emit)
     return MachineFunction(built, "study", len(study.ARGUMENTS)), faults
 
 
@@ -67,9 +56,9 @@ def workspace(depth: int = 0) -> int:
 
 
 def shape_of(datum: t.Declare, data: Mapping[str, Any]) -> tuple[int, ...]:
-    sizes = datum.type.array + datum.type.sizes
+    sizes = datum.type.shape
     if not all(isinstance(x, t.Name | t.Number) for x in sizes):
-        raise QqwError(f"Line {datum.line} of the program: a size must be a name or a number.")
+        raise CannotCompileError.at("", datum.line, "a size of data must be a name or a number")
     return tuple(int(data[x.name] if isinstance(x, t.Name) else vars(x)["text"]) for x in sizes)
 
 
@@ -89,6 +78,8 @@ class Kernel:
         Integers that are compiled in, so that loops over them are unrolled.
     in_place : bool
         Run one replicate at a time, and let the program draw and write to its arrays.
+    strict : bool
+        With `in_place`, make it a fault to read an element that was never set.
     lanes : int
         How many replicates run at once otherwise.
     """
@@ -101,8 +92,10 @@ class Kernel:
         fixed_sizes: tuple[str, ...] = (),
         *,
         in_place: bool = False,
+        strict: bool = False,
         lanes: int = LANES,
     ) -> None:
+        self._strict = strict and in_place
         self._code, self._in_place, self._width = code, in_place, 1 if in_place else lanes
         self._n_trials = np.array(n_trials, dtype=np.int64)
         self._starts, self._n_rows = np.cumsum(n_trials) - n_trials, int(np.sum(n_trials))
@@ -121,25 +114,32 @@ class Kernel:
                 self._bind(k, datum, data)
 
     def _bind(self, k: int, datum: t.Declare, data: Mapping[str, Any]) -> None:
-        sizes, shape = (
-            datum.type.array + datum.type.sizes,
-            shape_of(datum, {**data, TRIAL_COUNT: self._n_rows}),
-        )
+        sizes, shape = datum.type.shape, shape_of(datum, {**data, TRIAL_COUNT: self._n_rows})
+        if t.Name(TRIAL_COUNT) in sizes[1:] or 0 in shape or "complex" in datum.type.base:
+            cause = "data must be real or whole, not empty, and have any trials on their first axis"
+            raise CannotCompileError.at(self._code, datum.line, cause)
         kind = np.int64 if datum.type.base == "int" else np.float64
         values = np.require(data[datum.name], kind, ["C", "W"] if self._in_place else ["C"])
         if self._in_place and shape and values.shape[1:] == shape:
             self._strides[k] = values[0].nbytes
             self._most_replicates = min(self._most_replicates, len(values))
-        elif values.shape != shape or t.Name(TRIAL_COUNT) in sizes[1:] or 0 in shape:
+        elif values.shape != shape:
             raise QqwError(f"{datum.name} has the shape {values.shape}, but needs {shape}.")
         self.data[datum.name] = values
         self._addresses[:, k] = values.ctypes.data
         if sizes[:1] == (t.Name(TRIAL_COUNT),):
             self._addresses[:, k] += self._starts * 8 * int(np.prod(shape[1:]))
 
+    def _built(self, pointwise: bool) -> tuple[MachineFunction, list[tuple[int, str]]]:
+        return _compiled(self._code, self._constants, self._width, pointwise, self._strict)
+
+    def compile(self) -> None:
+        """Compile now what the first call would, or raise a `CannotCompileError`."""
+        self._built(self._in_place)
+
     @cached_property
     def _scoring(self) -> MachineFunction:
-        return _compiled(self._code, self._constants, self._width, False)[0]
+        return self._built(False)[0]
 
     def entry(self) -> tuple[int, ...]:
         """What compiled code needs to call this kernel for one subject."""
@@ -147,10 +147,13 @@ class Kernel:
         return self._scoring.address, table.ctypes.data, table.strides[0], self._strides.ctypes.data
 
     def fault(self, status: int, record: Any, pointwise: bool = False) -> KernelFaultError:
-        _, faults = _compiled(self._code, self._constants, self._width, pointwise)
-        line, message = faults[status - 1]
-        cause = f"line {_place(self._code, line)}: {message.format(*record[2:])}"
-        return KernelFaultError(cause, record[0], record[1])
+        line, message = self._built(pointwise)[1][status - 1]
+        subject, trial, *numbers = record
+        if message == unset.MESSAGE:
+            numbers = [unset.names(parse_program(self._code))[numbers[0]]]
+        fault = KernelFaultError.at(self._code, line, message.format(*numbers), subject, trial)
+        fault.unset = message == unset.MESSAGE
+        return fault
 
     def totals(self, inputs: NDArray, counts: NDArray | None = None) -> NDArray:
         """The target, by (replicate, subject), for parameters by (replicate, input, subject).
@@ -176,7 +179,7 @@ class Kernel:
         wanted = np.full(n_subjects, replicates, dtype=np.int64)
         if counts is not None:
             np.minimum(wanted, counts, out=wanted)
-        function, _ = _compiled(self._code, self._constants, width, terms is not None)
+        function, _ = self._built(terms is not None)
         addresses, strides, random = self._addresses, self._strides, (0, 0)
         if terms is not None:
             addresses, strides = addresses.copy(), np.append(strides[:-1], terms[0].nbytes)
@@ -188,9 +191,9 @@ class Kernel:
                 source.state_address,
             )
         totals, fault = np.full((replicates, n_subjects), -np.inf), (ctypes.c_int64 * 4)()
-        n_batches = -(-replicates // width)
-        at_once = max(1, _LANE_TRIALS_PER_CALL // (LANES * max(self._n_rows, 1)))
-        for first in range(0, n_batches, at_once):
+        first, at_once, n_batches = 0, 1, -(-replicates // width)
+        start = time.perf_counter()
+        while first < n_batches:
             status = function.call(
                 addresses.ctypes.data, strides.ctypes.data, n_subjects,
                 first, min(first + at_once, n_batches),
@@ -199,4 +202,6 @@ class Kernel:
             )  # fmt: skip
             if status:
                 raise self.fault(status, fault, terms is not None)
+            first += at_once
+            at_once = 1 + int(_SECONDS_PER_CALL * first / (time.perf_counter() - start + 1e-9))
         return totals

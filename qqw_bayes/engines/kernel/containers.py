@@ -11,9 +11,13 @@ from qqw_bayes.engines.kernel import ir
 from qqw_bayes.engines.kernel.ir import Cell, Number, Value
 
 _MOST_UNROLLED = 6
+# Containers of constants emit nothing, but can still keep Python busy without end.
+_LAZY_EFFORT = 0.05
 
 # Stops the kernel unless a condition holds, with a message and the two numbers that fill it in.
 REQUIRE: ContextVar[Callable[[Value, str, Number, Number], None]] = ContextVar("require")
+# Counts a loop's steps from a first to a last, and stops the kernel once they are too many.
+SPEND: ContextVar[Callable[[Number, Number], None]] = ContextVar("spend", default=lambda *_: None)
 
 
 class UnsupportedError(Exception):
@@ -28,6 +32,7 @@ class Container:
     at: Callable[[Number], Any]
 
     def __post_init__(self) -> None:
+        ir.CODE.get().charge(_LAZY_EFFORT)
         if ir.has_lanes(self.size):
             raise UnsupportedError("a size or a range cannot depend on a parameter")
 
@@ -57,7 +62,7 @@ def listed(items: Sequence[Any]) -> Container:
 
 def _any_item(x: Container) -> Any:
     """One that is as wide as the widest. Its value is never used, so it need not exist."""
-    with REQUIRE.set(lambda *_: None):
+    with REQUIRE.set(lambda *_: None), SPEND.set(lambda *_: None):
         return x.at(ir.widen(0, ir.INT))
 
 
@@ -104,6 +109,7 @@ def repeat(size: Number, body: Callable[[Number], Any]) -> None:
         for k in range(size):
             body(k)
     else:
+        SPEND.get()(1, size)
         with ir.loop(0, size) as index:
             body(index)
 
@@ -145,6 +151,7 @@ def select(x: Any, indices: Sequence[Any]) -> Any:
     """Index by numbers, by containers of them, or by slices with Stan's inclusive ends."""
     if not indices:
         return x
+    ir.CODE.get().charge(_LAZY_EFFORT)
     index, *rest = indices
     if isinstance(index, slice):
         first = 1 if index.start is None else index.start

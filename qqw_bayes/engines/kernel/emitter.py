@@ -11,8 +11,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from qqw_bayes.engines.kernel import containers, functions, ir
-from qqw_bayes.engines.kernel.containers import Container, UnsupportedError, elementwise, for_each
+from qqw_bayes.engines.kernel import containers, functions, ir, unset
+from qqw_bayes.engines.kernel.containers import (
+    REQUIRE,
+    SPEND,
+    Container,
+    UnsupportedError,
+    elementwise,
+    for_each,
+)
 from qqw_bayes.engines.kernel.distributions import DISTRIBUTIONS, Term
 from qqw_bayes.engines.kernel.ir import INT, REAL, TRUTH, Cell, Number, Value
 from qqw_bayes.language import tree as t
@@ -21,7 +28,7 @@ from qqw_bayes.language.conditions import is_trial_loop
 _DENSITIES = {"lpdf": "density", "lpmf": "density", "lupdf": "density", "lupmf": "density"}
 _DENSITIES |= {"lcdf": "lcdf", "lccdf": "lccdf"}
 _MOST_IN_A_RESULT = 256
-_MOST_INSTRUCTIONS = 200_000
+_LARGEST_WHOLE = 2**62
 
 # By place in the program, the kind of value that is kept there and whether it has lanes.
 type Needs = dict[Any, tuple[str, bool]]
@@ -33,6 +40,7 @@ class Host(Protocol):
     def allocate(self, kind: str, lanes: bool, shape: list[Number]) -> Cell: ...
     def add(self, term: Term, mask: Value | None) -> None: ...
     def rule_out(self, mask: Value | None) -> None: ...
+    def not_ruled_out(self) -> Value: ...
     def uniform(self) -> Value: ...
     def iteration(self, trial: Value | None) -> Any: ...
 
@@ -64,7 +72,7 @@ def _leaves(node: Any) -> set[str]:
     match node:
         case t.Leave(keyword):
             return {keyword}
-        case t.For(body=body):
+        case t.For(body=body) | t.While(body=body):
             return _leaves(body) & {"return"}
         case t.If(_, then, otherwise):
             return _leaves(then + otherwise)
@@ -76,12 +84,19 @@ def _leaves(node: Any) -> set[str]:
 class Emitter:
     """Emits statements in order. `needs` grows if the code that it emits must be thrown away.
 
-    Calls of the functions in `outside` are left to them.
+    Calls of the functions in `outside` are left to them. If it is `strict`, reading what was never
+    set is a fault.
     """
 
     def __init__(
-        self, program: t.Program, host: Host, needs: Needs, outside: functions.Table | None = None
+        self,
+        program: t.Program,
+        host: Host,
+        needs: Needs,
+        outside: functions.Table | None = None,
+        strict: bool = False,
     ) -> None:
+        self._numbered = {x: k for k, x in enumerate(unset.names(program))} if strict else {}
         self._outside = outside or {}
         self._own = {function.name: function for function in program.functions}
         self._overloaded = {x.name for x in program.functions if self._own[x.name] is not x}
@@ -134,7 +149,7 @@ class Emitter:
 
     def _skipped_if_idle(self, body: t.Body) -> AbstractContextManager[None]:
         """Loops are worth a test of whether any lane needs them."""
-        if self.mask is None or not any(isinstance(node, t.For) for node in t.walk(body)):
+        if self.mask is None or not any(isinstance(node, t.For | t.While) for node in t.walk(body)):
             return nullcontext()
         return ir.when(ir.any_lane(self.mask))
 
@@ -158,12 +173,14 @@ class Emitter:
     def _statement(self, node: t.Statement) -> None:
         match node:
             case t.Declare(declared, name, value):
-                kind, blank = (INT, -(2**31)) if declared.base == "int" else (REAL, math.nan)
-                start = blank if value is None else self.value(value)
+                kind = INT if declared.base == "int" else REAL
+                start = self._blank(name, kind) if value is None else self._copied(value, kind)
                 site, shape = self._site(node, "declared"), self.shape(declared)
                 self._frame.names[name] = self.variable(site, kind, shape, start)
             case t.Assign(target, operator, value):
                 self._assign(target, operator, value)
+            case t.Tilde(truncation=(_, _)):
+                raise UnsupportedError("truncation cannot be used")
             case t.Tilde(left, name, arguments):
                 suffix = "_lpmf" if f"{name}_lpmf" in self._own else "_lpdf"
                 self._score(t.Call(name + suffix, (left, *arguments)))
@@ -177,7 +194,10 @@ class Emitter:
             case t.Block(body):
                 self.run(body)
             case t.For():
-                self._loop(node)
+                self._for(node)
+            case t.While(condition, body):
+                stop = t.If(t.Unary("!", condition), (t.Leave("break"),), line=node.line)
+                self._loop(node, (stop, *body), 0, _LARGEST_WHOLE, lambda _: None)
             case t.Leave(keyword, value):
                 if value is not None and self._frame.give_back:
                     self._frame.give_back(value)
@@ -185,13 +205,37 @@ class Emitter:
                 self._store(flag, flag.cells, True)
             case t.Perform(t.Call("reject")):
                 self._host.rule_out(self.mask)
+            case t.Perform(t.Call("fatal_error", parts)):
+                said = "".join(x.quoted[1:-1] if isinstance(x, t.Text) else "..." for x in parts)
+                message = f'fatal_error says "{said}"'.replace("{", "{{").replace("}", "}}")
+                REQUIRE.get()(~self._any_of(self._host.not_ruled_out()), message, 0, 0)
+            case t.Perform(t.Call("print")):
+                pass
             case t.Perform(call) if call.function in self._own:
                 self._inline(call, None)
             case t.Perform(call):
                 raise UnsupportedError(f"{call.function} cannot be used")
 
+    def _any_of(self, lanes: Value) -> Value:
+        return ir.any_lane(lanes & (True if self.mask is None else self.mask))
+
+    def _blank(self, name: str, kind: str) -> Number:
+        if self._numbered:
+            return unset.blank(self._numbered[name], kind)
+        return -(2**31) if kind == INT else math.nan
+
+    def _copied(self, node: t.Expression, kind: str) -> Any:
+        """A value that is only passed on, and so may hold elements that were never set."""
+        if self._numbered and isinstance(self._frame.names.get(str(t.root_of(node))), Variable):
+            cells = self._cells(node)
+            if containers.specimen(cells).kind == kind:
+                return elementwise(Cell.load, cells)
+        return self.value(node)
+
     def shape(self, declared: t.Type) -> list[Number]:
-        return [self._whole(size, "a size") for size in declared.array + declared.sizes]
+        if declared.base.startswith("complex"):
+            raise UnsupportedError("complex numbers cannot be used")
+        return [self._whole(size, "a size") for size in declared.shape]
 
     def _whole(self, node: Any, what: str) -> Number:
         if ir.has_lanes(value := self.value(node)):
@@ -200,12 +244,17 @@ class Emitter:
 
     def _assign(self, target: t.Expression, operator: str, node: t.Expression) -> None:
         name = str(t.root_of(target))
-        value = self.value(node if operator == "=" else t.Binary(operator[:-1], target, node))
+        if name == "jacobian" and name not in self._frame.names:
+            raise UnsupportedError("jacobian += cannot be used")
+        variable = self._frame.names[name]
+        if operator == "=" and self._numbered:
+            value = self._copied(node, containers.specimen(variable.cells).kind)
+        else:
+            value = self.value(node if operator == "=" else t.Binary(operator[:-1], target, node))
         if isinstance(value, Container) and name in t.names_in(node):
             # Stan computes the whole right side before it changes the left.
             shape = containers.shape_of(value)
             value = self.variable(self._site(node, "copy"), INT, shape, value).read()
-        variable = self._frame.names[name]
         self._store(variable, self._cells(target), value)
 
     def _cells(self, node: t.Expression) -> Any:
@@ -213,7 +262,7 @@ class Emitter:
             return containers.select(self._cells(node.base), self._values(node.indices))
         return self._frame.names[str(t.root_of(node))].cells
 
-    def _loop(self, node: t.For) -> None:
+    def _for(self, node: t.For) -> None:
         items = self.value(node.first) if node.last is None else None
         if items is None:
             first, last = (self._whole(end, "a loop's range") for end in (node.first, node.last))
@@ -221,23 +270,42 @@ class Emitter:
             first, last = 0, items.size - 1
         else:
             raise UnsupportedError("loop over the indices of a matrix or of a nested array")
-        ways, outer = _leaves(node.body), dict(self._frame.flags)
+
+        def enter(index: Value) -> None:
+            self._frame.names[node.name] = index if items is None else items.at(index)
+
+        self._loop(node, node.body, first, last, enter)
+
+    def _loop(
+        self,
+        node: t.Node,
+        body: t.Body,
+        first: Number,
+        last: Number,
+        enter: Callable[[Value], None],
+    ) -> None:
+        ways, outer = _leaves(body), dict(self._frame.flags)
         exits = ways - {"continue"}
         self._new_flags(node, ways & {"break"})
 
         def some_remain() -> Value:
-            return ir.any_lane(
-                self._still_going(exits) & (True if self.mask is None else self.mask)
-            )
+            if isinstance(node, t.While):
+                # It may be `reject` that ends the loop.
+                return self._any_of(self._still_going(exits) & self._host.not_ruled_out())
+            return self._any_of(self._still_going(exits))
 
+        if not exits:
+            SPEND.get()(first, last)
         with (
             ir.loop(first, last + 1, some_remain if exits else None) as index,
             self._host.iteration(index if is_trial_loop(node) else None),
             self._only_if(self._still_going(exits)),
         ):
-            self._frame.names[node.name] = index if items is None else items.at(index)
+            if exits:
+                SPEND.get()(1, 1)
+            enter(index)
             self._new_flags(node, ways & {"continue"})
-            self.run(node.body)
+            self.run(body)
         self._frame.flags = outer
 
     def _score(self, node: t.Expression) -> None:
@@ -267,12 +335,21 @@ class Emitter:
         return [self.value(node) for node in nodes]
 
     def value(self, node: t.Expression | None) -> Any:
+        found = self._value(node)
+        if isinstance(found, int) and abs(found) > _LARGEST_WHOLE:
+            raise UnsupportedError("an integer is too large")
+        return found
+
+    def _value(self, node: t.Expression | None) -> Any:
         match node:
             case t.Number():
                 return node.value
             case t.Name(name):
                 known = self._frame.names[name]
-                return known.read() if isinstance(known, Variable) else known
+                if not isinstance(known, Variable):
+                    return known
+                checked = self._numbered and known.site
+                return elementwise(unset.checked_load, known.cells) if checked else known.read()
             case t.Index(base, indices):
                 return containers.select(self.value(base), self._values(indices))
             case t.Span(first, last):
@@ -292,6 +369,8 @@ class Emitter:
             case t.Binary("||", left, right):
                 return self._either(node, left, t.Number("1"), t.Unary("!", t.Unary("!", right)))
             case t.Binary(operator, left, right):
+                if operator not in functions.OPERATORS:
+                    raise UnsupportedError(f"the operator {operator} cannot be used")
                 operands = self._values((left, right))
                 if operator in "*/" and all(isinstance(x, Container) for x in operands):
                     raise UnsupportedError("matrix products cannot be used. Try .* or dot_product")
@@ -335,6 +414,9 @@ class Emitter:
             return self._call_own(node, self._own[own])
         if suffix in _DENSITIES:
             return functions.total(elementwise(Term.value, self._terms(node)))
+        if name == "is_nan":
+            # This is how a program asks whether something has been set.
+            return functions.ELEMENTWISE[name](self._copied(node.arguments[0], REAL))
         arguments = self._values(node.arguments)
         if suffix == "rng" and stem in DISTRIBUTIONS:
             several = any(isinstance(x, Container) for x in arguments)
@@ -364,8 +446,6 @@ class Emitter:
             raise UnsupportedError(f"{function.name} cannot call itself")
         if function.name in self._overloaded:
             raise UnsupportedError(f"two functions are called {function.name}. Rename one")
-        if len(ir.CODE.get().lines) > _MOST_INSTRUCTIONS:
-            raise UnsupportedError("the functions call each other too often. Use a loop")
         names = {
             argument.name: _as_kind(value, INT if argument.type.base == "int" else REAL)
             for argument, value in zip(

@@ -5,6 +5,7 @@ element for each lane. Operators widen as Stan does, from truth to integer to re
 value to lanes.
 """
 
+import math
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,20 +21,37 @@ _COMPARISONS = {
     "==": ("eq", "oeq"), "!=": ("ne", "une"),
 }  # fmt: skip
 
+MOST_STACK_BYTES = 2**20
+_BRANCH_EFFORT, _LOOP_EFFORT = 5, 30
+
 type Number = Any
 
 
-class Code:
-    """The body of one function, for a number of lanes."""
+class TooLargeError(Exception):
+    """The code has passed its allowance."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+
+class Code:
+    """The body of one function, for a number of lanes.
+
+    Its `effort` foretells the time of compiling, in units of one plain instruction.
+    """
+
+    def __init__(self, width: int, allowance: float = math.inf) -> None:
+        self.width, self._allowance = width, allowance
+        self.effort, self.stack_bytes = 0.0, 0
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self._numbers = count()
 
+    def charge(self, effort: float) -> None:
+        self.effort += effort
+        if self.effort > self._allowance or self.stack_bytes > MOST_STACK_BYTES:
+            raise TooLargeError
+
     def fresh(self) -> str:
+        self.charge(1)
         return f"v{next(self._numbers)}"
 
     def compute(self, instruction: str) -> str:
@@ -231,6 +249,7 @@ class Cell:
     @classmethod
     def on_stack(cls, kind: str, lanes: bool = False, size: int = 1) -> Cell:
         code = CODE.get()
+        code.stack_bytes += max(64, 8 * size * (code.width if lanes else 1))
         address = "%" + code.fresh()
         code.entry.append(f"{address} = alloca [{size} x {code.type_of(kind, lanes)}], align 64")
         return cls(address, kind, lanes)
@@ -271,6 +290,7 @@ class Cell:
 def when(condition: Value, *, rarely: bool = False) -> Iterator[None]:
     """Run what is written inside only if a condition holds, which is one for all lanes."""
     code = CODE.get()
+    code.charge(_BRANCH_EFFORT)
     inside, after = code.fresh(), code.fresh()
     weights = ', !prof !{!"branch_weights", i32 1, i32 1000}' * rarely
     code.lines += [f"br {condition}, label %{inside}, label %{after}{weights}", f"{inside}:"]
@@ -282,6 +302,7 @@ def when(condition: Value, *, rarely: bool = False) -> Iterator[None]:
 def loop(start: Number, stop: Number, wanted: Callable[[], Value] | None = None) -> Iterator[Value]:
     """Repeat what is written inside, from `start` to just before `stop`, while it is `wanted`."""
     code, counter = CODE.get(), Cell.holding(widen(start, INT))
+    code.charge(_LOOP_EFFORT)
     test, inside, after = code.fresh(), code.fresh(), code.fresh()
     code.lines += [f"br label %{test}", f"{test}:"]
     index = counter.load()

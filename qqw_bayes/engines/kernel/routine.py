@@ -80,6 +80,9 @@ class _Routine:
     def rule_out(self, mask: Value | None) -> None:
         raise containers.UnsupportedError("a routine cannot reject")
 
+    def not_ruled_out(self) -> Value:
+        return ir.truth(True)
+
     def uniform(self) -> Value:
         """Doty-Humphrey's SFC64, which gives each lane the stream that NumPy's would."""
         a, b, c, counter = (word.load() for word in self._words)

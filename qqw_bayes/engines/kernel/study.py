@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from qqw_bayes.engines import faults
 from qqw_bayes.engines.kernel import containers, ir, maths
 from qqw_bayes.engines.kernel.containers import Container, UnsupportedError
 from qqw_bayes.engines.kernel.distributions import Term
@@ -32,6 +33,8 @@ ARGUMENTS = (
 WORKSPACE_BYTES = 2**27
 _MOST_ON_STACK = 64
 _FACTORS_AT_ONCE = 64
+# LLVM takes some ten seconds over the first, and Python over the second, in all its passes.
+_MOST_EFFORT, _MOST_EFFORT_IN_ALL = 40_000, 600_000
 
 
 @dataclass
@@ -45,11 +48,11 @@ class Emitted:
 class _Study:
     """Keeps each subject's target, workspace and trial while the emitter goes through it."""
 
-    def __init__(self, program: t.Program, pointwise: bool, needs: Needs) -> None:
+    def __init__(self, program: t.Program, pointwise: bool, strict: bool, needs: Needs) -> None:
         self._program, self._pointwise = program, pointwise
         self._width = CODE.get().width
         self._given = {name: Value(f"%{name}", INT) for name in ARGUMENTS}
-        self.emitter, self.emitted = Emitter(program, self, needs), Emitted()
+        self.emitter, self.emitted = Emitter(program, self, needs, strict=strict), Emitted()
 
     def _array(self, name: str, kind: str = INT) -> Cell:
         return Cell.at(self._given[name], kind)
@@ -76,8 +79,13 @@ class _Study:
             Cell.holding(ir.widen(start, REAL, lanes)) for start in (0, 0, 1, 1)
         )
         self._used, self._trial, self._count = (Cell.holding(0) for _ in range(3))
+        self._most_steps: Number = faults.STEPS_AT_LEAST
+        self._steps_left = Cell.holding(self._most_steps)
         self._terms = Cell.at(self._address(len(program.data)), REAL, lanes)
         self._bind_data(constants)
+        n_trials = self.emitter.names.get(TRIAL_COUNT, 0)
+        self._most_steps = faults.STEPS_AT_LEAST + faults.STEPS_PER_TRIAL * n_trials
+        self._steps_left.store(self._most_steps)
         self.emitter.run(program.transformed_data)
         self._bind_parameters(replicates)
         self.emitter.run(program.transformed_parameters + program.model)
@@ -92,6 +100,7 @@ class _Study:
     def _bind_data(self, constants: Mapping[str, int]) -> None:
         names = self.emitter.names
         for k, datum in enumerate(self._program.data):
+            self.emitter.line = datum.line
             first = Cell.at(self._address(k), INT if datum.type.base == "int" else REAL)
             if shape := self.emitter.shape(datum.type):
                 names[datum.name] = Variable(containers.laid_out(first, shape))
@@ -125,6 +134,14 @@ class _Study:
         else:
             self._stop_if(ir.any_lane(broken), message, one, two)
 
+    def spend(self, first: Number, last: Number) -> None:
+        left, beyond = self._steps_left.load(), ir.widen(last, INT) - first
+        runs = ir.compare("<=", first, last)
+        # A range that is too long even to count comes out negative.
+        too_many = runs & ((beyond >= left) | (beyond < 0))
+        self._stop_if(too_many, faults.TOO_MANY_STEPS, self._most_steps, 0)
+        self._steps_left.store(left - where(runs, beyond + 1, 0))
+
     def _stop_if(self, broken: Value, message: str, one: Number, two: Number) -> None:
         self.emitted.faults.append((self.emitter.line, message))
         with ir.when(broken, rarely=True):
@@ -134,7 +151,8 @@ class _Study:
 
     def allocate(self, kind: str, lanes: bool, shape: list[Number]) -> Cell:
         """An empty axis has room for one element, which branches that no lane takes may touch."""
-        if all(isinstance(x, int) and x > 0 for x in shape) and math.prod(shape) <= _MOST_ON_STACK:
+        most = _MOST_ON_STACK if CODE.get().stack_bytes < ir.MOST_STACK_BYTES / 4 else 1
+        if all(isinstance(x, int) and x > 0 for x in shape) and math.prod(shape) <= most:
             return Cell.on_stack(kind, lanes, math.prod(shape))
         start, size = self._used.load(), ir.widen(1, INT)
         room = ir.instruction("sdiv", WORKSPACE_BYTES - start, 8 * self._width)
@@ -190,6 +208,9 @@ class _Study:
         if self._pointwise:
             self._add_to_trial(self._excluded.load())
 
+    def not_ruled_out(self) -> Value:
+        return ir.compare("==", self._excluded.load(), 0)
+
     def uniform(self) -> Value:
         if self._width > 1:
             raise UnsupportedError("random numbers cannot be used in a likelihood")
@@ -201,23 +222,39 @@ def _or_minus_infinity(x: Value) -> Value:
     return where(ir.call("llvm.fabs", x) < math.inf, x, -math.inf)
 
 
-def emit(program: t.Program, constants: Mapping[str, int], width: int, pointwise: bool) -> Emitted:
+def emit(
+    program: t.Program,
+    constants: Mapping[str, int],
+    width: int,
+    pointwise: bool,
+    strict: bool = False,
+) -> Emitted:
     """The function ``study``, which takes `ARGUMENTS` and returns 0 or the number of a fault."""
     needs: Needs = {}
+    left: float = _MOST_EFFORT_IN_ALL
     while True:
-        with CODE.set(code := Code(width)):
-            study = _Study(program, pointwise, needs)
+        with CODE.set(code := Code(width, min(_MOST_EFFORT, left))):
+            study = _Study(program, pointwise, strict, needs)
             try:
-                with containers.REQUIRE.set(study.require):
+                with containers.REQUIRE.set(study.require), containers.SPEND.set(study.spend):
                     study.emit(constants)
             except UnsupportedError as error:
                 raise UnsupportedError(str(error), study.emitter.line) from None
-            except (TypeError, ValueError, LookupError, OverflowError, RecursionError) as error:
+            except ir.TooLargeError:
+                raise UnsupportedError(
+                    f"the program is too large to compile. The limit is about {_MOST_EFFORT:,} "
+                    "instructions, with each call of a function written out. Use loops",
+                    study.emitter.line,
+                ) from None
+            except (
+                ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError,
+            ) as error:  # fmt: skip
                 # Stan's functions have more signatures than the tables' rows take.
                 raise UnsupportedError(
                     "this form cannot be compiled", study.emitter.line
                 ) from error
         if not study.emitter.outgrown:
             break
+        left -= code.effort
     study.emitted.text = code.function("study", ARGUMENTS)
     return study.emitted
