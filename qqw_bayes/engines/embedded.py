@@ -13,13 +13,14 @@ import numpy as np
 import stanli
 from numpy.typing import NDArray
 
-from qqw_bayes.engines import SAMPLER_STATS, NutsRun
+from qqw_bayes.engines import SAMPLER_STATS, NutsRun, rehearsal
 from qqw_bayes.errors import QqwError
 
 # stanli reads this when it builds a model. Its retained loops can give wrong gradients unannounced.
 os.environ["STANLI_STRUCTURED_LOOPS"] = "0"
 
 _COMPILER = threading.Lock()
+_SURELY_QUICK = 10_000  # characters, in a program without functions
 
 
 def version() -> str:
@@ -35,9 +36,27 @@ def _compiled(code: str) -> str:
             raise QqwError(f"Stan cannot compile this model:\n{error}") from None
 
 
-def check(code: str) -> None:
-    """Refuse a program that stanc does not accept, with its message."""
-    _compiled(code)
+@lru_cache(maxsize=128)
+def _compiles_in_time(code: str) -> bool:
+    """stanc writes out each call, so forty short functions can keep it busy for years."""
+    return (len(code) < _SURELY_QUICK and "functions" not in code) or rehearsal.survives(code)
+
+
+def check(code: str, place: str | None = None) -> None:
+    """Refuse a program that stanc does not accept, with its message.
+
+    `place` names a user's file. Such a program is also held to limits of time and memory.
+    """
+    if place is not None and not _compiles_in_time(code):
+        raise QqwError(
+            f"Stan cannot compile {place} within the limits of {rehearsal.LIMITS}. "
+            "Use loops in place of repeated lines, and of functions that call each other."
+        )
+    try:
+        _compiled(code)
+    except QqwError as error:
+        named = str(error).replace(" in 'string',", f" in '{place or 'string'}',")
+        raise QqwError(named) from None
 
 
 def _model(code: str, data: dict[str, Any], build: Any = stanli.Model) -> Any:

@@ -5,7 +5,8 @@ import pytest
 from random_tables import random_table
 
 import qqw_bayes as qb
-from qqw_bayes.engines.kernel import CannotCompileError, KernelFaultError
+from qqw_bayes.engines import embedded, rehearsal
+from qqw_bayes.engines.kernel import CannotCompileError, Kernel, KernelFaultError
 from qqw_bayes.inference import likelihood
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.stan_rule import rule_from_code
@@ -106,7 +107,7 @@ def test_an_error_names_the_line_and_the_cause(run, statements, message):
         run(statements)
 
 
-def test_functions_that_would_fill_the_memory_when_inlined_are_refused(run, one_subject):
+def test_functions_that_would_fill_the_memory_when_inlined_are_refused(run, monkeypatch):
     assert run("target += f3(a);") == [0, 2 * 3**3 * 4**3 * 5]
     for kind, step, start, cause in [
         ("real", "g{0}(x) * g{0}(x + 1)", "g40(1)", "too large to compile. The limit is"),
@@ -117,8 +118,17 @@ def test_functions_that_would_fill_the_memory_when_inlined_are_refused(run, one_
         code += "".join(
             f"{kind} g{k + 1}({kind} x) {{ return {step.format(k)}; }}" for k in range(40)
         )
+        code += f"}} model {{ target += {start}; }}"
         with pytest.raises(CannotCompileError, match=cause):
-            one_subject(f"{code} }} model {{ target += {start}; }}").compile()
+            Kernel(code, {}, np.array([1])).compile()
+    monkeypatch.setattr(rehearsal, "SECONDS", 1)
+    with pytest.raises(qb.QqwError, match=r"mine\.stan within the limits of 10 seconds"):
+        embedded.check(code, "mine.stan")
+
+
+def test_stancs_message_names_the_file():
+    with pytest.raises(qb.QqwError, match=r"in 'mine\.stan', line 2"):
+        embedded.check("functions { } model {\nx = 1; }", "mine.stan")
 
 
 def test_errors_hold_their_line_and_cause(run):

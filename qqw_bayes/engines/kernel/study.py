@@ -34,7 +34,7 @@ WORKSPACE_BYTES = 2**27
 _MOST_ON_STACK = 64
 _FACTORS_AT_ONCE = 64
 # LLVM takes some ten seconds over the first, and Python over the second, in all its passes.
-_MOST_EFFORT, _MOST_EFFORT_IN_ALL = 40_000, 600_000
+_MOST_EFFORT, _MOST_EFFORT_IN_ALL = 15_000, 600_000
 
 
 @dataclass
