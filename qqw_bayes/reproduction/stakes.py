@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import pandas as pd
-from scipy import stats
 
 from qqw_bayes.reproduction.article import STAKES_STUDY
 from qqw_bayes.reproduction.findings import UNCLEAR, Figures, Part, Verdict, side_by_side, yes_if
@@ -15,6 +14,9 @@ _LOW, _HIGH = "w[stake=1]", "w[stake=5]"
 
 
 def _measure(work: Workspace) -> Tables:
+    # Every report imports this module, and SciPy's statistics take a second to load.
+    from scipy import stats
+
     figures: Figures = {}
     rows = []
     for method in CHOICE_METHODS:
