@@ -64,7 +64,8 @@ def select(
         with working(label, cores, progress) as workers:
             evidence[label] = prior_evidence(fit, workers)
     figures = by_figure(evidence)
-    found = random_effects(figures["log_evidence"], prior)
+    with working("selection", 1, progress=False):
+        found = random_effects(figures["log_evidence"], prior)
     order = np.argsort(-found.frequencies, kind="stable")
     ordered = {name: table.iloc[:, order] for name, table in figures.items()}
     ranked = {label: labelled[label] for label in ordered["log_evidence"]}

@@ -106,15 +106,15 @@ def require_prior(prior: object) -> None:
 
 def _interval(counts: NDArray, weights: NDArray, prior: float, total: float) -> list[float]:
     """One model's frequency is a mixture of beta distributions."""
-    from scipy.optimize import brentq
-
     seen, which = np.unique(counts, return_inverse=True)
     shape, weights = prior + seen, np.bincount(which, weights)
 
-    def excess(x: float, share: float) -> float:
-        return weights @ special.betainc(shape, total - shape, x) - share
-
-    return [brentq(excess, 0, 1, (share,)) for share in INTERVAL]
+    # Bisection is done sooner than scipy.optimize is imported.
+    ends = np.full(2, 0.5)
+    for halvings in range(2, 50):
+        below = special.betainc(shape, total - shape, ends[:, None]) @ weights
+        ends += np.where(below < INTERVAL, 1, -1) / 2**halvings
+    return ends.tolist()
 
 
 def _exceedance(counts: NDArray, weights: NDArray, prior: float) -> NDArray:
