@@ -65,14 +65,15 @@ def _score_chunk(
     owner = owner[slice(*np.searchsorted(owner, [subjects[0], subjects[-1] + 1]))]
     parts = []
     for window, log_lik in _matrices(fit, subjects, len(owner), workers):
-        impossible = np.isinf(log_lik.min(axis=0))
+        terms = predictive_terms(log_lik, efficiency[owner[window]])
+        impossible = np.isnan(terms.elpd_loo)
         if impossible.any():
             subject = fit.problem.subjects[owner[window][impossible][0]]
             raise QqwError(
                 f'Some draws of {fit.model.name} make a response of subject "{subject}" '
                 "impossible, so it has no LOO or WAIC. Narrow the bounds, and fit it again."
             )
-        parts.append(np.column_stack(predictive_terms(log_lik, efficiency[owner[window]])))
+        parts.append(np.column_stack(terms))
     workers.advance(len(subjects))
     return np.concatenate(parts)
 

@@ -19,7 +19,7 @@ _MOST_ERROR = 0.25
 _WORTH_REPAIR = 0.04
 # The batches of points that all subjects together keep for repairs.
 _KEPT_BATCHES = 100
-_SUBJECTS_PER_TASK = 24
+_SUBJECTS_PER_TASK = 48
 _GROUP_DRAWS = 1000
 _UNDER_GROUP: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
 _UNDER_PRIORS: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()

@@ -1,6 +1,7 @@
 """Integrate subjects' parameters out, by adaptive importance sampling over lanes.
 
-Each estimate uses only fresh points, never those that shaped its proposal.
+Each estimate uses only fresh points, never those that shaped its proposal. Points are
+shaped (subject, coefficient, point).
 """
 
 import math
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from qqw_bayes.comparison.pilot import find_modes
 from qqw_bayes.comparison.populations import Estimate, FixedPriors, GroupDraws, log_student
-from qqw_bayes.comparison.proposal import Chart, Mixtures, Proposal
+from qqw_bayes.comparison.proposal import Chart, Mixtures
 from qqw_bayes.inference.draws import evenly
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.likelihood import Likelihood
@@ -24,11 +25,16 @@ _TARGET_ERROR = 0.025
 _COVER_EVERY = 10
 _BATCH = 640
 _MOST_COMPONENTS = 7
+_EM_STEPS = 3
+# In batches: the samples that only shape a proposal, and those that follow until one is precise
+# enough. A group's points cost more, since they are weighed under many draws.
+_PRACTICE = (1, 1, 2)
+_UNDER_PRIORS, _UNDER_GROUP = (5, 10, 20), (3, 6, 12)
 
 
 @dataclass(frozen=True)
 class Points:
-    """One subject's points, shaped (point, coefficient), and their likelihood over proposal."""
+    """One subject's points, shaped (coefficient, point), and their likelihood over proposal."""
 
     z: NDArray
     log_ratio: NDArray
@@ -48,45 +54,47 @@ class _Integral:
         self.likelihood, self.mixtures = likelihood, mixtures
         self._population, self._rng, self._workers = population, rng, workers
 
-    def sample(self, batches: int) -> tuple[NDArray, NDArray]:
-        """Points shaped (point, coefficient, subject), and their log likelihood over proposal."""
-        proposal = Proposal(self.mixtures)
-        z, log_ratio = zip(*(self._batch(proposal) for _ in range(batches)), strict=True)
-        return np.concatenate(z), np.concatenate(log_ratio)
-
-    def _batch(self, proposal: Proposal) -> tuple[NDArray, NDArray]:
+    def sample(self, batches: int) -> tuple[NDArray, NDArray, NDArray]:
+        """Points, their log likelihood over proposal, and the log density of the cover there."""
         self._workers.advance(0)
-        subjects, share = self.likelihood.subjects, 1 / _COVER_EVERY
-        z = proposal.draw(self._rng, _BATCH)
-        z[::_COVER_EVERY] = self._population.draw_cover(self._rng, _BATCH // _COVER_EVERY, subjects)
-        # A point beyond the bounds counts, with a likelihood of 0.
-        outside = np.isnan(z).any(axis=1)
-        z = np.where(outside[:, None], z[0], z)
+        subjects, share, count = self.likelihood.subjects, 1 / _COVER_EVERY, batches * _BATCH
+        covering = self._population.draw_cover(self._rng, count // _COVER_EVERY, subjects)
         with np.errstate(all="ignore"):
-            fitted = proposal.log_density(z) + log_student(0.0, DEGREES_OF_FREEDOM, z.shape[1])
+            z = self.mixtures.draw(self._rng, count - covering.shape[2])
+            z = np.concatenate([covering, z], axis=2)
+            # A point beyond the bounds counts, with a likelihood of 0.
+            outside = np.isnan(z).any(axis=1)
+            np.copyto(z, z[..., :1], where=outside[:, None])
+            height = math.exp(log_student(0.0, DEGREES_OF_FREEDOM, z.shape[1]))
             cover = self._population.log_cover(z, subjects)
-            supply = np.logaddexp(math.log1p(-share) + fitted, math.log(share) + cover)
-            log_ratio = self.likelihood.of_coefficients(z) - supply
-        return z, np.where(outside | ~np.isfinite(log_ratio), -np.inf, log_ratio)
+            supply = (1 - share) * height * self.mixtures.density(z) + share * np.exp(cover)
+            log_ratio = self._log_likelihood(z) - np.log(supply)
+        log_ratio[outside | ~np.isfinite(log_ratio)] = -np.inf
+        self.likelihood.require_finite(log_ratio.max(axis=1))
+        return z, log_ratio, cover
 
-    def estimate(self, z: NDArray, log_ratio: NDArray) -> tuple[list[Estimate], NDArray]:
-        """Each subject's estimate, and the points' shares in it, shaped (point, subject)."""
-        self.likelihood.require_finite(log_ratio.max(axis=0))
-        found = [
-            self._population.integrate(subject, z[..., k], log_ratio[:, k])
-            for k, subject in enumerate(self.likelihood.subjects.tolist())
-        ]
-        return [estimate for estimate, _ in found], np.column_stack([s for _, s in found])
+    def _log_likelihood(self, z: NDArray) -> NDArray:
+        """A batch at a time, since a formula may give each trial an input of its own."""
+        batches = np.split(z.T, z.shape[2] // _BATCH)
+        return np.hstack([self.likelihood.of_coefficients(batch).T for batch in batches])
+
+    def estimate(self, batches: int) -> tuple[list[Estimate], NDArray, NDArray, NDArray]:
+        """From a new sample: the estimates, its points, their log ratios, and their shares."""
+        z, log_ratio, cover = self.sample(batches)
+        subjects = self.likelihood.subjects.tolist()
+        found = map(self._population.integrate, subjects, z, log_ratio, cover, strict=True)
+        estimates, shares = zip(*found, strict=True)
+        return list(estimates), z, log_ratio, np.array(shares)
 
     def adapt(self, z: NDArray, share: NDArray) -> None:
         """Grow a component at the heaviest point, which is where the proposal was thinnest."""
-        heaviest = z[share.argmax(axis=0), :, np.arange(z.shape[2])].T
+        heaviest = z[np.arange(len(z)), :, share.argmax(axis=1)].T
         # Clipping keeps a few heavy points from drawing every component to themselves.
-        weight = np.minimum(share, np.sort(share, axis=0)[-3 * z.shape[1] - 5]) + 1e-300
-        weight /= weight.max(axis=0)
-        weight *= weight.sum(axis=0) / (weight**2).sum(axis=0)
+        weight = np.minimum(share, np.sort(share)[:, [-3 * z.shape[1] - 5]]) + 1e-300
+        weight /= weight.max(axis=1, keepdims=True)
+        weight *= (weight.sum(axis=1) / np.vecdot(weight, weight))[:, None]
         grown = self.mixtures.with_component_at(heaviest, _MOST_COMPONENTS)
-        self.mixtures = grown.refit(z, 3, weight)
+        self.mixtures = grown.refit(z, _EM_STEPS, weight)
 
     def narrow(self, some: NDArray) -> None:
         subjects = self.likelihood.subjects[some]
@@ -100,7 +108,7 @@ def integrate(
     """Each subject's estimate, and at most `kept` batches of the points behind it."""
     rng = np.random.default_rng([fit.seed, subjects[0], len(fit.problem.subjects)])
     likelihood = Likelihood(fit.problem, subjects)
-    practice = [1, 1, 2]
+    practice: tuple[int, ...] = _PRACTICE
     if isinstance(fit.result, Optima):
         optimum = fit.problem.design.coefficients.unconstrain(fit.result.values[:, subjects])
         mixtures = _around_modes(likelihood, optimum, rng, workers)
@@ -109,42 +117,42 @@ def integrate(
         pooled = np.median(evenly(fit.draws.z[..., subjects], 200), axis=0)
         mixtures = _around_modes(likelihood, pooled, rng, workers)
     else:
-        mixtures, practice = _around_draws(fit, subjects), []
+        mixtures, practice = _around_draws(fit, subjects), ()
     integral = _Integral(likelihood, population, mixtures, rng, workers)
     for batches in practice:
-        z, log_ratio = integral.sample(batches)
-        integral.adapt(z, integral.estimate(z, log_ratio)[1])
+        _, z, _, share = integral.estimate(batches)
+        integral.adapt(z, share)
 
-    # A group's points cost more, since each is weighed under every draw.
-    rounds = (3, 6, 12) if isinstance(population, GroupDraws) else (5, 10, 20)
+    rounds = _UNDER_GROUP if isinstance(population, GroupDraws) else _UNDER_PRIORS
     results = {}
     for batches in rounds:
-        z, log_ratio = integral.sample(batches)
-        estimates, share = integral.estimate(z, log_ratio)
+        estimates, z, log_ratio, share = integral.estimate(batches)
         for k, subject in enumerate(integral.likelihood.subjects):
-            own = (array[: kept * _BATCH, ..., k].astype(np.float32) for array in (z, log_ratio))
+            # Shuffled, so that any run of them is a sample too.
+            some = rng.choice(z.shape[2], min(kept, batches) * _BATCH, replace=False)
+            own = (array[k].take(some, axis=-1).astype(np.float32) for array in (z, log_ratio))
             results[subject] = estimates[k], Points(*own)
         rough = np.flatnonzero([estimate.inner_error > _TARGET_ERROR for estimate in estimates])
         if not len(rough) or batches == rounds[-1]:
             break
         integral.narrow(rough)
-        integral.adapt(z[..., rough], share[:, rough])
+        integral.adapt(z[rough], share[rough])
     workers.advance(len(subjects))
     return [results[subject] for subject in subjects]
 
 
 def _around_draws(fit: Fit, subjects: NDArray) -> Mixtures:
     """Fit one component to the posterior draws, and then more where it covers them worst."""
-    z = evenly(fit.draws.z[..., subjects], 1000)
-    centre = z.mean(axis=0)
-    offsets = (z - centre).T
-    scale = offsets @ offsets.mT / len(z) + 1e-10 * np.eye(len(centre))
-    whole = Mixture(np.ones((len(subjects), 1)), centre.T[:, None], scale[:, None])
+    z = np.ascontiguousarray(evenly(fit.draws.z[..., subjects], 1000).T)
+    _, dimensions, count = z.shape
+    offsets = z - z.mean(axis=2, keepdims=True)
+    scale = offsets @ offsets.mT / count + 1e-10 * np.eye(dimensions)
+    whole = Mixture(np.ones((len(subjects), 1)), z.mean(axis=2)[:, None], scale[:, None])
     mixtures = Mixtures.around(Chart(fit.problem), whole)
     for _ in range(2):
         # Not the very worst, which may be a stray that stands for no mass.
-        rare = np.argsort(Proposal(mixtures).log_density(z), axis=0)[len(z) // 50]
-        point = z[rare, :, np.arange(len(subjects))].T
+        rare = np.argsort(mixtures.density(z))[:, count // 50]
+        point = z[np.arange(len(z)), :, rare].T
         mixtures = mixtures.with_component_at(point, _MOST_COMPONENTS).refit(z, 4)
     return mixtures
 

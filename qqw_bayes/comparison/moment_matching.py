@@ -101,10 +101,9 @@ class _Posterior:
         for subject, own in enumerate(self._points):
             self._workers.advance(0)
             if subject != left_out:
-                terms, log_factor = group.terms(subject, own.z, own.log_ratio)
-                blocks = np.einsum("rbp->rb", terms.reshape(len(x), _BLOCKS, -1))
-                blocks /= terms.shape[1] // _BLOCKS
-                total += log_factor[:, None] + np.log(blocks @ means)
+                run = len(own.log_ratio) // _BLOCKS
+                blocks, log_factor = group.terms(subject, own.z, own.log_ratio, run=run)
+                total += log_factor[:, None] + np.log(blocks @ means / run)
         return total
 
     @cached_property
@@ -124,7 +123,9 @@ class Matcher:
 
     def __init__(self, group: GroupDraws, points: Sequence[Points], workers: Workers) -> None:
         fewer = group.state.map(lambda draws: evenly(draws[None], _SEARCH_DRAWS))
-        coarse = [Points(own.z[:_SEARCH_POINTS], own.log_ratio[:_SEARCH_POINTS]) for own in points]
+        coarse = [
+            Points(own.z[:, :_SEARCH_POINTS], own.log_ratio[:_SEARCH_POINTS]) for own in points
+        ]
         self._state = group.state
         self._rough = _Posterior(group, fewer, coarse, workers)
         self._fine = _Posterior(group, group.state, points, workers)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from qqw_bayes.comparison.proposal import Chart, Mixtures
 from qqw_bayes.inference.bfgs import Climb, latin_hypercube
-from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.inference.likelihood import STEP, Likelihood
 from qqw_bayes.inference.mixture import Mixture, floored
 from qqw_bayes.inference.workers import Workers
 
@@ -28,8 +28,8 @@ def find_modes(likelihood: Likelihood, rng: np.random.Generator, workers: Worker
 
     def log_posterior(z: NDArray) -> tuple[NDArray, NDArray]:
         total, gradient = likelihood.gradient_of_coefficients(z)
-        slope = (log_prior(z + 1e-5) - log_prior(z - 1e-5)) / 2e-5
-        return total + log_prior(z).sum(axis=1), gradient + slope
+        here = log_prior(z)
+        return total + here.sum(axis=1), gradient + (log_prior(z + STEP) - here) / STEP
 
     def climb_from(starts: NDArray) -> Climb:
         climb = Climb(log_posterior, starts, longest_step=1.5)

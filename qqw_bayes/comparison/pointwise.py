@@ -13,6 +13,8 @@ FLAT_WEIGHT = 5.0
 _FEWEST_FOR_A_TAIL = 25
 # In single precision, the square of a larger exponential or its reciprocal overflows or is slow.
 LARGEST_EXPONENT = 40.0
+# This many single-precision numbers stay in the processor's cache.
+CELLS_AT_ONCE = 100_000
 
 
 class Terms(NamedTuple):
@@ -33,38 +35,43 @@ def pareto_k_limit(n_draws: int) -> float:
 def predictive_terms(log_lik: NDArray, efficiency: NDArray) -> Terms:
     """Score trials from log-likelihoods shaped (draw, trial) and their relative efficiencies.
 
+    A trial that some draw makes impossible gets NaN.
+
     Examples
     --------
     >>> terms = predictive_terms(np.log([[0.5, 0.2], [0.5, 0.6]]), np.ones(2))
     >>> np.exp(terms.elpd_loo).round(3).tolist()
     [0.5, 0.3]
     """
-    by_trial, count = log_lik.T, len(log_lik)
-    centre = np.einsum("td->t", by_trial) / count
-    # Single precision halves the time, and about the centre it keeps seven digits of each figure.
-    work = np.empty(by_trial.shape, dtype=np.float32)
-    with np.errstate(over="ignore"):
-        np.subtract(centre[:, None], by_trial, out=work)
-        p_waic = np.vecdot(work, work).astype(float) / (count - 1)
-    lowest, highest = work.min(axis=1), work.max(axis=1)
-    extreme = np.flatnonzero(np.maximum(highest, -lowest) > LARGEST_EXPONENT)
-    work[extreme] = 0
-    log_weight = np.log(np.exp(work, out=work).sum(axis=1).astype(float) / count)
-    log_density = np.log(np.divide(1, work, out=work).sum(axis=1).astype(float) / count)
-    left_out, fitted = centre - log_weight, centre + log_density
-    uneven = highest - log_weight > math.log(FLAT_WEIGHT)
-    for trial in extreme:
-        own = by_trial[trial]
-        left_out[trial], fitted[trial] = -_log_mean_exp(-own), _log_mean_exp(own)
-        p_waic[trial] = own.var(ddof=1)
-        uneven[trial] = left_out[trial] - own.min() > math.log(FLAT_WEIGHT)
-
-    pareto_k = np.full(len(centre), np.nan)
-    for trial in np.flatnonzero(uneven):
+    by_trial, size = log_lik.T, max(1, CELLS_AT_ONCE // len(log_lik))
+    parts = [_unsmoothed(by_trial[k : k + size]) for k in range(0, len(by_trial), size)]
+    left_out, fitted, p_waic, heaviest = np.hstack(parts)
+    pareto_k = np.full(len(by_trial), np.nan)
+    for trial in np.flatnonzero(heaviest > math.log(FLAT_WEIGHT)):
         smoothed, pareto_k[trial] = _smoothed(np.sort(by_trial[trial]), efficiency[trial])
         if math.isfinite(smoothed):
             left_out[trial] = smoothed
     return Terms(left_out, fitted - left_out, fitted - p_waic, p_waic, pareto_k)
+
+
+@np.errstate(all="ignore")
+def _unsmoothed(by_trial: NDArray) -> NDArray:
+    """Scores left out and fitted, the variance, and the log of the largest weight over the mean."""
+    count = by_trial.shape[1]
+    centre, ones = np.einsum("td->t", by_trial) / count, np.ones(count, np.float32)
+    # Single precision halves the time, and about the centre it keeps seven digits of each figure.
+    work = np.subtract(centre[:, None], by_trial, out=np.empty(by_trial.shape, np.float32))
+    p_waic = np.vecdot(work, work).astype(float) / (count - 1)
+    lowest, highest = work.min(axis=1), work.max(axis=1)
+    extreme = np.flatnonzero(np.maximum(highest, -lowest) > LARGEST_EXPONENT)
+    work[extreme] = 0
+    log_weight = np.log(np.vecdot(np.exp(work, out=work), ones).astype(float) / count)
+    log_density = np.log(np.vecdot(np.divide(1, work, out=work), ones).astype(float) / count)
+    figures = np.array([centre - log_weight, centre + log_density, p_waic, highest - log_weight])
+    for trial in extreme:
+        left_out = -_log_mean_exp(-(own := by_trial[trial]))
+        figures[:, trial] = left_out, _log_mean_exp(own), own.var(ddof=1), left_out - own.min()
+    return figures
 
 
 def _log_mean_exp(x: NDArray) -> float:

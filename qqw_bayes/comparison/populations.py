@@ -10,15 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
-from qqw_bayes.comparison.pointwise import LARGEST_EXPONENT, predictive_terms
+from qqw_bayes.comparison.pointwise import CELLS_AT_ONCE, LARGEST_EXPONENT, predictive_terms
 from qqw_bayes.inference.group import GroupState
 from qqw_bayes.models.design import Design
 from qqw_bayes.models.parameters import Parameter
 
 _COVER_FREEDOM = 4
 _BATCHES = 25
+# A draw of the group may weigh as few as one in this many of a subject's points, if that leaves its
+# average a relative variance below the second figure. The bias is then about the square of that.
+_MOST_BANDS = 8
+_MOST_VARIANCE = 0.02
 
 
 class Estimate(NamedTuple):
@@ -45,22 +49,24 @@ class FixedPriors:
         self._log_mass = sum(map(_log_mass, self._links.parameters))
 
     def draw_cover(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
-        shape = (count, len(self._links.names), len(subjects))
+        shape = (len(subjects), len(self._links.names), count)
         return self._links.each("prior_quantile", rng.random(shape))
 
     def log_cover(self, z: NDArray, subjects: NDArray) -> NDArray:
         log_prior = self._links.log_prior(z) - self._log_mass
         return np.where(np.isfinite(log_prior), log_prior, -np.inf)
 
-    def integrate(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[Estimate, NDArray]:
+    def integrate(
+        self, subject: int, z: NDArray, log_ratio: NDArray, log_cover: NDArray
+    ) -> tuple[Estimate, NDArray]:
         """Average the likelihood over the priors, and say what share each point contributed.
 
-        Points are shaped (point, coefficient), and `log_ratio` is likelihood over proposal.
+        Points are shaped (coefficient, point), and `log_ratio` is likelihood over proposal.
         """
-        log_weight = log_ratio + self.log_cover(z[..., None], np.array([subject]))[:, 0]
-        total = logsumexp(log_weight)
-        share = np.exp(log_weight - total)
-        return Estimate(total - math.log(len(z)), _error_of_sum(share)), share
+        top = (log_weight := log_ratio + log_cover).max()
+        weight = np.exp(log_weight - top)
+        share = weight / weight.sum()
+        return Estimate(top + math.log(weight.mean()), _error_of_sum(share)), share
 
 
 def _log_mass(parameter: Parameter) -> float:
@@ -71,8 +77,12 @@ def _log_mass(parameter: Parameter) -> float:
 
 
 def _error_of_sum(share: NDArray) -> float:
-    """The relative standard error of a sum of independent terms, from their shares of it."""
-    return math.sqrt(max(share @ share - 1 / len(share), 0))
+    """The relative standard error of a sum of independent terms, from their shares of it.
+
+    Points come one component after another, so it is neighbours that have the same distribution.
+    """
+    steps = share - np.roll(share, 1)
+    return math.sqrt(steps @ steps / 2)
 
 
 def error_of_mean(log_weight: NDArray) -> float:
@@ -108,59 +118,81 @@ class GroupDraws:
         self._precision = np.linalg.inv(covariance)
         self._log_height = -0.5 * np.linalg.slogdet(math.tau * covariance)[1]
         self._pairs = np.nonzero(eye if state.correlation is None else np.tri(dimensions))
+        rows, columns = self._pairs
+        self._curvature = self._precision[:, rows, columns] * np.where(rows == columns, -0.5, -1)
 
     def _location(self, subject: int) -> NDArray:
         return self.state.effect @ (self._membership * self._regressors[:, [subject]])
 
     @cached_property
     def _cover(self) -> tuple[NDArray, NDArray]:
-        """The mean and SD of a new subject's coefficients, shaped (coefficient, subject)."""
+        """The mean and SD of a new subject's coefficients, shaped (subject, coefficient, 1)."""
         within = (self.state.spread**2).mean(axis=0)
         locations = map(self._location, range(self._regressors.shape[1]))
         moments = [(own.mean(axis=0), np.sqrt(own.var(axis=0) + within)) for own in locations]
-        centre, scale = np.moveaxis(np.array(moments), 0, -1)
+        centre, scale = np.array(moments).swapaxes(0, 1)[..., None]
         return centre, scale
 
     def draw_cover(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
-        centre, scale = (moment[:, subjects] for moment in self._cover)
-        return centre + scale * rng.standard_t(_COVER_FREEDOM, (count, *centre.shape))
+        centre, scale = (moment[subjects] for moment in self._cover)
+        return centre + scale * rng.standard_t(_COVER_FREEDOM, (*centre.shape[:2], count))
 
     def log_cover(self, z: NDArray, subjects: NDArray) -> NDArray:
-        centre, scale = (moment[:, subjects] for moment in self._cover)
+        centre, scale = (moment[subjects] for moment in self._cover)
         squares = ((z - centre) / scale) ** 2
         return (log_student(squares, _COVER_FREEDOM, 1) - np.log(scale)).sum(axis=1)
 
-    def terms(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[NDArray, NDArray]:
+    def terms(
+        self, subject: int, z: NDArray, log_ratio: NDArray, bands: int = 1, run: int = 1
+    ) -> tuple[NDArray, NDArray]:
         """Importance weights shaped (draw, point), and the log of the factor left out of each row.
 
-        Every log weight is linear in the products of a point's coordinates, so one matrix product
-        gives them all.
+        Every log weight is linear in the products of a point's coordinates, so a matrix product
+        gives them all. With several `bands`, draws and points are dealt to them in turn, and each
+        draw weighs only the points of its own. Each `run` of points gets one column, for its sum.
         """
-        origin, best = np.median(z, axis=0), log_ratio.max()
-        x, offset = z - origin, self._location(subject) - origin
+        origin, best = np.sort(z[:, ::16])[:, len(log_ratio) // 32], log_ratio.max()
+        x, offset = z - origin[:, None], self._location(subject) - origin
         pull = np.einsum("rij,rj->ri", self._precision, offset)
         rows, columns = self._pairs
-        curvature = self._precision[:, rows, columns] * np.where(rows == columns, -0.5, -1)
-        by_draw = np.column_stack([curvature, pull, np.ones(len(pull))])
-        by_point = np.column_stack([x[:, rows] * x[:, columns], x, np.fmax(log_ratio - best, -1e9)])
-        terms = by_draw.astype(np.float32) @ by_point.T.astype(np.float32)
-        top = terms.max(axis=1)
-        terms -= top[:, None]
-        np.exp(terms.clip(-LARGEST_EXPONENT, 0, out=terms), out=terms)
-        return terms, best + self._log_height - 0.5 * (pull * offset).sum(axis=1) + top
+        by_draw = np.hstack([self._curvature, pull, np.ones((len(pull), 1))], dtype=np.float32)
+        by_point = np.vstack([x[rows] * x[columns], x, np.fmax(log_ratio - best, -1e9)])
+        floor = np.full(len(log_ratio) // bands, -LARGEST_EXPONENT, np.float32)
+        terms, top = (np.empty((len(pull), n), np.float32) for n in (len(floor) // run, 1))
+        step = bands * max(1, CELLS_AT_ONCE // len(floor))
+        for band in range(bands):
+            own = by_point[:, band::bands].astype(np.float32)
+            for first in range(band, len(pull), step):
+                some = slice(first, first + step - band, bands)
+                part = by_draw[some] @ own
+                part -= part.max(axis=1, keepdims=True, out=top[some])
+                np.exp(np.maximum(part, floor, out=part), out=part)
+                runs = part.reshape(len(part), -1, run)
+                terms[some] = part if run == 1 else np.einsum("rbp->rb", runs)
+        return terms, best + self._log_height - 0.5 * np.vecdot(pull, offset) + top[:, 0]
 
-    def integrate(self, subject: int, z: NDArray, log_ratio: NDArray) -> tuple[Estimate, NDArray]:
+    def integrate(
+        self, subject: int, z: NDArray, log_ratio: NDArray, log_cover: NDArray
+    ) -> tuple[Estimate, NDArray]:
         """The subject's density given the other subjects, and each point's share in it.
 
-        That is the harmonic mean, over the draws, of the likelihood averaged over each.
+        That is the harmonic mean, over the draws, of the likelihood averaged over each. Every point
+        counts in it however many bands there are, so bands add little to its error.
         """
-        terms, log_factor = self.terms(subject, z, log_ratio)
-        total = np.einsum("rp->r", terms).astype(float)
-        # The reciprocal of a noisy average is too large by its relative variance.
-        variance = np.vecdot(terms, terms) / total**2 - 1 / len(z)
-        marginal = log_factor + np.log(total * (1 + variance) / len(z))
-        weight = np.exp(marginal.min() - marginal)
-        share = (weight / weight.sum() / total).astype(np.float32) @ terms
+        bands = _MOST_BANDS
+        while True:
+            terms, log_factor = self.terms(subject, z, log_ratio, bands)
+            total, count = np.einsum("rp->r", terms).astype(float), terms.shape[1]
+            # The reciprocal of a noisy average is too large by its relative variance.
+            variance = np.vecdot(terms, terms) / total**2 - 1 / count
+            marginal = log_factor + np.log(total * (1 + variance) / count)
+            weight = softmax(-marginal)
+            excess = weight @ variance / _MOST_VARIANCE
+            if not (bands > 1 and excess > 1):
+                break
+            bands = max(1, bands // 2 ** math.ceil(math.log2(excess)))
+        factor = (weight / total).astype(np.float32)
+        share = np.ravel([factor[k::bands] @ terms[k::bands] for k in range(bands)], order="F")
         share = share.astype(float) / share.sum(dtype=float)
         return harmonic_mean(marginal, _error_of_sum(share)), share
 

@@ -3,8 +3,10 @@
 A ridge along which two parameters keep their ratio is straight on the link scale. One that runs
 into a bound, as when a learning rate may as well be 0, is straight on the natural scale, and on
 the link scale ends in a long bent tail. Each scale covers for the other.
+Points are shaped (subject, coefficient, point).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +14,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.inference.mixture import DEGREES_OF_FREEDOM, Mixture, student_kernel
+from qqw_bayes.inference.mixture import Mixture
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks import TASKS
 
@@ -23,49 +25,6 @@ _WIDE_SHARE = 0.06
 _WIDENING = 4.0
 
 
-class LaneMixture:
-    """A mixture laid out for drawing and scoring points shaped (replicate, dimension, subject)."""
-
-    def __init__(self, mixture: Mixture) -> None:
-        self._mixture = mixture
-        n_subjects, n_components, self._dimensions = mixture.mean.shape
-        self._thresholds = mixture.weight.cumsum(axis=1).T[:-1, None].copy()
-        self._first = np.arange(n_subjects) * n_components
-        self._mean = mixture.mean.reshape(-1, self._dimensions)
-        self._root = mixture.root.reshape(-1, self._dimensions, self._dimensions)
-
-    @cached_property
-    def _whiten(self) -> NDArray:
-        """For each subject, one map from (x, 1) to its distances from all components."""
-        whiten = np.linalg.inv(self._mixture.root) / DEGREES_OF_FREEDOM**0.5
-        affine = np.concatenate([whiten, -whiten @ self._mixture.mean[..., None]], axis=3)
-        return affine.reshape(len(affine), -1, self._dimensions + 1)
-
-    def density(self, x: NDArray) -> NDArray:
-        """The density, up to a factor that depends on the dimension alone."""
-        count, dimensions, n_subjects = x.shape
-        padded = np.ones((n_subjects, dimensions + 1, count))
-        padded[:, :-1] = x.T
-        white = (self._whiten @ padded).reshape(n_subjects, -1, dimensions, count)
-        stretch = np.einsum("skdr,skdr->skr", white, white) + 1
-        return (self._mixture.height[:, None] @ student_kernel(stretch, dimensions))[:, 0].T
-
-    def _deviate(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
-        shape = (count, len(self._first))
-        component = (rng.random(shape) > self._thresholds).sum(axis=0)
-        root = self._root.take(self._first + component, axis=0)
-        noise = rng.standard_normal((*shape, self._dimensions))
-        return component, np.einsum("rsij,rsj->ris", root, noise, order="C")
-
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[NDArray, NDArray]:
-        """Random components, and a point from each."""
-        component, point = self._deviate(rng, count)
-        precision = rng.chisquare(DEGREES_OF_FREEDOM, component.shape) / DEGREES_OF_FREEDOM
-        point /= np.sqrt(precision)[:, None]
-        point += self._mean.take(self._first + component, axis=0).mT
-        return component, point
-
-
 class Chart:
     """Link-scale coordinates, sheared so that the task's known ridges are straight.
 
@@ -74,7 +33,8 @@ class Chart:
 
     def __init__(self, problem: Problem) -> None:
         self.links = problem.design.coefficients
-        names = self.links.names
+        names, bounds = self.links.names, [(p.lower, p.upper) for p in self.links.parameters]
+        self._low, self._high = np.array(bounds).T[..., None]
         self._shears = [
             (names.index(name), names.index(other), bend)
             for name, (other, bend) in TASKS[problem.model.task].RIDGES.items()
@@ -82,7 +42,7 @@ class Chart:
         ]
 
     def straighten(self, z: NDArray, sign: int = 1) -> NDArray:
-        """Shear points shaped (..., dimension, subject), or undo that with a sign of -1."""
+        """Shear points shaped (..., coefficient, any), or undo that with a sign of -1."""
         z = z.copy() if self._shears else z
         for own, other, bend in self._shears:
             z[..., own, :] += sign * bend(self.links.parameters[other].constrain(z[..., other, :]))
@@ -90,6 +50,20 @@ class Chart:
 
     def natural(self, straight: NDArray) -> NDArray:
         return self.links.each("constrain", straight)
+
+    def from_natural(self, natural: NDArray) -> NDArray:
+        """The inverse of `natural`, or NaN beyond the bounds."""
+        inside = (natural > self._low) & (natural < self._high)
+        return np.where(inside, self.links.each("unconstrain", natural), np.nan)
+
+    def volume(self, natural: NDArray) -> NDArray:
+        """The Jacobian of `natural`, which needs no exponential once its values are known."""
+        volume = np.ones(natural[:, 0].shape)
+        for k, parameter in enumerate(self.links.parameters):
+            for bound in filter(math.isfinite, (parameter.lower, parameter.upper)):
+                volume *= np.abs(natural[:, k] - bound)
+        widths = self._high - self._low
+        return volume / widths[np.isfinite(widths)].prod()
 
 
 def _image(mixture: Mixture, change: Callable[[NDArray], NDArray]) -> Mixture:
@@ -120,15 +94,20 @@ class Mixtures:
 
     def refit(self, z: NDArray, steps: int, weight: NDArray | None = None) -> Mixtures:
         straight = self.chart.straighten(z)
-        natural = self.natural.refit(self.chart.natural(straight), steps, weight)
-        fitted = replace(self, linked=self.linked.refit(straight, steps, weight), natural=natural)
-        some = slice(None, None, 1 if weight is not None else 3)
-        on_link, on_natural = Proposal(fitted).densities(z[some])
-        share = self.share
+        natural, by_point = self.chart.natural(straight), None if weight is None else weight.T
+        fitted = replace(
+            self,
+            linked=self.linked.refit(straight.T, steps, by_point),
+            natural=self.natural.refit(natural.T, steps, by_point),
+        )
+        some = ..., slice(None, None, 3)
+        on_link, on_natural = fitted._densities(straight[some], natural[some])
+        weight = None if weight is None else weight[some]
+        share = self.share[:, None]
         for _ in range(5):
-            own = share * on_natural / (share * on_natural + (1 - share) * on_link + 1e-300)
-            share = np.clip(np.average(own, axis=0, weights=weight), *_NATURAL_SHARES)
-        return replace(fitted, share=share)
+            own = share * on_natural / (share * on_natural + (1 - share) * on_link)
+            share = np.clip(np.average(own, 1, weight, keepdims=True), *_NATURAL_SHARES)
+        return replace(fitted, share=share[:, 0])
 
     def with_component_at(self, z: NDArray, most: int) -> Mixtures:
         """Add a component on each scale, at a point shaped (dimension, subject)."""
@@ -138,39 +117,29 @@ class Mixtures:
             self, linked=self.linked.with_component_at(straight.T, most), natural=natural
         )
 
+    @cached_property
+    def _defended(self) -> list[Mixture]:
+        both = self.linked, self.natural
+        return [own.blended(own.overall(_WIDENING), _WIDE_SHARE) for own in both]
 
-class Proposal:
-    """Draw and score link-scale points shaped (replicate, dimension, subject)."""
+    def _densities(self, straight: NDArray, natural: NDArray) -> tuple[NDArray, NDArray]:
+        one, two = self._defended
+        return one.density(straight), self.chart.volume(natural) * two.density(natural)
 
-    def __init__(self, mixtures: Mixtures) -> None:
-        self._chart, self._links = mixtures.chart, mixtures.chart.links
-        self._share = mixtures.share
-        linked, natural = (
-            own.blended(own.overall(_WIDENING), _WIDE_SHARE)
-            for own in (mixtures.linked, mixtures.natural)
-        )
-        self._lanes = LaneMixture(linked.blended(natural, self._share[:, None]))
-        self._linked, self._natural = LaneMixture(linked), LaneMixture(natural)
-        self._low, self._high = np.array([(p.lower, p.upper) for p in self._links.parameters]).T[
-            ..., None
-        ]
-        self._n_linked = linked.weight.shape[1]
-
-    def densities(self, z: NDArray) -> tuple[NDArray, NDArray]:
-        """Each scale's density, over the link scale."""
-        z = self._chart.straighten(z)
-        slope = np.exp(self._links.each("log_slope", z).sum(axis=1))
-        return self._linked.density(z), slope * self._natural.density(self._chart.natural(z))
-
-    def log_density(self, z: NDArray) -> NDArray:
-        """The log density, up to a constant that depends on the dimension alone."""
-        on_link, on_natural = self.densities(z)
-        return np.log((1 - self._share) * on_link + self._share * on_natural + 1e-300)
+    def density(self, z: NDArray) -> NDArray:
+        """Over the link scale, up to a factor that depends on the dimension alone."""
+        straight, share = self.chart.straighten(z), self.share[:, None]
+        on_link, on_natural = self._densities(straight, self.chart.natural(straight))
+        return (1 - share) * on_link + share * on_natural
 
     def draw(self, rng: np.random.Generator, count: int) -> NDArray:
-        """Independent draws. One that falls outside the bounds is NaN."""
-        component, point = self._lanes.draw(rng, count)
-        inside = (point > self._low) & (point < self._high)
-        from_natural = np.where(inside, self._links.each("unconstrain", point), np.nan)
-        straight = np.where(component[:, None] < self._n_linked, point, from_natural)
-        return self._chart.straighten(straight, -1)
+        """Each component's share of the points in turn. One that falls out of bounds is NaN."""
+        linked, natural = self._defended
+        both = linked.blended(natural, self.share[:, None])
+        # Rounding at random keeps every share right on average.
+        ends = (count * both.weight.cumsum(axis=1) + rng.random((len(both.weight), 1))).astype(int)
+        ends[:, -1] = count
+        points = both.draw(rng, np.diff(ends, prepend=0))
+        later = np.flatnonzero(np.arange(count) >= ends[:, [linked.weight.shape[1] - 1]])
+        points[:, later] = self.chart.from_natural(points.take(later, axis=1))
+        return self.chart.straighten(points, -1).reshape(len(points), -1, count).swapaxes(0, 1)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ DEGREES_OF_FREEDOM = 12
 # Every component keeps some weight, so that a mode which seems minor can still be reached.
 _LEAST_WEIGHT = 0.02
 _MOST_RESERVED = 0.15
+# Arrays of this many numbers stay in the processor's cache, where arithmetic is twice as fast.
+_CELLS_AT_ONCE = 40_000
 
 
 @cache
@@ -22,23 +25,38 @@ def _pairs(dimensions: int) -> tuple[NDArray, NDArray]:
 def _products(x: NDArray) -> NDArray:
     """All products of two of (x, 1), along the second axis. Quadratic forms are linear in them."""
     rows, columns = _pairs(x.shape[1])
-    padded = np.concatenate([x, np.ones_like(x[:, :1])], axis=1)
-    return padded[:, rows] * padded[:, columns]
+    padded = _padded(x)
+    products = np.empty((len(x), len(rows), x.shape[2]))
+    for k, (row, column) in enumerate(zip(rows, columns, strict=True)):
+        np.multiply(padded[:, row], padded[:, column], out=products[:, k])
+    return products
+
+
+def _padded(x: NDArray) -> NDArray:
+    padded = np.ones((len(x), x.shape[1] + 1, x.shape[2]))
+    padded[:, :-1] = x
+    return padded
+
+
+def _few_at_once(n_subjects: int, cells_each: int) -> list[slice]:
+    size = max(1, _CELLS_AT_ONCE // cells_each)
+    return [slice(first, first + size) for first in range(0, n_subjects, size)]
 
 
 def _outer(x: NDArray) -> NDArray:
     return x[..., :, None] * x[..., None, :]
 
 
-def student_kernel(stretch: NDArray, dimensions: int) -> NDArray:
+def _student_kernel(stretch: NDArray, dimensions: int) -> NDArray:
     """A t density without its constant, from 1 + (squared distance) / (degrees of freedom)."""
     # Repeated squaring is several times faster than a general power.
-    base, exponent = 1 / np.maximum(stretch, 1), DEGREES_OF_FREEDOM + dimensions
+    base, exponent = 1 / stretch, DEGREES_OF_FREEDOM + dimensions
     result = np.sqrt(base) if exponent % 2 else None
     while exponent := exponent // 2:
         if exponent % 2:
             result = base.copy() if result is None else np.multiply(result, base, out=result)
-        base *= base
+        if exponent > 1:
+            base *= base
     assert result is not None
     return result
 
@@ -72,12 +90,18 @@ class Mixture:
         """Each component's weight times its density at its mean, up to a constant."""
         return self.weight / np.diagonal(self.root, axis1=2, axis2=3).prod(axis=2)
 
+    @cached_property
+    def _whiten(self) -> NDArray:
+        return np.linalg.inv(self.root)
+
+    def _affine(self, origin: NDArray) -> NDArray:
+        """The map from (x - origin, 1) to standard coordinates in each component."""
+        offset = -self._whiten @ (self.mean - origin[:, None])[..., None]
+        return np.concatenate([self._whiten, offset], axis=3)
+
     def stretch(self, origin: NDArray) -> NDArray:
-        """The weights that give `student_kernel`'s argument from the products of (x - origin)."""
-        dimensions = self.mean.shape[2]
-        whiten = np.linalg.inv(self.root)
-        offset = -whiten @ (self.mean - origin[:, None])[..., None]
-        affine = np.concatenate([whiten, offset], axis=3)
+        """The weights that give `_student_kernel`'s argument from the products of (x - origin)."""
+        dimensions, affine = self.mean.shape[2], self._affine(origin)
         form = affine.swapaxes(2, 3) @ affine / DEGREES_OF_FREEDOM
         form[..., -1, -1] += 1
         rows, columns = _pairs(dimensions)
@@ -85,8 +109,25 @@ class Mixture:
 
     def density(self, x: NDArray) -> NDArray:
         """At points shaped (subject, dimension, point), up to a factor set by the dimension."""
-        stretch = self.stretch(self.centre) @ _products(x - self.centre[:, :, None])
-        return (self.height[:, None] @ student_kernel(stretch, x.shape[1]))[:, 0] + 1e-300
+        (n_subjects, dimensions, count), n_components = x.shape, self.weight.shape[1]
+        # Products would lose a very narrow component to rounding, which only EM can afford.
+        affine = self._affine(0 * self.centre) / DEGREES_OF_FREEDOM**0.5
+        affine, density = affine.reshape(n_subjects, -1, dimensions + 1), np.empty(x[:, :1].shape)
+        for some in _few_at_once(n_subjects, 2 * n_components * count):
+            white = (affine[some] @ _padded(x[some])).reshape(-1, n_components, dimensions, count)
+            stretch = np.einsum("skdp,skdp->skp", white, white) + 1
+            density[some] = self.height[some, None] @ _student_kernel(stretch, dimensions)
+        return density[:, 0] + 1e-300
+
+    def draw(self, rng: np.random.Generator, counts: NDArray) -> NDArray:
+        """So many points from each (subject, component) in turn, shaped (dimension, point)."""
+        dimensions, ends = self.mean.shape[2], counts.cumsum().tolist()
+        points = rng.standard_normal((dimensions, ends[-1]))
+        points /= np.sqrt(rng.chisquare(DEGREES_OF_FREEDOM, ends[-1]) / DEGREES_OF_FREEDOM)
+        roots = self.root.reshape(-1, dimensions, dimensions)
+        for root, (start, stop) in zip(roots, pairwise([0, *ends]), strict=True):
+            points[:, start:stop] = root @ points[:, start:stop]
+        return points + np.repeat(self.mean.reshape(-1, dimensions).T, counts.ravel(), axis=1)
 
     def overall(self, widening: float) -> Mixture:
         """One component with this multiple of the whole mixture's scale."""
@@ -104,7 +145,8 @@ class Mixture:
     def with_component_at(self, point: NDArray, most: int, scale: NDArray | None = None) -> Mixture:
         """Add a component, by default a small one like the nearest. Keep the `most` needed."""
         everyone = np.arange(len(point))[:, None]
-        density = self.height * student_kernel(self.stretch(point)[..., -1], point.shape[1])
+        stretch = np.maximum(self.stretch(point)[..., -1], 1)
+        density = self.height * _student_kernel(stretch, point.shape[1])
         nearest = self.scale[everyone, density.argmax(axis=1, keepdims=True)]
         needed = self.height / self.density(self.mean.mT)
         kept = everyone, np.argsort(-needed, axis=1)[:, : most - 1]
@@ -125,20 +167,14 @@ class Mixture:
         """
         dimensions = draws.shape[1]
         origin = self.centre
-        products = _products(np.ascontiguousarray(draws.T - origin[:, :, None]))
+        products = _products(draws.T - origin[:, :, None])
         rows, columns = _pairs(dimensions)
         old_mean, imagined = self.mean - origin[:, None], 2 * dimensions + 6.0
         fitted = self
         for _ in range(steps):
-            stretch = np.maximum(fitted.stretch(origin) @ products, 1)
-            share = student_kernel(stretch, dimensions) * fitted.height[:, :, None] + 1e-300
-            share /= share.sum(axis=1, keepdims=True)
-            if weight is not None:
-                share *= weight.T[:, None]
-            counts = share.sum(axis=2)
-            share *= (1 + dimensions / DEGREES_OF_FREEDOM) / stretch
+            counts, sums = fitted._expected(origin, products, weight)
             moments = np.empty((*counts.shape, dimensions + 1, dimensions + 1))
-            moments[..., rows, columns] = moments[..., columns, rows] = share @ products.mT
+            moments[..., rows, columns] = moments[..., columns, rows] = sums
             total = moments[..., -1, -1:] + imagined
             mean = (moments[..., -1, :-1] + imagined * old_mean) / total
             squares = moments[..., :-1, :-1] + imagined * (self.scale + _outer(old_mean))
@@ -149,6 +185,25 @@ class Mixture:
             ]
             fitted = Mixture(floored(counts), mean + origin[:, None], scale)
         return fitted
+
+    def _expected(
+        self, origin: NDArray, products: NDArray, weight: NDArray | None
+    ) -> tuple[NDArray, NDArray]:
+        """EM's first step: each component's share of the draws, and its sums of their products."""
+        form, dimensions = self.stretch(origin), self.mean.shape[2]
+        counts, sums = np.empty(self.weight.shape), np.empty(form.shape)
+        for some in _few_at_once(len(form), form.shape[1] * products.shape[2]):
+            stretch = np.maximum(form[some] @ products[some], 1)
+            share = _student_kernel(stretch, dimensions)
+            share *= self.height[some, :, None]
+            share += 1e-300
+            share /= share.sum(axis=1, keepdims=True)
+            if weight is not None:
+                share *= weight.T[some, None]
+            counts[some] = share.sum(axis=2)
+            share *= np.divide(1 + dimensions / DEGREES_OF_FREEDOM, stretch, out=stretch)
+            sums[some] = share @ products[some].mT
+        return counts, sums
 
 
 def floored(weight: NDArray) -> NDArray:

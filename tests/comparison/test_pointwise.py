@@ -91,3 +91,11 @@ def test_a_chain_that_hardly_moved_is_flagged():
 def test_few_draws_lower_the_limit():
     assert pareto_k_limit(100) == pytest.approx(0.5)
     assert pareto_k_limit(4000) == 0.7
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_an_impossible_trial_has_no_score():
+    log_lik = np.random.default_rng(1).normal(-1, 0.1, (4000, 60))
+    log_lik[7, 30], log_lik[:, 31], log_lik[7, 32] = -np.inf, -np.inf, -1e300
+    scores = predictive_terms(log_lik, np.ones(60)).elpd_loo
+    assert np.flatnonzero(np.isnan(scores)).tolist() == [30, 31]

@@ -9,7 +9,7 @@ from refits import left_out_by_refit
 from scipy import special, stats
 
 import qqw_bayes as qb
-from qqw_bayes.comparison import evidence, moment_matching
+from qqw_bayes.comparison import evidence, moment_matching, populations
 from qqw_bayes.comparison.evidence import log_evidence
 from qqw_bayes.comparison.importance import integrate
 from qqw_bayes.inference.workers import Workers
@@ -112,6 +112,22 @@ def test_moving_the_draws_does_not_move_the_estimate(study, design):
     log_weight = posterior.log_weights(0, moment_matching._Move(mean, sd, mean, wider, bend))[:, 0]
     moved = np.log(len(log_weight)) - special.logsumexp(log_weight)
     assert moved == pytest.approx(estimates[0].log_evidence, abs=0.1)
+
+
+@pytest.mark.parametrize("counts", ["varied", "alike"])
+def test_bands_of_points_give_what_all_points_give(counts, monkeypatch):
+    """The reference weighs the very same points under every draw."""
+    fit = fitted(COUNTS[counts])
+    group = evidence._group_draws(fit)
+
+    def estimates():
+        found = integrate(fit, group, np.arange(8), 0, Workers())
+        return np.array([estimate[:2] for estimate, _ in found])
+
+    banded = estimates()
+    monkeypatch.setattr(populations, "_MOST_BANDS", 1)
+    whole = estimates()
+    assert (banded != whole).any() and banded == pytest.approx(whole, abs=0.005)
 
 
 def test_it_is_the_same_when_loaded_and_on_any_number_of_cores(tmp_path, monkeypatch):
