@@ -6,6 +6,7 @@ each inner pair holds, so a comma or a semicolon that a pattern sees belongs to 
 
 import re
 
+from qqw_bayes.language.densities import DISCRETE
 from qqw_bayes.language.parse import MOST_NESTED, refuse_if_long, too_deep
 
 _LITERAL = r'"[^"\n]*"|#include\b[^\n]*'
@@ -25,7 +26,6 @@ _ARROW = re.compile(rf"((?:^|[;}})]|\belse\b)\s*+\w++(?:\s*+{_SQUARE})*+\s*+)<-"
 _CALL = re.compile(r"(~\s*+)?\b(\w++)(\s*+)\(\0(\d+)\0\)")
 _DEFINITION = re.compile(rf"(?:\b{_PLAIN_TYPE}|\bvoid\b|\])\s*+(\w++)\s*+\(\s*+(?:data\s++)?(\w*+)")
 _STARTS_WITH_TYPE = re.compile(rf"\s*+(?:{_PLAIN_TYPE}|(?:data|array)\b)")
-_DISCRETE = re.compile(r"bernoulli|binomial|poisson|categorical|ordered|multinomial|hypergeometric")
 _RENAMED = {
     "binomial_coefficient_log": "lchoose",
     "fabs": "abs",
@@ -83,7 +83,7 @@ class _Levels:
             return name
         if stem.endswith(("_cdf", "_ccdf")):
             return "_l".join(stem.rsplit("_", 1))
-        discrete = self._own[name] == "int" if name in self._own else _DISCRETE.search(stem)
+        discrete = self._own[name] == "int" if name in self._own else DISCRETE.search(stem)
         return stem + ("_lpmf" if discrete else "_lpdf")
 
     def _call(self, found: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from qqw_bayes.language import printing
+from qqw_bayes.language import densities, printing
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
 from qqw_bayes.language.parse import parse_data, parse_expression
@@ -14,16 +14,17 @@ _PLACE = t.Increment(t.Number("0"))
 
 def normalised(program: t.Program) -> t.Program:
     """Keep the constants that Stan's ``~`` would drop, so that the target is a log density."""
-    whole = {x.name for x in t.walk(program) if isinstance(x, t.Declare) and x.type.base == "int"}
 
     def change(node: Any) -> Any:
+        if isinstance(node, t.Call) and node.function.endswith(("_lupdf", "_lupmf")):
+            return replace(node, function=f"{node.function[:-4]}{node.function[-3:]}")
         if not isinstance(node, t.Tilde):
             return node
-        suffix = "_lpmf" if t.root_of(node.left) in whole else "_lpdf"
+        suffix = densities.suffix_of(node.distribution, program)
         density = t.Call(node.distribution + suffix, (node.left, *node.arguments))
-        return t.Increment(density, above=node.above)
+        return t.Increment(density, line=node.line, above=node.above)
 
-    return t.transform(program, change)
+    return t.transform(densities.without_truncation(program), change)
 
 
 def _inputs(parameters: tuple[t.Declare, ...]) -> list[str]:

@@ -137,7 +137,7 @@ def fold(combine: Callable[[Number, Number], Number], x: Any, empty: Number) -> 
 def position(index: Number, size: Number) -> Number:
     """Stan's index as a place from 0, once it is known to lie inside."""
     if ir.has_lanes(index):
-        raise UnsupportedError("an index cannot depend on a parameter. Use if, or ? :")
+        raise UnsupportedError("this index cannot depend on a parameter. Use if, or ? :")
     if isinstance(index, int) and isinstance(size, int) and 1 <= index <= size:
         return index - 1
     place = ir.widen(index, ir.INT) - 1
@@ -145,6 +145,22 @@ def position(index: Number, size: Number) -> Number:
     REQUIRE.get()(inside, "the index {} lies outside 1 to {}", index, size)
     # The kernel goes on if the index is in a branch that no lane takes.
     return ir.where(inside, place, 0)
+
+
+def _by_lane(x: Container, index: Value) -> Any:
+    """Each lane's own element, out of all of them. A lane whose index lies outside is ruled out."""
+    like = _any_item(x)
+    if isinstance(like, Container):
+        return Container(
+            like.size, lambda j: _by_lane(Container(x.size, lambda k: x.at(k).at(j)), index)
+        )
+    REQUIRE.get()((index >= 1) & (index <= x.size), "", 0, 0)
+    found = Cell.holding(ir.widen(0, ir.kind_of(like), lanes=True))
+    repeat(
+        x.size,
+        lambda k: found.store(ir.where(ir.compare("==", index, k + 1), x.at(k), found.load())),
+    )
+    return found.load()
 
 
 def select(x: Any, indices: Sequence[Any]) -> Any:
@@ -160,4 +176,6 @@ def select(x: Any, indices: Sequence[Any]) -> Any:
         index = Container(size, lambda k: first + k)
     if isinstance(index, Container):
         return Container(index.size, lambda k: select(x, [index.at(k), *rest]))
+    if ir.has_lanes(index) and not isinstance(specimen(x), Cell):
+        return select(_by_lane(x, index), rest)
     return select(x.at(position(index, x.size)), rest)

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from qqw_bayes.engines.kernel import containers, functions, ir, unset
+from qqw_bayes.engines.kernel import containers, functions, ir, matrices, unset
 from qqw_bayes.engines.kernel.containers import (
     REQUIRE,
     SPEND,
@@ -20,8 +20,10 @@ from qqw_bayes.engines.kernel.containers import (
     elementwise,
     for_each,
 )
-from qqw_bayes.engines.kernel.distributions import DISTRIBUTIONS, Term
+from qqw_bayes.engines.kernel.distributions import DISTRIBUTIONS
 from qqw_bayes.engines.kernel.ir import INT, REAL, TRUTH, Cell, Number, Value
+from qqw_bayes.engines.kernel.terms import Term
+from qqw_bayes.language import axes, densities
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import is_trial_loop
 
@@ -62,6 +64,7 @@ class _Frame:
     """The names of one call, and flags that say whether to leave it or its innermost loop."""
 
     names: dict[str, Any]
+    axes: dict[str, axes.Axes]
     calls: tuple[t.Node, ...] = ()
     flags: dict[str, Variable] = field(default_factory=dict)
     give_back: Callable[[t.Expression], None] | None = None
@@ -101,7 +104,7 @@ class Emitter:
         self._own = {function.name: function for function in program.functions}
         self._overloaded = {x.name for x in program.functions if self._own[x.name] is not x}
         self._host, self._needs = host, needs
-        self._frame = _Frame({})
+        self._program, self._frame = program, _Frame({}, axes.of_program(program))
         self.names = self._frame.names
         self.mask: Value | None = None
         self.line = 0
@@ -177,12 +180,11 @@ class Emitter:
                 start = self._blank(name, kind) if value is None else self._copied(value, kind)
                 site, shape = self._site(node, "declared"), self.shape(declared)
                 self._frame.names[name] = self.variable(site, kind, shape, start)
+                self._frame.axes[name] = axes.declared(declared)
             case t.Assign(target, operator, value):
                 self._assign(target, operator, value)
-            case t.Tilde(truncation=(_, _)):
-                raise UnsupportedError("truncation cannot be used")
             case t.Tilde(left, name, arguments):
-                suffix = "_lpmf" if f"{name}_lpmf" in self._own else "_lpdf"
+                suffix = densities.suffix_of(name, self._program)
                 self._score(t.Call(name + suffix, (left, *arguments)))
             case t.Increment(value):
                 self._score(value)
@@ -273,6 +275,7 @@ class Emitter:
 
         def enter(index: Value) -> None:
             self._frame.names[node.name] = index if items is None else items.at(index)
+            self._frame.axes[node.name] = ()
 
         self._loop(node, node.body, first, last, enter)
 
@@ -328,7 +331,8 @@ class Emitter:
             raise UnsupportedError(f"{node.function} is not among the densities that can be used")
         response, *arguments = self._values(node.arguments)
         if DISTRIBUTIONS[name].takes_vector:
-            return elementwise(lambda y: function(y, *arguments), response)
+            vector = arguments.pop()
+            return elementwise(lambda *each: function(*each, vector), response, *arguments)
         return elementwise(function, response, *arguments)
 
     def _values(self, nodes: tuple[t.Expression, ...]) -> list[Any]:
@@ -369,17 +373,21 @@ class Emitter:
             case t.Binary("||", left, right):
                 return self._either(node, left, t.Number("1"), t.Unary("!", t.Unary("!", right)))
             case t.Binary(operator, left, right):
-                if operator not in functions.OPERATORS:
-                    raise UnsupportedError(f"the operator {operator} cannot be used")
                 operands = self._values((left, right))
-                if operator in "*/" and all(isinstance(x, Container) for x in operands):
-                    raise UnsupportedError("matrix products cannot be used. Try .* or dot_product")
+                if operator in "*/\\" and all(isinstance(x, Container) for x in operands):
+                    if operator != "*":
+                        raise UnsupportedError("a matrix cannot be a divisor")
+                    return self._oriented(matrices.product, (left, right), operands)
                 return elementwise(functions.OPERATORS[operator], *operands)
             case t.Conditional(condition, then, otherwise):
                 return self._either(node, condition, then, otherwise)
             case t.Call():
                 return self._call(node)
         return None
+
+    def _oriented(self, function: Any, nodes: tuple[t.Expression, ...], values: list[Any]) -> Any:
+        known = (axes.of(node, self._frame.axes) for node in nodes)
+        return function(self._host.allocate, *map(matrices.Oriented, values, known, strict=True))
 
     def _result(self, node: t.Node, kind: str) -> tuple[Callable[[Any], None], list[Variable]]:
         """A way to give a value from several branches, and the list in which its variable lands."""
@@ -414,15 +422,18 @@ class Emitter:
             return self._call_own(node, self._own[own])
         if suffix in _DENSITIES:
             return functions.total(elementwise(Term.value, self._terms(node)))
+        if suffix == "cdf" and stem in DISTRIBUTIONS:
+            return functions.ELEMENTWISE["exp"](self._call(t.Call(f"{stem}_lcdf", node.arguments)))
         if name == "is_nan":
             # This is how a program asks whether something has been set.
             return functions.ELEMENTWISE[name](self._copied(node.arguments[0], REAL))
         arguments = self._values(node.arguments)
         if suffix == "rng" and stem in DISTRIBUTIONS:
-            several = any(isinstance(x, Container) for x in arguments)
-            if several and not DISTRIBUTIONS[stem].takes_vector:
+            if sum(isinstance(x, Container) for x in arguments) > DISTRIBUTIONS[stem].takes_vector:
                 raise UnsupportedError(f"{name} can draw only one number at a time")
             return DISTRIBUTIONS[stem].draw(self._host.uniform, *arguments)
+        if name in matrices.OF_MATRICES:
+            return self._oriented(matrices.OF_MATRICES[name], node.arguments, arguments)
         if name in functions.OF_CONTAINERS:
             return functions.OF_CONTAINERS[name](*arguments)
         if name in functions.ELEMENTWISE:
@@ -453,7 +464,8 @@ class Emitter:
             )
         }
         calls = (*caller.calls, function, *call.arguments)
-        self._frame = _Frame(names, calls, give_back=give_back)
+        known = caller.axes | {x.name: axes.declared(x.type) for x in function.arguments}
+        self._frame = _Frame(names, known, calls, give_back=give_back)
         self._new_flags(function, {"return"})
         self.run(function.body)
         self._frame, self.line = caller, line

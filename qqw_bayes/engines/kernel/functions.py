@@ -10,7 +10,6 @@ from qqw_bayes.engines.kernel import ir, maths
 from qqw_bayes.engines.kernel.containers import (
     REQUIRE,
     Container,
-    UnsupportedError,
     elementwise,
     fold,
     position,
@@ -106,30 +105,41 @@ def _repeated(x: Any, *sizes: Number) -> Any:
     return Container(sizes[0], lambda _: _repeated(x, *sizes[1:])) if sizes else x
 
 
-def _repeated_real(n_sizes: int, x: Number, *sizes: Number) -> Container:
-    if len(sizes) != n_sizes:
-        raise UnsupportedError("rep_matrix takes one number here, and two sizes")
-    return _repeated(real(x), *sizes)
+def _filled(x: Number, size: Number) -> Container:
+    return _repeated(real(x), size)
 
 
-def _flat(x: Container) -> Container:
-    if len(shape_of(x)) > 1:
-        raise UnsupportedError("only a vector or a plain array can be turned into a vector")
-    return elementwise(real, x)
+def _one_hot(kind: str, size: Number, index: Number) -> Container:
+    place = position(index, size)
+    return Container(size, lambda k: ir.widen(compare("==", k, place), kind))
 
 
-def _size(x: Any) -> Number:
-    # A matrix looks like an array of rows here, but Stan counts all its elements.
-    if len(shape := shape_of(x)) > 1:
-        raise UnsupportedError("size takes a vector or a plain array. Use num_elements")
-    return math.prod(shape)
+def _evenly(size: Number, low: Number, high: Number) -> Container:
+    step = (real(high) - low) / (size - 1)
+    return Container(size, lambda k: where(compare("==", k, size - 1), high, low + k * step))
 
 
-def _matrix_shape(x: Container) -> list[Number]:
-    # A row looks like a column here.
-    if len(shape := shape_of(x)) != 2:
-        raise UnsupportedError("rows and cols take a matrix. Use size")
-    return shape
+def _evenly_whole(size: Number, low: Number, high: Number) -> Container:
+    """Stan takes the longest whole step that fits, or else repeats each number."""
+    gap = high - low
+    step = _divide(gap, _larger(size - 1, 1))
+    repeats = _larger(_divide(size + gap, _larger(gap + 1, 1)), 1)
+    first = where(compare("==", size, 1), high, low)
+    return Container(size, lambda k: first + where(repeats > 1, _divide(k, repeats), k * step))
+
+
+def _log_beta(x: Number, y: Number) -> Value:
+    value = ir.call("lgamma", x) + ir.call("lgamma", y) - ir.call("lgamma", x + y)
+    return where((real(x) >= 0) & (real(y) >= 0), value, math.nan)
+
+
+def _upper_share(width: Number, start: Number, drift: Number) -> Value:
+    """The probability that a diffusion hits its upper boundary. Stan has no such function."""
+    pull = -2 * maths.magnitude(drift) * width
+    favoured = ir.call("expm1", pull * start) / ir.call("expm1", pull)
+    share = favoured * where(real(drift) < 0, exp(pull * (1 - start)), 1.0)
+    valid = (real(width) > 0) & (real(start) >= 0) & (real(start) <= 1)
+    return where(valid, where(pull > -1e-100, start, share), math.nan)
 
 
 def transposed(x: Container) -> Container:
@@ -174,10 +184,13 @@ ELEMENTWISE: Table = {
     "inv": lambda x: 1 / real(x),
     "inv_cloglog": lambda x: -ir.call("expm1", -exp(x)),
     "inv_logit": maths.inv_logit,
+    "inv_Phi": maths.normal_quantile,
     "inv_sqrt": lambda x: 1 / ir.call("llvm.sqrt", x),
     "inv_square": lambda x: 1 / (real(x) * x),
     "is_inf": lambda x: compare("==", maths.magnitude(x), math.inf),
     "is_nan": lambda x: compare("!=", x, x),
+    "lbeta": _log_beta,
+    "lchoose": lambda n, k: -_log_beta(k + 1, n - k + 1) - log1p(n),
     "lmultiply": _multiply_log,
     "log": log,
     "log1m": lambda x: log1p(-x),
@@ -187,6 +200,7 @@ ELEMENTWISE: Table = {
     "log1p_exp": log1p_exp,
     "log_diff_exp": lambda x, y: x + _log1m_exp(real(y) - x),
     "log_inv_logit": lambda x: -log1p_exp(-x),
+    "log_mix": lambda share, x, y: _log_add_exp(log(share) + x, log1p(-share) + y),
     "logit": lambda x: log(real(x) / (1 - x)),
     "negative_infinity": lambda: -math.inf,
     "not_a_number": lambda: math.nan,
@@ -197,32 +211,43 @@ ELEMENTWISE: Table = {
     "pow": maths.power,
     "square": lambda x: real(x) * x,
     "step": lambda x: where(compare("<", x, 0), 0.0, 1.0),
+    "wiener_upper_share": _upper_share,
 }
 
 OF_CONTAINERS: Table = {
-    "cols": lambda x: _matrix_shape(x)[1],
+    "col": lambda x, index: select(x, [slice(None), index]),
     "dot_product": lambda x, y: total(elementwise(operator.mul, x, y)),
     "dot_self": lambda x: total(elementwise(operator.mul, x, x)),
     "head": lambda x, count: select(x, [slice(1, count)]),
+    "linspaced_array": _evenly,
+    "linspaced_int_array": _evenly_whole,
+    "linspaced_row_vector": _evenly,
+    "linspaced_vector": _evenly,
     "log_softmax": lambda x: elementwise(operator.sub, x, _log_sum_exp(x)),
     "log_sum_exp": _log_sum_exp,
     "max": largest,
     "mean": lambda x: real(total(x)) / math.prod(shape_of(x)),
     "min": partial(_extreme, _smaller, 1),
     "num_elements": lambda x: math.prod(shape_of(x)),
+    "one_hot_int_array": partial(_one_hot, ir.INT),
+    "one_hot_row_vector": partial(_one_hot, REAL),
+    "one_hot_vector": partial(_one_hot, REAL),
+    "ones_row_vector": partial(_filled, 1),
+    "ones_vector": partial(_filled, 1),
     "prod": lambda x: fold(operator.mul, x, 1),
     "rep_array": _repeated,
-    "rep_matrix": partial(_repeated_real, 2),
-    "rep_row_vector": partial(_repeated_real, 1),
-    "rep_vector": partial(_repeated_real, 1),
+    "rep_row_vector": _filled,
+    "rep_vector": _filled,
     "reverse": lambda x: Container(x.size, lambda k: x.at(position(x.size - k, x.size))),
-    "rows": lambda x: _matrix_shape(x)[0],
+    "row": lambda x, index: select(x, [index]),
     "sd": lambda x: ir.call("llvm.sqrt", _variance(x)),
     "segment": lambda x, first, count: select(x, [slice(first, first + count - 1)]),
-    "size": _size,
     "softmax": _softmax,
     "sum": total,
     "tail": lambda x, count: select(x, [slice(x.size - count + 1, None)]),
-    "to_vector": _flat,
     "variance": _variance,
+    "zeros_array": partial(_filled, 0),
+    "zeros_int_array": partial(_repeated, 0),
+    "zeros_row_vector": partial(_filled, 0),
+    "zeros_vector": partial(_filled, 0),
 }

@@ -40,6 +40,8 @@ class Code:
     def __init__(self, width: int, allowance: float = math.inf) -> None:
         self.width, self._allowance = width, allowance
         self.effort, self.stack_bytes = 0.0, 0
+        # Calls of these functions of the C library may be moved out of loops.
+        self.pure: set[str] = set()
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
@@ -164,6 +166,12 @@ def widen(x: Number, kind: str, lanes: bool = False) -> Value:
     return x
 
 
+def whole(x: Value) -> Value:
+    """A real as an integer. One that is out of range gives some integer."""
+    kind = CODE.get().type_of(INT, x.lanes)
+    return _result(f"freeze {_result(f'fptosi {x} to {kind}', x, INT)}", x, INT)
+
+
 def alike(*numbers: Number, least: str = TRUTH) -> list[Value]:
     kind, lanes = widest(least, *map(kind_of, numbers)), any(map(has_lanes, numbers))
     return [widen(x, kind, lanes) for x in numbers]
@@ -218,9 +226,9 @@ def call(function: str, *arguments: Number) -> Value:
         return from_lanes(
             [call(function, *(lane(x, k) for x in values)) for k in range(code.width)]
         )
-    code.declarations[f"declare {first.type} @{function}({', '.join(x.type for x in values)})"] = (
-        None
-    )
+    declared = f"declare {first.type} @{function}({', '.join(x.type for x in values)})"
+    pure = " speculatable memory(none) nounwind willreturn" * (function in code.pure)
+    code.declarations[declared + pure] = None
     return _result(f"call {first.type} @{function}({', '.join(map(str, values))})", first)
 
 

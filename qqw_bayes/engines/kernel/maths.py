@@ -45,6 +45,10 @@ def magnitude(x: Number) -> Value:
     return ir.call("llvm.fabs", x)
 
 
+def sqrt(x: Number) -> Value:
+    return ir.call("llvm.sqrt", x)
+
+
 def at_least(floor: Number, x: Number) -> Value:
     """The larger of the two, or NaN if `x` is."""
     return where(compare(">", floor, x), floor, x)
@@ -195,3 +199,22 @@ def normal_cdf(z: Number) -> tuple[Value, Value]:
     )
     above, below = small_exp(exponent)
     return where(z > 0, 0.0, exponent), where(z > 0, 1 - above / below * tail, tail)
+
+
+def normal_quantile(share: Number) -> Value:
+    """Newton's method on the logarithm of the smaller tail, from Hastings' approximation."""
+    share = real(share)
+    wanted = log(where(share > 0.5, 1 - share, share))
+    root = sqrt(-2 * wanted)
+    z = Cell.holding(
+        _polynomial(root, (2.30753, 0.27061)) / _polynomial(root, (1, 0.99229, 0.04481)) - root
+    )
+    with ir.loop(0, 4):
+        exponent, factor = normal_cdf(now := z.load())
+        slope = exp(-0.5 * now * now - exponent) / (factor * math.sqrt(math.tau))
+        z.store(now - (exponent + log(factor) - wanted) / slope)
+    lower = where(compare("==", root, math.inf), -math.inf, z.load())
+    # Near the median only Taylor's series keeps all digits.
+    near = math.sqrt(math.tau) * (share - 0.5)
+    series = near * _polynomial(near * near, (1, 1 / 6, 7 / 120, 127 / 5040, 4369 / 362880))
+    return where(magnitude(near) < 0.075, series, where(share > 0.5, -lower, lower))

@@ -8,6 +8,7 @@ These programs are the package's own, so a bad index is not reported.
 import ctypes
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -40,7 +41,8 @@ class _Routine:
     def __init__(self, program: t.Program, body: t.Body, needs: Needs) -> None:
         self._program, self._body = program, body
         self._given = {name: Value(f"%{name}", INT) for name in _ARGUMENTS}
-        self.emitter = Emitter(program, self, needs, {"log_likelihood": self._log_likelihood})
+        known = replace(program, data=program.data + _state(program))
+        self.emitter = Emitter(known, self, needs, {"log_likelihood": self._log_likelihood})
 
     def emit(self) -> None:
         program, emitter = self._program, self.emitter

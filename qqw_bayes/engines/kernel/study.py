@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from qqw_bayes.engines import faults
 from qqw_bayes.engines.kernel import containers, ir, maths
 from qqw_bayes.engines.kernel.containers import Container, UnsupportedError
-from qqw_bayes.engines.kernel.distributions import Term
 from qqw_bayes.engines.kernel.emitter import Emitter, Needs, Variable
 from qqw_bayes.engines.kernel.ir import CODE, INT, REAL, Cell, Code, Number, Value, where
+from qqw_bayes.engines.kernel.terms import Term
+from qqw_bayes.language import densities
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT
 
@@ -157,7 +158,7 @@ class _Study:
         start, size = self._used.load(), ir.widen(1, INT)
         room = ir.instruction("sdiv", WORKSPACE_BYTES - start, 8 * self._width)
         for length in (ir.widen(x, INT) for x in shape):
-            self.require(length >= 0, "the size {} is below {}", length, 0)
+            self._stop_if(length < 0, "the size {} is below {}", length, 0)
             # One axis at a time, so that the product cannot overflow.
             size = where(length > room, length, size * where(length > 0, length, 1))
             self._stop_if(size > room, "there is no room for {} elements, only for {}", size, room)
@@ -230,10 +231,12 @@ def emit(
     strict: bool = False,
 ) -> Emitted:
     """The function ``study``, which takes `ARGUMENTS` and returns 0 or the number of a fault."""
+    program = densities.without_truncation(program)
     needs: Needs = {}
     left: float = _MOST_EFFORT_IN_ALL
     while True:
         with CODE.set(code := Code(width, min(_MOST_EFFORT, left))):
+            code.pure.add("lgamma")  # It is slow, and often in a density's constant.
             study = _Study(program, pointwise, strict, needs)
             try:
                 with containers.REQUIRE.set(study.require), containers.SPEND.set(study.spend):

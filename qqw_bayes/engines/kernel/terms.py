@@ -1,0 +1,52 @@
+"""What a density gives, and the parts that densities share."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+from qqw_bayes.engines.kernel import ir, maths
+from qqw_bayes.engines.kernel.ir import Number, Value, where
+from qqw_bayes.engines.kernel.maths import magnitude, real
+
+type Uniform = Callable[[], Value]
+
+
+@dataclass(frozen=True)
+class Term:
+    """A log density, as ``linear + log(times) - log(over)``. NaN marks an invalid argument.
+
+    Both factors lie within some thousands of 1. So those of many trials can be multiplied, and one
+    logarithm serves them all.
+    """
+
+    linear: Number
+    times: Number = None
+    over: Number = None
+
+    def value(self) -> Value:
+        result = real(self.linear)
+        result = result if self.times is None else result + maths.log(self.times)
+        return result if self.over is None else result - maths.log(self.over)
+
+
+def valid_if(condition: Value, linear: Number) -> Value:
+    return where(condition, linear, math.nan)
+
+
+def log_of(chance: Value, valid: Value) -> Term:
+    factor, whole = maths.split(chance, lift=64)
+    return Term(valid_if(valid, where(chance > 0, whole, -math.inf)), times=factor)
+
+
+def positive(*numbers: Number) -> Value:
+    return reduce(operator.and_, ((real(x) > 0) & (real(x) < math.inf) for x in numbers))
+
+
+def log_gamma(x: Number) -> Value:
+    return ir.call("lgamma", x)
+
+
+def finite(x: Number) -> Value:
+    return magnitude(x) < math.inf
