@@ -6,6 +6,7 @@ import re
 import threading
 from contextlib import nullcontext, redirect_stdout, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -65,6 +66,20 @@ def _model(code: str, data: dict[str, Any], build: Any = stanli.Model) -> Any:
         return build(mir=mir, data=data)
     except RuntimeError as error:
         raise QqwError(f'stanli cannot run this model: {error}. Try engine="cmdstan".') from None
+
+
+def bridged(code: str, data: dict[str, Any]) -> Any:
+    """A BridgeStan model, which any thread may call. stanli's own errors pass through."""
+    mir = _compiled(code)
+    # For each subject, stanli's C++ would ask the user to report that a part runs slowly.
+    with _COMPILER, Path(os.devnull).open("wb") as nowhere:
+        usual = os.dup(2)
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            return stanli.bridgestan_model(mir=mir, data=data)
+        finally:
+            os.dup2(usual, 2)
+            os.close(usual)
 
 
 def log_densities(code: str, data: dict[str, Any], points: NDArray) -> NDArray:

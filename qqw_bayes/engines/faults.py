@@ -1,6 +1,7 @@
 """How running one subject's program can fail, compiled or interpreted."""
 
 from qqw_bayes.errors import QqwError
+from qqw_bayes.language import tree as t
 
 # One subject's run may take this many loop steps, and as many more for each of its trials.
 STEPS_AT_LEAST, STEPS_PER_TRIAL = 1_000_000, 20_000
@@ -8,6 +9,11 @@ TOO_MANY_STEPS = (
     "the loops take more than {:,} steps for one subject, which is the limit "
     f"({STEPS_PER_TRIAL:,} for each trial and {STEPS_AT_LEAST:,} more). Check that each loop ends"
 )
+
+
+def fatal(call: t.Call) -> str:
+    said = "".join(x.quoted[1:-1] if isinstance(x, t.Text) else "..." for x in call.arguments)
+    return f"fatal_error says '{said}'"
 
 
 def _placed(code: str, line: int, cause: str) -> str:

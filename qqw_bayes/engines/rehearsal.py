@@ -16,14 +16,12 @@ LIMITS = f"{SECONDS} seconds and {GIGABYTES} GB"
 _PATIENCE = 6
 
 
-def survives(
-    code: str, data: dict[str, Any] | None = None, point: list[float] | None = None
-) -> bool:
+def survives(code: str, data: dict[str, Any] | None = None) -> bool:
     """Whether stanli ends within the limits, if only with an error of its own.
 
-    It compiles the code. With `data` it also loads the model, and runs it at the `point`.
+    It compiles the code. With `data` it also loads the model, and runs it once.
     """
-    job = json.dumps([SECONDS, code, data, point]).encode()
+    job = json.dumps([SECONDS, code, data]).encode()
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(sys.path),
         "OPENBLAS_NUM_THREADS": "1",
@@ -41,7 +39,7 @@ def survives(
     return child.returncode == 0
 
 
-def _rehearse(seconds: int, code: str, data: dict[str, Any] | None, point: list[float]) -> None:
+def _rehearse(seconds: int, code: str, data: dict[str, Any] | None) -> None:
     import numpy as np
     import stanli
 
@@ -55,10 +53,8 @@ def _rehearse(seconds: int, code: str, data: dict[str, Any] | None, point: list[
         mir = stanli.stan_to_mir(code)
         if data is not None:
             model = stanli.bridgestan_model(mir=mir, data=data)
-            model.log_density(np.array(point, dtype=float))
-            model.param_constrain(
-                np.array(point, dtype=float), include_gq=True, rng=model.new_rng(1)
-            )
+            model.log_density(point := np.full(model.param_unc_num(), 0.5))
+            model.param_constrain(point, include_gq=True, rng=model.new_rng(1))
     except RuntimeError as error:
         # Without the limit, it would go on to fill the memory.
         if "bad_alloc" in str(error) or "memory" in str(error):

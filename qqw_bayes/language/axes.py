@@ -86,3 +86,9 @@ def of(node: t.Expression | None, known: Mapping[str, Axes]) -> Axes:
         case t.Call(name, arguments):
             return _of_call(name, [of(x, known) for x in arguments])
     return ()
+
+
+def of_each(looped: t.Expression, known: Mapping[str, Axes]) -> Axes:
+    """Those of a loop's variable, given the container or the start of the range."""
+    own = of(looped, known)
+    return own[1:] if ARRAY in own else ()

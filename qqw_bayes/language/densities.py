@@ -57,8 +57,7 @@ def without_truncation(program: t.Program) -> t.Program:
             case t.Declare(kind, name):
                 known[name] = axes.declared(kind)
             case t.For(name, first):
-                own = axes.of(first, known)
-                known[name] = own[1:] if axes.ARRAY in own else ()
+                known[name] = axes.of_each(first, known)
             case t.Tilde(distribution=name, truncation=ends) if ends:
                 discrete = suffix_of(name, program) == "_lpmf"
                 corrections.append((_correction(node, discrete, known),) if any(ends) else ())

@@ -89,7 +89,7 @@ def test_awkward_statements_give_what_stans_rules_say(processor, run, statements
         ("target += twice(a);", "two functions are called twice"),
         ("target += log2();", "cannot be compiled"),
         ("target += sum([]);", "an empty list"),
-        ('if (a > 0) fatal_error("{no} ", a);', 'fatal_error says "{no} ..."'),
+        ('if (a > 0) fatal_error("{no} ", a);', "fatal_error says '{no} ...'"),
         ("while (a > 0) target += 1;", "more than 1,000,000 steps"),
         ("for (i in 1:2000) for (j in 1:2000) target += a;", "more than 1,000,000 steps"),
         ("for (i in 1:2000000000) if (a > i + 5) break;", "more than 1,000,000 steps"),

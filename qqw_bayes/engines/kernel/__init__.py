@@ -7,6 +7,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -145,6 +146,10 @@ class Kernel:
         """What compiled code needs to call this kernel for one subject."""
         table = self._addresses
         return self._scoring.address, table.ctypes.data, table.strides[0], self._strides.ctypes.data
+
+    def being_called(self) -> AbstractContextManager[None]:
+        """What must hold while compiled code calls the `entry`."""
+        return nullcontext()
 
     def fault(self, status: int, record: Any, pointwise: bool = False) -> KernelFaultError:
         line, message = self._built(pointwise)[1][status - 1]

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from qqw_bayes.engines import faults
 from qqw_bayes.engines.kernel import containers, functions, ir, matrices, unset
 from qqw_bayes.engines.kernel.containers import (
     REQUIRE,
@@ -207,9 +208,8 @@ class Emitter:
                 self._store(flag, flag.cells, True)
             case t.Perform(t.Call("reject")):
                 self._host.rule_out(self.mask)
-            case t.Perform(t.Call("fatal_error", parts)):
-                said = "".join(x.quoted[1:-1] if isinstance(x, t.Text) else "..." for x in parts)
-                message = f'fatal_error says "{said}"'.replace("{", "{{").replace("}", "}}")
+            case t.Perform(t.Call("fatal_error") as call):
+                message = faults.fatal(call).replace("{", "{{").replace("}", "}}")
                 REQUIRE.get()(~self._any_of(self._host.not_ruled_out()), message, 0, 0)
             case t.Perform(t.Call("print")):
                 pass

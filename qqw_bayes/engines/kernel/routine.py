@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qqw_bayes.engines.interpreted import Interpreted
 from qqw_bayes.engines.kernel import CHAIN_LANES, Kernel, containers, ir, shape_of, study, workspace
 from qqw_bayes.engines.kernel.emitter import Emitter, Needs, Variable
 from qqw_bayes.engines.kernel.ir import CODE, INT, REAL, Cell, Code, Number, Value
@@ -156,7 +157,9 @@ class Memory(Mapping[str, NDArray]):
     Data that are not given start at zero. The state is shaped (batch, ..., lane).
     """
 
-    def __init__(self, code: str, data: Mapping[str, Any], n_batches: int, kernel: Kernel) -> None:
+    def __init__(
+        self, code: str, data: Mapping[str, Any], n_batches: int, kernel: Kernel | Interpreted
+    ) -> None:
         self._code, self._n_batches, self._kernel = code, n_batches, kernel
         self._arrays: dict[str, NDArray] = {}
         program = parse_program(code)
@@ -195,10 +198,11 @@ class Memory(Mapping[str, NDArray]):
 
         # The defaults keep alive what the addresses point to.
         def run(_kept: Any = (arrays, addresses)) -> None:
-            status = function.call(
-                table, self._n_batches, workspace(1), *likelihood, workspace(0),
-                ctypes.addressof(fault),
-            )  # fmt: skip
+            with self._kernel.being_called():
+                status = function.call(
+                    table, self._n_batches, workspace(1), *likelihood, workspace(0),
+                    ctypes.addressof(fault),
+                )  # fmt: skip
             if status:
                 raise self._kernel.fault(status, fault)
 
