@@ -29,7 +29,7 @@ _EM_STEPS = 3
 # In batches: the samples that only shape a proposal, and those that follow until one is precise
 # enough. A group's points cost more, since they are weighed under many draws.
 _PRACTICE = (1, 1, 2)
-_UNDER_PRIORS, _UNDER_GROUP = (5, 10, 20), (3, 6, 12)
+_UNDER_PRIORS, _UNDER_GROUP = (4, 10, 20), (3, 6, 12)
 
 
 @dataclass(frozen=True)
