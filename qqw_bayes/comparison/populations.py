@@ -183,8 +183,10 @@ class GroupDraws:
         while True:
             terms, log_factor = self.terms(subject, z, log_ratio, bands)
             total, count = np.einsum("rp->r", terms).astype(float), terms.shape[1]
-            # The reciprocal of a noisy average is too large by its relative variance.
-            variance = np.vecdot(terms, terms) / total**2 - 1 / count
+            # The reciprocal of a noisy average is too large by its relative variance, which
+            # comes from the differences between neighbours as in `_error_of_sum`.
+            steps = np.vecdot(terms, terms) - np.vecdot(terms[:, 1:], terms[:, :-1])
+            variance = (steps - terms[:, 0] * terms[:, -1]) / total**2
             marginal = log_factor + np.log(total * (1 + variance) / count)
             weight = softmax(-marginal)
             excess = weight @ variance / _MOST_VARIANCE
