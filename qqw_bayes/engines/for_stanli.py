@@ -16,6 +16,7 @@ from qqw_bayes.language.parse import parse_expression, parse_functions, parse_st
 FAULT = "fault on line "
 REJECTED = "rejected by the program"
 GIVEN = "_given_"
+UNGUARDED, PASSWORD = "unguarded_", 1234.5
 
 _LACKING = """
 real wiener_upper_share(real width, real start, real drift) {
@@ -33,7 +34,7 @@ def called(node: Any) -> dict[str, int]:
     """The functions that are called, each with a line on which that happens."""
     lines, line = {}, 0
     for part in t.walk(node):
-        line = part.line if isinstance(part, t.Statement) else line
+        line = getattr(part, "line", 0) or line
         if isinstance(part, t.Call):
             lines[part.function] = line
     return lines
@@ -136,7 +137,7 @@ def _into_terms(body: t.Body, trial: t.Expression, known: dict[str, axes.Axes]) 
                 return replace(node, body=_into_terms(node.body, trial, known))
         return node
 
-    return tuple(map(change, body))
+    return tuple(replace(change(x), line=x.line) for x in body)
 
 
 def _by_element(place: t.Expression, value: t.Expression, depth: int) -> t.Statement:
@@ -152,6 +153,9 @@ def generating(program: t.Program) -> t.Program:
     """Move the model of a `scoring` program into generated quantities.
 
     They are each trial's term, what belongs to no trial, and then the `written` data.
+
+    stanli drops generated quantities that fail at a few points of its own choosing. So unless the
+    datum `UNGUARDED` is 1, the model runs only where a last parameter equals the `PASSWORD`.
     """
     copies, known = written(program), axes.of_program(program)
     known |= {
@@ -172,16 +176,18 @@ def generating(program: t.Program) -> t.Program:
         return node
 
     start = parse_statements("vector[slots_] terms_ = rep_vector(0, slots_);")
+    data = (replace(x, name=x.name + GIVEN) if x in copies else x for x in program.data)
+    guard = parse_expression(f"{UNGUARDED} || password_ == {PASSWORD}")
     count = TRIAL_COUNT if TRIAL_COUNT in known else "0"
     return t.Program(
         t.transform(program.functions, change),
-        tuple(replace(x, name=x.name + GIVEN) if x in copies else x for x in program.data),
+        (*data, t.Declare(t.Type("int"), UNGUARDED)),
         t.substitute(program.transformed_data, given)
         + parse_statements(f"int slots_ = {count} + 1;"),
-        program.parameters,
+        (*program.parameters, t.Declare(t.Type("real"), "password_")),
         generated_quantities=(
             *start,
             *(replace(x, value=given[x.name]) for x in copies),
-            t.Block(_into_terms(t.transform(program.model, change), _SLOTS, known)),
+            t.If(guard, _into_terms(t.transform(program.model, change), _SLOTS, known)),
         ),
     )

@@ -25,6 +25,8 @@ from qqw_bayes.language.parse import parse_program
 _CALLBACK = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (len(study.ARGUMENTS) + 1))
 _OWN_FAULT = re.compile(rf"{for_stanli.FAULT}(\d+): (.*)")
 _BAD_INDEX = re.compile(r"index.* out of|out of (range|bounds)|match in size|mismatch", re.I)
+# An invalid argument is reported by the name of its function, and only rules out.
+_UNSUPPORTED = re.compile(rf"unsupported|not supported|^stanli\b(?!.*{for_stanli.REJECTED})")
 _REHEARSED: set[str] = set()
 
 
@@ -65,6 +67,7 @@ class Interpreted:
         # By subject and reading, the written data that a model was loaded with, and that model.
         self._models: dict[tuple[int, bool], tuple[list[bytes], Any]] = {}
         self._texts: dict[bool, str] = {}
+        self._generating = in_place
         self._thread, self._signals = threading.local(), list[Any]()
 
     def _bound(self, datum: t.Declare, data: Mapping[str, Any]) -> NDArray:
@@ -92,9 +95,8 @@ class Interpreted:
 
     def _for_stan(self, subject: int, views: Mapping[str, NDArray]) -> dict[str, Any]:
         named = {k + for_stanli.GIVEN * (k in self._written): x for k, x in views.items()}
-        return {k: _listed(x) for k, x in named.items()} | {
-            TRIAL_COUNT: int(self._n_trials[subject])
-        }
+        added = {TRIAL_COUNT: int(self._n_trials[subject]), for_stanli.UNGUARDED: 1}
+        return {k: _listed(x) for k, x in named.items()} | added
 
     def _refusal(self, cause: str, line: int = 0) -> CannotCompileError:
         return CannotCompileError.at(self._code, line, cause)
@@ -128,31 +130,36 @@ class Interpreted:
         if _BAD_INDEX.search(cause := str(error).strip().removeprefix("stanli compile: ")):
             raise KernelFaultError.at(self._code, 0, cause, subject, 0) from None
 
+    def _loaded(self, subject: int, data: dict[str, Any], generating: bool) -> Any:
+        text = self._text(generating)
+        for unguarded in (1, 0):
+            try:
+                model = embedded.bridged(text, data | {for_stanli.UNGUARDED: unguarded})
+            except QqwError as error:
+                raise self._refusal(str(error).strip().rstrip(".")) from None
+            except RuntimeError as error:
+                self._raise_if_fault(error, subject)
+                if for_stanli.REJECTED in str(error):
+                    return None
+                raise self._refusal(str(error).strip().rstrip(".")) from None
+            if not generating or model.param_num(include_gq=True) > model.param_num():
+                return model
+        raise self._refusal("stanli cannot give its terms")
+
     def _model(self, subject: int, replicate: int, generating: bool) -> Any:
         """None if the data alone rule the subject out."""
         views = self._views(subject, replicate) if self._in_place else {}
         state, key = [x.tobytes() for x in views.values()], (subject, generating)
         if key not in self._models or self._models[key][0] != state:
-            text, data = (
-                self._text(generating),
-                self._for_stan(subject, self._views(subject, replicate)),
-            )
-            try:
-                model = embedded.bridged(text, data)
-            except (QqwError, RuntimeError) as error:
-                if isinstance(error, RuntimeError):
-                    self._raise_if_fault(error, subject)
-                if isinstance(error, QqwError) or for_stanli.REJECTED not in str(error):
-                    raise self._refusal(str(error).strip().rstrip(".")) from None
-                model = None
-            self._models[key] = state, model
+            data = self._for_stan(subject, self._views(subject, replicate))
+            self._models[key] = state, self._loaded(subject, data, generating)
         return self._models[key][1]
 
     def _result(self, subject: int, replicate: int, point: NDArray, rng: Any) -> Any:
         """The log density or, with `rng`, the generated quantities. None if it is ruled out."""
         if (model := self._model(subject, replicate, rng is not None)) is None:
             return None
-        if len(point) < (needed := model.param_unc_num()):
+        if len(point) < (needed := model.param_unc_num() - (rng is not None)):
             cause = f"{len(point)} values are given, not {needed}"
             raise KernelFaultError.at(self._code, 0, cause, subject, 0)
         point = np.array(point[:needed], dtype=float)
@@ -160,9 +167,12 @@ class Interpreted:
             if rng is None:
                 return model.log_density(point)
             source = model.new_rng(int(rng.integers(2**32)))
-            return model.param_constrain(point, include_gq=True, rng=source)[needed:]
+            point = np.append(point, for_stanli.PASSWORD)
+            return model.param_constrain(point, include_gq=True, rng=source)[needed + 1 :]
         except RuntimeError as error:
             self._raise_if_fault(error, subject)
+            if _UNSUPPORTED.search(str(error)):
+                raise self._refusal(str(error).strip()) from None
         return None
 
     def _terms(self, subject: int, replicate: int, point: NDArray, rng: Any) -> NDArray:
@@ -177,8 +187,17 @@ class Interpreted:
             end -= view.size
         return np.append(np.zeros(count + 1 - end), found[:end])
 
-    def _total(self, subject: int, replicate: int, point: NDArray, rng: Any = None) -> float:
-        if self._in_place:
+    def _must_generate(self, subject: int) -> bool:
+        """stanli takes more of Stan in generated quantities than in a model, if more slowly."""
+        if not self._generating:
+            try:
+                self._model(subject, 0, False)
+            except CannotCompileError, KernelFaultError:
+                self._generating = True
+        return self._generating
+
+    def _total(self, subject: int, replicate: int, point: NDArray, rng: Any) -> float:
+        if self._must_generate(subject):
             total = self._terms(subject, replicate, point, rng).sum()
         else:
             total = self._result(subject, replicate, point, None)
@@ -186,7 +205,8 @@ class Interpreted:
 
     def compile(self) -> None:
         """Load now what the first call would, or raise a `CannotCompileError`."""
-        self._model(int(self._n_trials.argmax()), 0, self._in_place)
+        longest = int(self._n_trials.argmax())
+        self._model(longest, 0, self._must_generate(longest))
 
     def _check(self, inputs: NDArray) -> None:
         several = (
@@ -220,7 +240,7 @@ class Interpreted:
             if self._signals:
                 raise KeyboardInterrupt
             given = dict(zip(study.ARGUMENTS, arguments, strict=True))
-            n_subjects = given["n_subjects"]
+            n_subjects, rng = given["n_subjects"], np.random.default_rng(0)
             for place, count in enumerate(_array_at(given["counts"], ctypes.c_int64, n_subjects)):
                 stop = min(count, given["stop_batch"] * self._width)
                 inputs = _array_at(
@@ -229,7 +249,7 @@ class Interpreted:
                 totals = _array_at(given["totals"], ctypes.c_double, stop, n_subjects)
                 for k in range(given["first_batch"] * self._width, stop):
                     totals[k, place] = self._total(
-                        given["addresses"] + place, k, inputs[k, :, place]
+                        given["addresses"] + place, k, inputs[k, :, place], rng
                     )
         except BaseException as error:
             self._thread.raised = error

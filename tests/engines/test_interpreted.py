@@ -57,6 +57,15 @@ def test_what_the_kernel_refuses_runs_and_a_rejection_rules_out():
     )
 
 
+def test_a_program_that_fails_where_stanli_probes_it_still_has_terms():
+    code = program("vector[2] v = q; target += normal_lpdf(v[1 + (b[1] > 0.5)] | 0, a - 50);")
+    inputs = INPUTS + np.array([[[50], [0], [0]]])
+    inputs[0, 0] = 1
+    ours, stans = (engine(code, DATA, N_TRIALS) for engine in (Kernel, Interpreted))
+    np.testing.assert_allclose(stans.totals(inputs), ours.totals(inputs), rtol=1e-11)
+    np.testing.assert_allclose(stans.terms(inputs), ours.terms(inputs), rtol=1e-11)
+
+
 def test_a_program_draws_and_writes_to_its_data():
     code = program(
         "choice[t] = 1 + binomial_logit_rng(1, 0); q[choice[t]] += 1; record[t] = q;",
@@ -82,6 +91,12 @@ def test_a_program_draws_and_writes_to_its_data():
         ('if (a > 0) fatal_error("no");', KernelFaultError, 9, "fatal_error says"),
         ("while (a > 0) q[1] += 1;", KernelFaultError, 9, "more than 1,700,000 steps"),
         ("target += wiener_rng(1, 1, a, 1);", CannotCompileError, 9, "only the kernel"),
+        (
+            "target += log_mix(a, 1, 0) + col([q', q'], 1 + (a > 0))[1];",
+            CannotCompileError,
+            0,
+            "log_mix",
+        ),
         ("target += nothing;", CannotCompileError, 0, "not in scope"),
     ],
 )

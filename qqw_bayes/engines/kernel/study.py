@@ -250,7 +250,8 @@ def emit(
                     study.emitter.line,
                 ) from None
             except (
-                ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError,
+                ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError,
+                TypeError, ValueError,
             ) as error:  # fmt: skip
                 # Stan's functions have more signatures than the tables' rows take.
                 raise UnsupportedError(
