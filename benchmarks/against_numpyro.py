@@ -4,7 +4,8 @@
 
 Both sides fit `rw` to a published table, on one core and with the same priors. NumPyro's time
 leaves out its compiling. Ours counts everything from the call to the result in a new process, with
-compiling the model, and is the median of three seeds.
+compiling the model, and is the median of three seeds. A long run is thinned to 4,000 draws by
+default, which caps its rate, so a further row keeps as many draws as NumPyro does.
 """
 
 import json
@@ -22,10 +23,10 @@ import qqw_bayes as qb
 DRAWS = {"lefebvre2017_exp1": 2000, "study2": 1600, "potter2017": 2500}
 
 
-def ours(path, seed):
+def ours(path, seed, draws=None):
     trials = qb.read_trials(path, quiet=True)
     with stopwatch() as taken:
-        fit = qb.fit(trials, "rw", seed=int(seed), cores=1, progress=False)
+        fit = qb.fit(trials, "rw", seed=int(seed), draws=draws and int(draws), cores=1, progress=False)
     z = fit.draws.z
     return hierarchical_summary(fit.draws.group_columns(), z.reshape(*z.shape[:2], -1), taken)
 
@@ -43,9 +44,12 @@ def main(python, *tables):
             baseline = HERE / "baselines" / "numpyro_baseline.py"
             theirs = in_new_process(python, baseline, path, "--draws", str(DRAWS.get(name, 1000)))
             runs = [in_new_process(sys.executable, __file__, "--one", path, x) for x in "123"]
-        table = pd.DataFrame(map(figures, [theirs, *runs]), ["NumPyro", 1, 2, 3])
-        table.loc["ours"] = table[1:].median()
-        table.loc["ratio"] = (table.loc["ours"] / table.loc["NumPyro"])[:3]
+            draws = str(DRAWS.get(name, 1000) // 2)
+            runs.append(in_new_process(sys.executable, __file__, "--one", path, "1", draws))
+        table = pd.DataFrame(map(figures, [theirs, *runs]), ["NumPyro", 1, 2, 3, "as many draws"])
+        table.loc["ours"] = table[1:4].median()
+        for row in ("ours", "as many draws"):
+            table.loc[f"ratio, {row}"] = (table.loc[row] / table.loc["NumPyro"])[:3]
         gap = np.subtract(runs[0]["group_means"], theirs["group_means"]) / theirs["group_sds"]
         print(name, table.to_string(float_format="{:.4g}".format, na_rep=""), sep="\n")
         print(f"The groups' means differ by at most {np.abs(gap).max():.2f} SD.", end=" ")

@@ -21,8 +21,8 @@ import qqw_bayes as qb
 LOG = RESULTS / "default_convergence.jsonl"
 RULES = ("rw", "rw_asym", "qqw", "linear", "rw_decay", "qqw_free_exponent", "kalman")
 SAMPLE = {
-    "study1": ("rw",),
-    "study2": ("rw_asym", "qqw"),
+    "study1": ("rw", "rw_asym"),
+    "study2": ("rw_asym", "qqw", "kalman"),
     "lefebvre2017_exp1": ("rw", "qqw"),
     "palminteri2017_exp1": ("qqw",),
     "chambon2020_exp4": ("rw_asym",),

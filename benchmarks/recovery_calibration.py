@@ -18,6 +18,8 @@ import qqw_bayes as qb
 from qqw_bayes.inference.mcmc import chains
 
 SIZES = {"none": {"subjects": 500}, "hierarchical": {"subjects": 6, "replications": 500}}
+# A broken sampler often spends the whole of its budget, so the control has fewer studies.
+CONTROL = {"replications": 120}
 TASKS = ("bandit", "report", "two_step")
 STUDIES = [f"none-{task}-{model}" for task, model in product(TASKS, ("rw", "qqw"))]
 STUDIES += [f"hierarchical-{task}-rw" for task in TASKS] + ["hierarchical-bandit-broken"]
@@ -42,7 +44,7 @@ def main(folder, *wanted):
                 seed=STUDIES.index(name) + 1,
                 folder=Path(folder) / name,
                 cores=1,
-                **SIZES[pooling],
+                **SIZES[pooling] | (CONTROL if model == "broken" else {}),
             )
         print(f"{name}\n{result}\n{time.process_time() - began:.0f} CPU s\n", flush=True)
         qb.report(result, Path(folder) / name, force=True)
