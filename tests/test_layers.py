@@ -8,7 +8,8 @@ import qqw_bayes
 LAYERS = [
     {"cache", "errors", "stan_models", "__version__"},
     {"data", "language"},
-    {"engines", "models"},
+    {"engines"},
+    {"models"},
     {"inference"},
     {"comparison", "simulation"},
     {"discovery", "recovery"},

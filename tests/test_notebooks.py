@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
-*QUICKER, SLOWEST = sorted(path.name for path in FOLDER.glob("*.ipynb"))
-# The last takes longer than all the others together, so a parallel run should begin with it.
+SLOWEST = "7-published-choices.ipynb"
+QUICKER = sorted({path.name for path in FOLDER.glob("*.ipynb")} - {SLOWEST})
+# One takes longer than all the others together, so a parallel run should begin with it.
 every_notebook = pytest.mark.parametrize("name", [SLOWEST, *QUICKER])
 ABSOLUTE_PATH = re.compile(r"(?<![^\s\"'(=>])(?:/[A-Za-z][\w.-]*/[\w.]|[A-Z]:\\\w)")
 

@@ -1,6 +1,7 @@
 """The commands that show the models: their parameters, and their Stan programs."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from qqw_bayes.data.ledger import protecting
 from qqw_bayes.errors import QqwError
 
 
-@with_options(settings=options.model_options)
+@with_options(settings=options.model_options, program=options.program_options)
 def models(
     model: Annotated[str | None, Argument(help="Show this model's parameters alone.")] = None,
     task: options.Task = None,
@@ -40,7 +41,11 @@ def stan_code(
         str | None, Option(metavar="FILE", help="The trials that the program is for.")
     ] = None,
     data: Annotated[
-        Path | None, Option(metavar="FILE", help="Write --table and the priors as CmdStan's JSON.")
+        options.Texts,
+        Option(
+            metavar="FILE",
+            help="Write --table and the priors as CmdStan's JSON. NAME=X gives a program its data.",
+        ),
     ] = None,
     force: options.Force = False,
     *,
@@ -48,21 +53,25 @@ def stan_code(
     reading: Keywords,
 ) -> None:
     """Print a model's Stan program, and write its data for CmdStan."""
+    from qqw_bayes.cli.settings import Tables
     from qqw_bayes.data.write import atomic_path
     from qqw_bayes.models.posterior import posterior_program
     from qqw_bayes.models.problem import Problem
 
-    pooling = pooling or "hierarchical"
+    pooling, files = pooling or "hierarchical", [x for x in data or () if not re.match(r"\w+=", x)]
+    settings |= options.program_options([x for x in data or () if x not in files])
+    path = Path(files[-1]) if files else None
     if table is None:
-        if data or set(reading) - {"task"}:
+        if path or set(reading) - {"task"}:
             raise QqwError("--data and the reader's options need the trials. Add --table FILE.")
         print(qb.Model(model, reading.get("task", "report"), **settings).stan_code(pooling), end="")
         return
-    trials = qb.read_trials(table, **reading)
-    problem = Problem(trials, qb.Model(model, trials.task, **settings))
+    tables = Tables(table, reading, [model])
+    built = qb.Model(model, tables.task, **settings)
+    problem = Problem(tables.of(built), built)
     code, values = posterior_program(problem, pooling)
-    if data:
-        with protecting(table), atomic_path(data, force=force, kind="JSON file") as draft:
+    if path:
+        with protecting(table), atomic_path(path, force=force, kind="JSON file") as draft:
             draft.write_text(json.dumps(values), "utf-8")
         names = ", ".join(problem.design.coefficients.names)
         whose = (
@@ -70,5 +79,5 @@ def stan_code(
             if pooling == "none"
             else "all subjects in order"
         )
-        say(f"Wrote {data}, for {whose}. The coefficients are {names}.")
+        say(f"Wrote {path}, for {whose}. The coefficients are {names}.")
     print(code, end="")

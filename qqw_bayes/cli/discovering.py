@@ -44,13 +44,12 @@ def discover(
 
     With --out, writes discovery.json and report.html.
     """
-    from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs
 
     outputs = Outputs(out, force, report)
     with protecting(*files):
         outputs.check([_RESULT])
-    result = qb.discover(runs.read(files, reading), **how)
+    result = qb.discover(qb.read_trials(files[0] if len(files) == 1 else files, **reading), **how)
     try:
         if out:
             result.save(outputs.path(_RESULT), force=force)

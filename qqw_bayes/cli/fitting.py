@@ -12,7 +12,10 @@ from qqw_bayes.data.ledger import protecting
 from qqw_bayes.errors import QqwError
 
 _shared = with_options(
-    how=options.fit_options, settings=options.model_options, reading=options.reader_options
+    how=options.fit_options,
+    settings=options.model_options,
+    program=options.program_options,
+    reading=options.reader_options,
 )
 
 
@@ -39,7 +42,9 @@ def fit(
     from qqw_bayes.cli.outputs import Outputs
 
     with protecting(*files), on_cluster(scheduler):
-        runs.fit_one(runs.read(files, reading), model, settings, how, Outputs(out, force, report))
+        runs.fit_one(
+            runs.read(files, reading, [model]), model, settings, how, Outputs(out, force, report)
+        )
 
 
 @_shared
@@ -82,4 +87,6 @@ def compare(
         if saved:
             runs.compare_saved(files, how.get("cores"), outputs)
         else:
-            runs.fit_and_compare(runs.read(files, reading), model or [], settings, how, outputs)
+            runs.fit_and_compare(
+                runs.read(files, reading, model or []), model or [], settings, how, outputs
+            )

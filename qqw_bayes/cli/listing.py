@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 def one_model(model: Model) -> str:
     summary = f": the change in Q is {model.rule.summary}" if model.rule else ""
-    title = f"{model.name} in the {model.task} task{summary}"
+    title = model.name + f" in the {model.task} task{summary}" * (model.task in TASKS)
     return _laid_out([title, PARAMETER_COLUMNS, *_rows(model.parameters.values())])
 
 

@@ -1,6 +1,7 @@
 """The options that commands share. Each group is a function from options to keyword arguments."""
 
 import inspect
+import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -103,6 +104,26 @@ def model_options(
     return settings if correlated is None else settings | {"correlated": correlated}
 
 
+ProgramData = Annotated[Texts, _option("NAME=X", "Data of your own program: n_arms=4.", "--data")]
+
+
+def program_options(
+    data: ProgramData = None,
+    response: Annotated[Texts, _option("COLUMN", "What your program scores, if it asks.")] = None,
+    outcome: Annotated[Texts, _option("COLUMN", "What depends on its choices, if it asks.")] = None,
+) -> Keywords:
+    values = assignments("--data", data, "n_arms=4", _numbers)
+    outcomes = outcome and list(filter(None, outcome))
+    return given({"data": values, "responses": response, "outcomes": outcomes})
+
+
+def _numbers(text: str) -> Any:
+    """One number, or several between commas or in square brackets."""
+    if text.startswith("["):
+        return json.loads(text)
+    return list(map(float, text.split(","))) if "," in text else float(text)
+
+
 def fit_options(
     method: Annotated[str, Option(metavar="NAME", help="mcmc, map or mle.")] = "mcmc",
     pooling: Pooling = None,
@@ -174,7 +195,10 @@ def _bounds(text: str) -> tuple[float | None, ...]:
 
 
 def with_options(**groups: Callable[..., Keywords]) -> Callable[[Callable], Callable]:
-    """Give a command these groups' options, and pass it each group's result under its name."""
+    """Give a command these groups' options, and pass it each group's result under its name.
+
+    That of ``program`` joins ``settings``.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         members = {name: inspect.signature(group).parameters for name, group in groups.items()}
@@ -183,6 +207,8 @@ def with_options(**groups: Callable[..., Keywords]) -> Callable[[Callable], Call
         def run(**values: Any) -> None:
             for name, group in groups.items():
                 values[name] = group(**{option: values.pop(option) for option in members[name]})
+            if "program" in groups:
+                values["settings"] |= values.pop("program")
             command(**values)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]

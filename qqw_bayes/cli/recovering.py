@@ -78,6 +78,7 @@ def _read_truth(path: Path) -> Any:
 @with_options(
     study=_study_options,
     settings=options.model_options,
+    program=options.program_options,
     how=partial(options.fit_options, method=None),  # type: ignore[arg-type]
     reading=options.reader_options,
 )
@@ -105,15 +106,20 @@ def recover(
     models) and report.html, and keeps each finished piece: the same command then resumes.
     """
     from qqw_bayes.cli.outputs import REPORT
-    from qqw_bayes.cli.settings import build_models
+    from qqw_bayes.cli.settings import Tables, build_models
+    from qqw_bayes.data.columns import OWN
     from qqw_bayes.inference.workers import LostWorkerError
+    from qqw_bayes.models.model import is_program
     from qqw_bayes.simulation.simulate import as_environment
 
     task, truth_files = reading.pop("task", None), study.pop("files", ())
     if reading and environment is None:
         raise QqwError("The options for reading a table need one. Give it as --environment.")
-    table = qb.read_trials(environment, task=task, **reading) if reading else environment
-    world = as_environment(table, task)
+    table = Tables(environment, reading | options.given({"task": task}), model) if reading else None
+    own = build_models(model, task or OWN, settings)[:1] if all(map(is_program, model)) else []
+    if table:
+        environment_table = table.of(build_models(model, table.task, settings)[0])
+    world = as_environment(environment_table if table else environment, task, *own)
     models = build_models(model, world.task, settings)
     run = partial(qb.recover, models)
     if calibrate:

@@ -5,12 +5,13 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import qqw_bayes as qb
 from qqw_bayes.cli.messages import say, shout
 from qqw_bayes.cli.options import Keywords
 from qqw_bayes.cli.outputs import FIT_FILES, REPORT, Outputs, fit_files, folder_names
-from qqw_bayes.cli.settings import build_models
+from qqw_bayes.cli.settings import Tables, build_models
 from qqw_bayes.comparison.comparable import distinct_labels, numbered, require_comparable
 from qqw_bayes.comparison.prevalence import suits_selection
 from qqw_bayes.data.trials import Trials
@@ -24,13 +25,13 @@ from qqw_bayes.models.problem import Problem
 COMPARISON, SELECTION, EVIDENCE = TABLES = ("comparison.csv", "selection.csv", "evidence.csv")
 
 
-def read(files: Sequence[str], reading: Keywords) -> Trials:
-    return qb.read_trials(files[0] if len(files) == 1 else files, **reading)
+def read(files: Sequence[Any], reading: Keywords, names: Sequence[str]) -> Tables:
+    return Tables(files[0] if len(files) == 1 else files, reading, names)
 
 
-def fit_one(trials: Trials, name: str, settings: Keywords, how: Keywords, outputs: Outputs) -> None:
-    (model,) = build_models([name], trials.task, settings)
-    problem = Problem(trials, model)
+def fit_one(tables: Tables, name: str, settings: Keywords, how: Keywords, outputs: Outputs) -> None:
+    (model,) = build_models([name], tables.task, settings)
+    problem = Problem(trials := tables.of(model), model)
     pooling = check_request(problem, how["method"], how.get("pooling"))
     outputs.check(fit_files(problem, pooling), FIT_FILES)
     if not outputs.folder:
@@ -45,14 +46,14 @@ def fit_one(trials: Trials, name: str, settings: Keywords, how: Keywords, output
 
 
 def fit_and_compare(
-    trials: Trials, names: Sequence[str], settings: Keywords, how: Keywords, outputs: Outputs
+    tables: Tables, names: Sequence[str], settings: Keywords, how: Keywords, outputs: Outputs
 ) -> None:
-    models = check_comparison(trials, names, settings, how, outputs)
+    problems = check_comparison(tables, names, settings, how, outputs)
     how = {"seed": secrets.randbelow(2**31)} | how
     fits: dict[str, Fit] = {}
     try:
-        for (label, model), folder in zip(models.items(), folder_names(models), strict=True):
-            fit = _fit(trials, model, how)
+        for (label, own), folder in zip(problems.items(), folder_names(problems), strict=True):
+            fit = _fit(own.trials, own.model, how)
             outputs.write_fit(fit, folder)
             outputs.discard(*TABLES)
             fits[label] = fit
@@ -71,12 +72,12 @@ def compare_saved(paths: Sequence[str], cores: int | None, outputs: Outputs) -> 
 
 
 def check_comparison(
-    trials: Trials, names: Sequence[str], settings: Keywords, how: Keywords, outputs: Outputs
-) -> dict[str, Model]:
+    tables: Tables, names: Sequence[str], settings: Keywords, how: Keywords, outputs: Outputs
+) -> dict[str, Problem]:
     """The models by label. Finds what is wrong with the last before the first takes its minutes."""
-    built = build_models(names, trials.task, settings)
+    built = build_models(names, tables.task, settings)
     models = dict(zip(numbered([model.name for model in built]), built, strict=True))
-    problems = {label: Problem(trials, model) for label, model in models.items()}
+    problems = {label: Problem(tables.of(model), model) for label, model in models.items()}
     written, stale = [COMPARISON], list(TABLES)
     for problem, folder in zip(problems.values(), folder_names(models), strict=True):
         pooling = check_request(problem, how["method"], how.get("pooling"))
@@ -84,7 +85,7 @@ def check_comparison(
         stale += [f"{folder}/{name}" for name in (*FIT_FILES, REPORT)]
     require_comparable(problems)
     outputs.check([*written, *[SELECTION, EVIDENCE] * (pooling == "none")], stale)
-    return models
+    return problems
 
 
 def _fit(trials: Trials, model: Model, how: Keywords) -> Fit:

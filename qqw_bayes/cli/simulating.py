@@ -19,7 +19,7 @@ _DEMO_MODELS = ("rw", "qqw", "rw+gain+bias")
 _DEMO_SUBJECTS, _DEMO_TRIALS = 12, 80
 
 
-@with_options(settings=options.model_options)
+@with_options(settings=options.model_options, program=options.program_options)
 def simulate(
     model: options.ModelName,
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
@@ -87,8 +87,10 @@ def demo(
     say(f"Simulating {_DEMO_SUBJECTS} people who learn by the qqw rule and report probabilities.")
     table = qb.simulate("qqw", "report", subjects=_DEMO_SUBJECTS, trials=_DEMO_TRIALS, seed=seed)
     how = options.given({"method": "mcmc", "seed": seed, "cores": cores})
-    runs.check_comparison(qb.read_trials(table, quiet=True), _DEMO_MODELS, {}, how, outputs)
+    runs.check_comparison(
+        runs.read([table], {"quiet": True}, _DEMO_MODELS), _DEMO_MODELS, {}, how, outputs
+    )
     write_table(table, path, force=force, kind="table of trials")
     models = " ".join(f"--model {name}" for name in _DEMO_MODELS)
     say(f"Running: qqw compare {path} {models} --seed {seed} --out {outputs.folder}")
-    runs.fit_and_compare(qb.read_trials(path), _DEMO_MODELS, {}, how, outputs)
+    runs.fit_and_compare(runs.read([path], {}, _DEMO_MODELS), _DEMO_MODELS, {}, how, outputs)

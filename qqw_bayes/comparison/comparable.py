@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.data.columns import COLUMNS
+from qqw_bayes.data.columns import COLUMNS, OWN
 from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.problem import Problem
@@ -93,6 +93,13 @@ def require_comparable(problems: Mapping[str, Problem]) -> None:
     (first, reference), *others = problems.items()
     ours = _scored_table(reference)
     for label, problem in others:
+        if OWN in (reference.trials.task, problem.trials.task):
+            if difference := _other_responses(reference, problem):
+                raise QqwError(
+                    f"{first} and {label} do not score the same responses: {difference}. Fit every "
+                    "model to the same trials, and leave out the same ones."
+                )
+            continue
         theirs = _scored_table(problem)
         if difference := _difference(ours, theirs):
             raise QqwError(
@@ -105,8 +112,47 @@ def require_comparable(problems: Mapping[str, Problem]) -> None:
                 f"{theirs['n_obs'].sum():,} responses). Give both the same burn_in= (--burn-in)."
             )
     models = {label: problem.model for label, problem in problems.items()}
-    if reason := reference.task.incomparable(models, ours):
+    reference = next((x for x in problems.values() if x.trials.task != OWN), reference)
+    if reason := reference.task.incomparable(models, reference.trials.table):
         raise QqwError(reason)
+
+
+def _responses(problem: Problem) -> pd.DataFrame:
+    """The scored rows' ``subject``, ``n_obs`` and responses, whatever the subjects' order."""
+    rows, task = problem.rows, problem.task
+    scored = problem.trials.table.iloc[rows["row"][rows["n_obs"] > 0]]
+    names = task.responses or [x for x in (task.RESPONSE, "choice2") if x and x in scored]
+    table = scored[
+        ["subject", *names, *["context"] * bool(problem.trials.options and "context" in scored)]
+    ]
+    table = table.assign(n_obs=rows["n_obs"][rows["n_obs"] > 0]).dropna(axis=1, how="all")
+    return table.sort_values("subject", kind="stable", ignore_index=True)
+
+
+def _other_responses(one: Problem, other: Problem) -> str | None:
+    """A program may code choices in its own way. A density changes with its response's unit."""
+    ours, theirs = _responses(one), _responses(other)
+    if difference := _difference(ours[["subject", "n_obs"]], theirs[["subject", "n_obs"]]):
+        return difference
+    if not (one.task.has_trial_terms and other.task.has_trial_terms):
+        return None
+    mine, yours = (
+        table.columns.drop(["subject", "n_obs", "context"], errors="ignore")
+        for table in (ours, theirs)
+    )
+    if len(mine) != len(yours) or not ours["n_obs"].equals(theirs["n_obs"]):
+        return f"one scores {' and '.join(mine)}, and the other {' and '.join(yours)}"
+    within = [
+        ours["subject"],
+        *(table["context"] for table in (ours, theirs) if "context" in table),
+    ]
+    for x, y in zip(mine, yours, strict=True):
+        pairs = ((ours[x], theirs[y]), (theirs[y], ours[x]))
+        recoded = all(a.groupby([*within, b]).nunique().max() == 1 for a, b in pairs)
+        whole = all((a.dropna() % 1 == 0).all() for a, _ in pairs)
+        if _differs(ours[x], theirs[y]).any() and not (whole and recoded):
+            return f'"{x}" in the one is not "{y}" in the other, in the same unit'
+    return None
 
 
 def _scored_table(problem: Problem) -> pd.DataFrame:

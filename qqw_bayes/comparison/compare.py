@@ -78,17 +78,20 @@ def compare(
             f"These models differ in {listed(unseen)}, which BIC cannot see, since it fits each "
             'subject alone. Fit every model with method="mcmc", so that subject LOO ranks them.'
         )
-    evidence = {}
+    evidence, by_trial = (
+        {},
+        sampled and all(x.problem.task.has_trial_terms for x in labelled.values()),
+    )
     for label, fit in labelled.items():
         with working(label, cores, progress) as workers:
             if not unseen and fit not in _BIC:
                 _BIC[fit] = bic_by_subject(fit, workers)
-            if sampled and fit not in _PREDICTIVE:
+            if by_trial and fit not in _PREDICTIVE:
                 _PREDICTIVE[fit] = predictive_by_trial(fit, workers)
             if grouped:
                 evidence[label] = log_evidence(fit, workers).rename(columns=_SUBJECT_FIGURES)
     bic = {label: _no_bic(fit) if unseen else _BIC[fit] for label, fit in labelled.items()}
-    scores = _scores(labelled, sampled, bic, evidence)
+    scores = _scores(labelled, by_trial, bic, evidence)
     return Comparison({name: labelled[name] for name in scores.order(scores.criterion)}, scores)
 
 

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from qqw_bayes.inference.mixture import Mixture
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.tasks import TASKS
 
 # Proposals must never be much rarer than the posterior anywhere. So each scale keeps a share,
 # however well the other fits, and some of each come from a wide copy of its mixture.
@@ -37,7 +36,7 @@ class Chart:
         self._low, self._high = np.array(bounds).T[..., None]
         self._shears = [
             (names.index(name), names.index(other), bend)
-            for name, (other, bend) in TASKS[problem.model.task].RIDGES.items()
+            for name, (other, bend) in problem.task.RIDGES.items()
             if name in names and other in names
         ]
 

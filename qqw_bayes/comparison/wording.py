@@ -103,7 +103,7 @@ def _standing(scores: Scores, criterion: str) -> str:
 
 def _unvarying(fits: dict[str, Fit]) -> pd.Index:
     fit = next(iter(fits.values()))
-    return unvarying_subjects(fit.trials).intersection(fit.problem.subjects)
+    return unvarying_subjects(fit.problem).intersection(fit.problem.subjects)
 
 
 def cautions(fits: dict[str, Fit], scores: Scores) -> list[str]:
@@ -198,9 +198,14 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
             "trial left out of a known subject. A left-out response goes unscored, but may still "
             "feed later trials."
         )
+    elif hidden := [label for label, fit in fits.items() if not fit.problem.task.has_trial_terms]:
+        said.append(
+            f"There is no trial LOO or WAIC, since the program of {listed(hidden)} does not show "
+            "each trial's term."
+        )
     elif any(fit.method == "mcmc" for fit in fits.values()):
         said.append('LOO and WAIC need every model to be fitted with method="mcmc".')
-    sizes = [f"{LARGE:g} in LOO or WAIC"] * bool(scores.by_trial)
+    sizes = [f"{LARGE:g} in LOO or WAIC"] * (scores.criterion != "bic")
     sizes += [f"{large_lead('bic'):g} in BIC"] * ("bic" in scores.criteria)
     if n_subjects > 1:
         said.append(

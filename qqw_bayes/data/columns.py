@@ -9,6 +9,8 @@ from qqw_bayes.data.advice import passing
 from qqw_bayes.data.sheet import Column, Sheet, as_text, listed, quoted
 from qqw_bayes.errors import QqwError
 
+# The task of a table that was read for a user's own program.
+OWN = "own"
 # Each task's standard columns, in the order in which `Trials.table` has them.
 COLUMNS = {
     "report": ("subject", "block", "trial", "context", "outcome", "report"),
@@ -20,6 +22,7 @@ COLUMNS = {
         *("subject", "block", "trial", "context"),
         *("state1", "left1", "choice1", "state2", "choice2", "outcome"),
     ),
+    OWN: ("subject", "block", "trial"),
 }
 # A bandit may also have any number of these: what is on offer, and what each place showed.
 OFFER = re.compile(r"option[1-9]\d*")
@@ -104,8 +107,8 @@ def identify_columns(
     sheet: Sheet, task: str | None, columns: Mapping[str, str | None]
 ) -> tuple[str, dict[str, str]]:
     """Return the task, and the user's column for each of its standard names that has one."""
-    if task is not None and task not in COLUMNS:
-        raise QqwError(f"There is no task {task!r}. The tasks are {listed(COLUMNS)}.")
+    if task is not None and task not in RESPONSE:
+        raise QqwError(f"There is no task {task!r}. The tasks are {listed(RESPONSE)}.")
     for name in columns:
         if name not in _STANDARD and not _is_numbered(name):
             raise QqwError(
@@ -120,8 +123,7 @@ def identify_columns(
     found = {name: [column] for name, column in given.items()}
     for name in _STANDARD:
         if name not in columns:
-            exact = _matching(header, [name_key(name)])
-            found[name] = exact or _matching(header, _USUAL_NAMES.get(name, ()))
+            found[name] = usual_columns(header, name)
 
     task = task or _tell_task(sheet, {name for name in found if found[name]}, set(given))
     numbered = sorted(filter(_is_numbered, given), key=lambda name: (len(name), name))
@@ -149,6 +151,11 @@ def identify_columns(
             names[name] = found[name][0]
     _require(sheet, task, names)
     return task, names
+
+
+def usual_columns(header: list[str], name: str) -> list[str]:
+    """The columns that have a standard name, or else one of its usual names."""
+    return _matching(header, [name_key(name)]) or _matching(header, _USUAL_NAMES.get(name, ()))
 
 
 def _is_numbered(name: object) -> bool:

@@ -29,22 +29,29 @@ _FORCED_NAMES = re.compile(r"(is)?(forced|instructed|free)(choice|trial)?")
 def refuse_doubtful_labels(sheet: Sheet, task: str, filtered: Iterable[str]) -> None:
     """`filtered` are the columns on which the user has put a condition."""
     answered = ~sheet[RESPONSE[task]].blank
-    subject = sheet["subject"].codes
+    for name, column in refuse_practice(sheet, answered, filtered):
+        if name not in sheet.names.values():
+            _refuse_ignored(sheet, task, name)
+            refuse_rival(sheet, name, column, answered)
+            if task == "bandit" and "forced" not in (*sheet.names, *sheet.stated):
+                _refuse_forced(sheet, name, column)
+
+
+def refuse_practice(
+    sheet: Sheet, answered: np.ndarray, filtered: Iterable[str]
+) -> list[tuple[str, Column]]:
+    """Stop at rows that seem to be practice, and return the columns that could have said so."""
+    subject, found = sheet["subject"].codes, []
     groups = {sheet.names.get(name) for name in ("block", "context")}
     spare = [name for name in sheet.cells if name not in sheet.names.values()]
     for name in [*spare, *(name for name in sheet.cells if name in groups)]:
         if sheet.is_as_is(name) or name_key(name) in map(name_key, sheet.stated):
             continue
-        column = Column(sheet.cells[name])
-        if len(column) < 2:
-            continue
-        if name not in filtered and len(column) <= _MOST_PHASES:
-            _refuse_practice(sheet, name, column, answered, subject)
-        if name in spare:
-            _refuse_ignored(sheet, task, name)
-            refuse_rival(sheet, name, column, answered)
-            if task == "bandit" and "forced" not in (*sheet.names, *sheet.stated):
-                _refuse_forced(sheet, name, column)
+        if len(column := Column(sheet.cells[name])) > 1:
+            found.append((name, column))
+            if name not in filtered and len(column) <= _MOST_PHASES:
+                _refuse_practice(sheet, name, column, answered, subject)
+    return found
 
 
 def _refuse_practice(
@@ -87,9 +94,10 @@ def _leads_in(marked: np.ndarray, subject: np.ndarray) -> bool:
 def _refuse_ignored(sheet: Sheet, task: str, name: str) -> None:
     """A standard column of another task would look as if it counted."""
     keys = set(map(name_key, sheet.cells.columns))
-    for other, names in COLUMNS.items():
+    for other, response in RESPONSE.items():
+        names = COLUMNS[other]
         # If the other task's responses are here too, the user has already chosen between them.
-        if other == task or RESPONSE[other] in keys:
+        if other == task or response in keys:
             continue
         theirs = {*names, *["option1"] * (other == "bandit")} - set(COLUMNS[task])
         if name_key(name) in map(name_key, theirs):

@@ -179,13 +179,13 @@ def read_trials(
     declared, places = _declared_options(options), _labels("positions", positions)
 
     notes: list[str] = []
-    how = FileOptions(known_keys(columns), sheet, encoding, separator, _texts(header))
+    how = file_options(known_keys(columns), sheet, encoding, separator, header)
     task, rows = _identify(open_sheet(source, how, notes), task, columns, notes)
     if is_simulated(rows, task):
         as_is, blocks = True, blocks or simulated_blocks(rows)
         if task == "bandit" and "option1" not in rows:
             declared = declared or simulated_options(rows)
-    rows = merge_float_ids(replace(rows, as_is=_as_is_columns(rows, as_is)), notes)
+    rows = merge_float_ids(replace(rows, as_is=as_is_columns(rows, as_is)), notes)
     rows, filtered = (rows, set()) if where is None else filter_rows(rows, where, notes)
     table: dict[str, Any] = {"subject": read_subjects(rows)}
     refuse_doubtful_labels(rows, task, filtered)
@@ -310,6 +310,16 @@ def _read_bandit(
     return table | read_forced(rows, missed, table, notes), labels, outcomes
 
 
+def file_options(
+    keys: set[str],
+    sheet: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: str | Iterable[str] | None = None,
+) -> FileOptions:
+    return FileOptions(keys, sheet, encoding, separator, _texts(header))
+
+
 def _texts(given: str | Iterable[object] | None) -> tuple[str, ...]:
     given = given.split(",") if isinstance(given, str) else given
     return tuple(map(as_text, given)) if isinstance(given, Iterable) else ()
@@ -329,7 +339,7 @@ def _declared_options(options: str | Iterable[object] | int | None) -> tuple[str
     return _labels("options", options)
 
 
-def _as_is_columns(rows: Sheet, as_is: str | Iterable[str] | bool) -> frozenset[str]:
+def as_is_columns(rows: Sheet, as_is: str | Iterable[str] | bool) -> frozenset[str]:
     if as_is is True:
         return frozenset(rows.cells.columns)
     names = as_is if isinstance(as_is, Iterable) and not isinstance(as_is, str) else [as_is]

@@ -16,7 +16,8 @@ class Trials:
 
     Attributes
     ----------
-    task : {"report", "bandit", "two_step"}
+    task : {"report", "bandit", "two_step", "own"}
+        The last is for a program of your own, whose columns stand as they were given.
     table : DataFrame
         One row per trial, by subject (in order of first appearance) and then as they were run. Its
         index holds the input's row labels, if those are unique integers; unless they also rise,
@@ -52,7 +53,8 @@ class Trials:
 
     def __post_init__(self) -> None:
         if not self.outcome_range:
-            seen = self.table.filter(["outcome", "outcome_unchosen"]).to_numpy(float)
+            seen = self.table.filter(["outcome", "outcome_unchosen"]).select_dtypes("number")
+            seen = seen.to_numpy(float)
             seen = np.unique(seen[~np.isnan(seen)])
             # A single outcome is set against getting nothing.
             seen = seen if len(seen) > 1 else np.array([0, seen.sum() or self.outcome_scale])

@@ -25,7 +25,7 @@ def _placed(code: str, line: int, cause: str) -> str:
 class _ProgramError(QqwError):
     """The `line` is of the code that was run, or 0 if unknown. The `cause` names no place."""
 
-    line, cause = 0, ""
+    code, line, cause = "", 0, ""
 
 
 class CannotCompileError(_ProgramError):
@@ -49,5 +49,6 @@ class KernelFaultError(_ProgramError):
     @classmethod
     def at(cls, code: str, line: int, cause: str, subject: int, trial: int) -> KernelFaultError:
         error = cls(_placed(code, line, cause))
+        error.code = code
         error.line, error.cause, error.subject, error.trial = line, cause, subject, trial
         return error

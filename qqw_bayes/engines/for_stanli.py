@@ -59,7 +59,7 @@ def _tamed(node: Any) -> Any:
                 axes.declared(t.Type(node.base))
             )
             base = node.base if plain is None or "complex" in node.base else plain
-            return t.Type(base, node.array, node.shape[len(node.array) :])  # type: ignore[arg-type]
+            return t.Type(base, node.array, node.shape[len(node.array) :])
         case t.Perform(t.Call("print")):
             return ()
         case t.Perform(t.Call("reject")):

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.data.trials import Trials
 from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.tasks import TASKS
 
 _NEARLY_ALWAYS = 0.95
 
@@ -87,9 +85,11 @@ def bound_notes(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def unvarying_subjects(trials: Trials) -> pd.Index:
+def unvarying_subjects(problem: Problem) -> pd.Index:
     """Subjects who gave one and the same response on nearly every one of at least ten trials."""
-    counts = trials.table.groupby(["subject", TASKS[trials.task].RESPONSE], sort=False).size()
+    if not problem.task.RESPONSE:
+        return pd.Index([])
+    counts = problem.trials.table.groupby(["subject", problem.task.RESPONSE], sort=False).size()
     by_subject = counts.groupby("subject", sort=False)
     total = by_subject.sum()
     return total.index[(by_subject.max() >= _NEARLY_ALWAYS * total) & (total >= 10)]
@@ -108,7 +108,7 @@ def data_notes(problem: Problem) -> list[str]:
             f"Subject(s) {listed(brief)} have no more responses than parameters, so their data "
             "cannot determine their estimates."
         )
-    unvarying = unvarying_subjects(trials)
+    unvarying = unvarying_subjects(problem)
     if len(unvarying):
         notes.append(
             f"Subject(s) {listed(unvarying)} gave the same response on nearly every trial, which "

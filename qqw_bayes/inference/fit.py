@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from qqw_bayes.data.columns import OWN
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference import diagnostics, summaries
 from qqw_bayes.inference.contrasts import Columns, contrast_table, median_table
+from qqw_bayes.inference.derived import derived_values, with_derived_group, with_derived_subjects
 from qqw_bayes.inference.design_notes import design_notes
 from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.notebook import notebook_view
@@ -81,8 +83,10 @@ class Fit:
         their natural scales, and a slope has a column that names its ``_scale``.
         """
         if isinstance(self.result, Optima):
-            return summaries.optima_table(self.problem, self.result)
+            table = summaries.optima_table(self.problem, self.result)
+            return with_derived_subjects(self.problem, table, self.derived)
         table = summaries.subject_table(self.problem, self.result, self.diagnostics)
+        table = with_derived_subjects(self.problem, table, self.derived)
         if codings := self.problem.design.codings:
             # Plain values, since pandas writes attrs into some files as JSON.
             table.attrs[CODINGS] = {k: list(map(asdict, v.values())) for k, v in codings.items()}
@@ -99,7 +103,19 @@ class Fit:
         """
         if self.pooling != "hierarchical":
             return None
-        return summaries.group_table(self.problem, self.draws, self.diagnostics)
+        table = summaries.group_table(self.problem, self.draws, self.diagnostics)
+        return with_derived_group(self.problem, table, self.draws) if self.derived else table
+
+    @cached_property
+    def derived(self) -> dict[str, NDArray]:
+        """What your own program derives from its parameters, by any chain and draw, and subject."""
+        if not self.problem.task.findings:
+            return {}
+        if isinstance(self.result, Optima):
+            return derived_values(self.problem, self.result.values)
+        return derived_values(
+            self.problem, self.problem.design.coefficients.constrain(self.draws.z)
+        )
 
     @cached_property
     def effects(self) -> pd.DataFrame | None:
@@ -222,7 +238,8 @@ class Fit:
         bounds = diagnostics.bound_notes(self.diagnostics) if self.method != "mcmc" else []
         about_data = diagnostics.data_notes(self.problem)
         about_design = design_notes(self.problem)
-        return [*self.trials.notes, *self.problem.notes, *about_design, *about_data, *bounds]
+        slow = [own.slow] if (own := self.problem.task.findings) and own.slow else []
+        return [*slow, *self.trials.notes, *self.problem.notes, *about_design, *about_data, *bounds]
 
     @property
     def verdict(self) -> str:
@@ -273,13 +290,14 @@ class Fit:
         how = {"mle": "maximum likelihood", "map": "posterior mode", "mcmc": "MCMC"}[self.method]
         how = f"hierarchical {how}" if self.pooling == "hierarchical" else f"{how} per subject"
         count = len(self.problem.subjects)
-        return f"{self.model.name} in the {self.model.task} task, {count:,} subject(s): {how}"
+        task = f" in the {self.model.task} task" * (self.model.task != OWN)
+        return f"{self.model.name}{task}, {count:,} subject(s): {how}"
 
     def overview(self) -> pd.DataFrame:
         """The group's estimates or, without a group, the quartiles of the subjects'."""
         if self.group is not None:
             return self.group
-        estimates = self.subjects[self.problem.design.coefficients.names]
+        estimates = self.subjects[[*self.problem.design.coefficients.names, *self.derived]]
         quartiles = estimates.quantile([0.25, 0.5, 0.75]).T.rename_axis("parameter")
         return quartiles.set_axis(["lower quartile", "median", "upper quartile"], axis=1)
 

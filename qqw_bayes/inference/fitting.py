@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes import __version__
-from qqw_bayes.data.read import read_trials
 from qqw_bayes.engines import ENGINES, get_engine
 from qqw_bayes.engines.kernel import CHAIN_LANES, LANES
 from qqw_bayes.errors import ConvergenceWarning, QqwError
@@ -22,10 +21,9 @@ from qqw_bayes.inference.likelihood import hold_to_stan
 from qqw_bayes.inference.mcmc import schedule
 from qqw_bayes.inference.optimise import Optima, optimise
 from qqw_bayes.inference.workers import Workers, working
-from qqw_bayes.models.model import Model, as_model, require_known
+from qqw_bayes.models.model import Model, paired, require_known
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
-from qqw_bayes.models.tasks import TASKS
 
 _USUAL_SIZE = {"blocked": (CHAIN_LANES, 500), "nuts": (4, 1000)}
 _LEAST = {"seed": 0, "chains": 2, "draws": 20, "warmup": 50, "starts": 2, "cores": 1}
@@ -56,7 +54,7 @@ def fit(
     ----------
     trials : Trials, DataFrame or path
     model : str, Rule or Model
-        Such as ``"qqw"`` or ``"rw+kernel"``.
+        Such as ``"qqw"`` or ``"rw+kernel"``, or the path of a ``.stan`` file.
     method : {"mcmc", "map", "mle"}
         The posterior, or each subject's posterior mode or maximum likelihood.
     pooling : {"hierarchical", "none"}, optional
@@ -106,8 +104,8 @@ def fit(
     versions = {"qqw-bayes": __version__, "engine": get_engine(engine).version()}
     versions |= {"numpy": np.__version__, "pandas": pd.__version__}
 
-    trials = read_trials(trials)
-    problem = Problem(trials, as_model(model, trials.task, **settings).settled_for(trials))
+    trials, model = paired(trials, model, **settings)
+    problem = Problem(trials, model.settled_for(trials))
     pooling = check_request(problem, method, pooling)
     if engine == "embedded":
         hold_to_stan(problem, CHAIN_LANES if method == "mcmc" else LANES)
@@ -162,7 +160,7 @@ def check_request(problem: Problem, method: str, pooling: str | None) -> str:
     """Refuse a model that cannot be fitted in this way, and return the pooling to use."""
     require_known("method", method, ["mcmc", "map", "mle"])
     pooling = _pooling(problem, method, pooling)
-    _check_model(problem.model, method, pooling)
+    _check_model(problem, method, pooling)
     return pooling
 
 
@@ -178,12 +176,15 @@ def _pooling(problem: Problem, method: str, pooling: str | None) -> str:
     return pooling
 
 
-def _check_model(model: Model, method: str, pooling: str) -> None:
+def _check_model(problem: Problem, method: str, pooling: str) -> None:
+    model = problem.model
     if not model.free:
         raise QqwError(
             f"Every parameter of {model.name} is fixed. To score it, use log_likelihood."
         )
-    if reason := TASKS[model.task].unidentified(model):
+    if method != "mle":
+        model.require_priors()
+    if reason := problem.task.unidentified(model):
         raise QqwError(f"{model.name} is not identified: {reason}.")
     spreads = [name for name in model.settings["priors"] if name not in model.parameters]
     correlated = model.settings["correlated"] or model.retest is not None

@@ -14,9 +14,10 @@ from qqw_bayes.engines.kernel import LANES, Kernel, KernelFaultError
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import population, printing
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
+from qqw_bayes.models.own.vetting import agrees
 from qqw_bayes.models.posterior import declared_data, scoring_code, study_data
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.program import likelihood_program
+from qqw_bayes.models.program import runnable
 
 # Forward differences at this step keep about seven digits. They fill lanes that would be idle.
 STEP = 1e-7
@@ -52,8 +53,7 @@ def bound_kernel(
 ) -> Kernel:
     """A problem's program, or a reading of it, once Stan has accepted the program."""
     embedded.check(problem.code)
-    sizes = tuple(name for name, x in problem.constants.items() if isinstance(x, int))
-    return Kernel(code, data, n_trials, sizes, **options)
+    return problem.task.kernel(code, data, n_trials, problem.sizes, **options)
 
 
 @contextmanager
@@ -66,6 +66,8 @@ def naming_the_row(problem: Problem, subjects: NDArray) -> Iterator[None]:
         if 0 < fault.trial <= problem.n_rows[subject[0]]:
             row = problem.rows["row"][problem.order(subject)[fault.trial - 1]]
             place = f"row {problem.trials.table.index[row]} ({place})"
+        if line := problem.task.where(fault.code, fault.line):
+            raise QqwError(f"{line} stopped at {place}: {fault.cause}.") from None
         raise QqwError(f"{problem.model.name} stopped at {place}, on {fault}.") from None
 
 
@@ -164,8 +166,10 @@ class Likelihood:
 
 def hold_to_stan(problem: Problem, lanes: int = LANES) -> None:
     """Stop unless the kernel and Stan agree on some trials, at a few points of the prior."""
-    subject, program = problem.n_rows.argmax(keepdims=True), likelihood_program(problem.recipe)
-    data, count = problem.data(subject), min(problem.n_rows.max(), _TRIALS_TO_CHECK)
+    subject, program = problem.n_rows.argmax(keepdims=True), runnable(problem.recipe)
+    data, count, own = problem.data(subject), int(problem.n_rows.max()), problem.task.findings
+    # A user's program may need all its trials.
+    count = count if own else min(count, _TRIALS_TO_CHECK)
     data |= {x.name: data[x.name][:count] for x in program.data if is_per_trial(x)}
     data[TRIAL_COUNT] = count
     links, likelihood = problem.design.coefficients, Likelihood(problem, subject)
@@ -173,10 +177,17 @@ def hold_to_stan(problem: Problem, lanes: int = LANES) -> None:
     inputs = likelihood.inputs_of(links.each("prior_quantile", shares))
     with naming_the_row(problem, subject):
         kernel = bound_kernel(problem, np.array([count]), problem.code, data, lanes=lanes)
+        if own and own.slow:
+            return
         ours = kernel.totals(inputs)[::4, 0]
     code = printing.program(population.normalised(program))
-    stans = embedded.log_densities(code, declared_data(code, data), inputs[::4, :, 0])
-    if not np.allclose(ours, stans, rtol=1e-8, atol=1e-8):
+    try:
+        stans = embedded.log_densities(code, declared_data(code, data), inputs[::4, :, 0])
+    except QqwError:
+        if own:
+            return
+        raise
+    if not (agrees(ours, stans) if own else np.allclose(ours, stans, rtol=1e-8, atol=1e-8)):
         raise QqwError(
             f"The compiled code for {problem.model.name} gives log-likelihoods of {ours}, where "
             f'Stan gives {stans}, so a fit would be wrong. Use engine="cmdstan", and report this.'

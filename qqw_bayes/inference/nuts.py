@@ -15,7 +15,6 @@ from qqw_bayes.inference.mcmc.schedule import warm_up
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.posterior import posterior_program
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.program import names_in_program
 
 
 def _run(pilot: dict[str, NDArray], sampling: Sampling, workers: Workers) -> NutsRun:
@@ -106,7 +105,7 @@ def _sample_subject(
     subject, pilot = start
     seed = int(np.random.SeedSequence([sampling.seed, subject]).generate_state(1)[0])
     run = _run({"z": pilot}, replace(sampling, seed=seed), workers.inner())
-    design, names = problem.design, names_in_program(problem.model)
+    design, names = problem.design, problem.model.program_names
     # Stan's unconstrained scale is the link scale, so the pilot's variances hold as they are.
     places = {
         names[name]: np.flatnonzero(np.array(design.owners) == name).reshape(

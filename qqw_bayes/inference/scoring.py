@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.engines import ENGINES
 from qqw_bayes.errors import QqwError
@@ -18,7 +17,7 @@ from qqw_bayes.inference.fit import CODINGS
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.models.coding import Coding
 from qqw_bayes.models.design import Codings
-from qqw_bayes.models.model import Model, as_model, owner_of, require_known, storable
+from qqw_bayes.models.model import Model, owner_of, paired, require_known, storable
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 
@@ -45,6 +44,7 @@ def without_bounds(model: Model, values: Values, sloped: Collection[str] = ()) -
         retest=None,
         burn_in=model.burn_in or None,
     )
+    opened.sessions = model.sessions
     for name, parameter in opened.parameters.items():
         if name in sloped:
             opened.parameters[name] = model.parameters[name]
@@ -157,10 +157,13 @@ def log_likelihood(
     -2.079
     """
     require_known("engine", engine, ENGINES)
-    trials = read_trials(trials)
+    trials, model = paired(trials, model, **settings)
     fitted = fitted_codings(parameters)
     parameters = parameters.to_dict() if isinstance(parameters, pd.Series) else parameters
-    problem = open_problem(trials, as_model(model, trials.task, **settings), parameters, fitted)
+    model, parameters = (model if model.is_settled else model.settled_for(trials)).taking(
+        parameters
+    )
+    problem = open_problem(trials, model, parameters, fitted)
     inputs = problem.design.inputs_from_values(values_by_subject(problem, parameters))
     total = Likelihood(problem, engine=engine)(inputs[None])[0]
     scored = pd.Series(total, index=problem.subjects, name="log_lik")

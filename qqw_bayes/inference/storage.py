@@ -21,8 +21,11 @@ from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.group import GroupState
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.model import Model
+from qqw_bayes.models.own.model import ProgramModel
+from qqw_bayes.models.own.records import program_from_record, program_to_record
+from qqw_bayes.models.own.vetting import Findings
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.priors import Prior
+from qqw_bayes.models.posterior import subject_code
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rule_records import rule_from_record, rule_to_record
 
@@ -43,6 +46,7 @@ def _model_record(model: Model) -> dict[str, Any]:
         "name": model.name,
         "task": model.task,
         "rule": rule_to_record(model.rule) if model.rule else None,
+        "program": program_to_record(model) if isinstance(model, ProgramModel) else None,
         "options": model.named_options,
         "settings": model.settings,
         "outcome_range": model.outcome_range,
@@ -52,17 +56,17 @@ def _model_record(model: Model) -> dict[str, Any]:
 
 
 def _model_from(record: dict[str, Any]) -> Model:
-    learner = rule_from_record(record["rule"]) if record["rule"] else record["name"]
-    model = Model(learner, record["task"], options=record["options"], **record["settings"])
-    model = model.settled_at(tuple(record["outcome_range"]))
+    model: Model
+    if record.get("program"):
+        model = program_from_record(record["program"], record["settings"])
+    else:
+        learner = rule_from_record(record["rule"]) if record["rule"] else record["name"]
+        model = Model(learner, record["task"], options=record["options"], **record["settings"])
+        model = model.settled_at(tuple(record["outcome_range"]))
     # Names become part of Stan code, so they come from the model and never from the file.
     saved = {fields["name"]: fields for fields in record["parameters"]}
     for name, parameter in model.parameters.items():
-        fields = saved[name] | {"domain": tuple(saved[name]["domain"]), "above": parameter.above}
-        for key in ("given_prior", "given_spread_prior"):
-            prior = fields[key]
-            fields[key] = prior and Prior(prior["family"], tuple(prior["arguments"]))
-        model.parameters[name] = Parameter(**fields)
+        model.parameters[name] = Parameter.from_record(saved[name] | {"above": parameter.above})
     return model
 
 
@@ -139,9 +143,11 @@ def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
         "qqw_format": FORMAT_VERSION,
         "fit": _to_json({name: getattr(fit, name) for name in _HOW}),
         "model": _to_json(_model_record(fit.model)),
-        "program": fit.model.stan_code("none", fit.trials),
+        "program": subject_code(fit.model, fit.trials, fit.problem.recipe),
         "seal": _SEAL.decode(),
     }
+    if findings := fit.problem.task.findings:
+        tree.attrs["findings"] = _to_json(asdict(findings))
     content = netcdf.to_bytes(tree)
     digest = hashlib.sha256(content)
     digest.update(_SEAL)
@@ -154,7 +160,8 @@ def _fit_from(tree: xr.DataTree, version: int) -> Fit:
     about, record = json.loads(trials.attrs["description"]), json.loads(tree.attrs["model"])
     if version == 1:
         about, record = migration.upgrade_trials(about), migration.upgrade_model(record)
-    problem = Problem(_trials_from(trials, about), _model_from(record))
+    findings = Findings(**json.loads(tree.attrs["findings"])) if record.get("program") else None
+    problem = Problem(_trials_from(trials, about), _model_from(record), None, findings)
     if version == 1:
         migration.label_axes(tree, problem)
     links, labels = problem.design.coefficients, _labels(problem)

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.group import Group
 from qqw_bayes.inference.likelihood import Likelihood
@@ -64,19 +65,22 @@ def parameter_draws(problem: Problem, draws: Draws) -> dict[str, NDArray]:
 def as_tree(fit: Fit) -> xr.DataTree:
     problem, result = fit.problem, fit.result
     if isinstance(result, Draws):
-        groups = {"posterior": parameter_draws(problem, result)}
+        groups = {"posterior": parameter_draws(problem, result) | fit.derived}
         groups["log_prior"] = log_priors(problem, result)
         if result.stats:
             groups["sample_stats"] = result.stats | {"diverging": result.stats["diverging"] > 0}
     else:
         values = np.where(problem.uses_coefficient, result.values, np.nan)[:, None, None]
         groups = {"posterior": dict(zip(problem.design.coefficients.names, values, strict=True))}
+        groups["posterior"] |= {name: x[None, None] for name, x in fit.derived.items()}
     return xr.DataTree.from_dict({name: labelled(problem, group) for name, group in groups.items()})
 
 
 def log_likelihood_group(fit: Fit) -> xr.Dataset:
     """Each scored trial's log-likelihood, labelled by its row in the input."""
     problem = fit.problem
+    if not problem.task.has_trial_terms:
+        raise QqwError(problem.notes[-1])
     terms = Likelihood(problem).pointwise(fit.inputs())
     _jitter_constants(terms)
     scored = problem.rows["row"][problem.rows["n_obs"] > 0]

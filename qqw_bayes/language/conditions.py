@@ -1,17 +1,22 @@
-"""Let parameters take another value on each trial."""
+"""Let parameters take another value on each trial, and programs start afresh in each session."""
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from qqw_bayes.errors import QqwError
+from qqw_bayes.language import flow
 from qqw_bayes.language import tree as t
-from qqw_bayes.language.parse import parse_data, parse_expression
+from qqw_bayes.language.parse import parse_data, parse_expression, parse_statements
 
 TRIAL_COUNT = "n_trials"
+# For each trial, the number of trials in its run.
+RUN_LENGTH = "qqw_run_length"
+_ROW = "qqw_trial_in_run"
 
 
 def is_trial_loop(node: t.Node) -> bool:
-    return isinstance(node, t.For) and node.last == t.Name(TRIAL_COUNT)
+    return isinstance(node, t.For) and (node.last == t.Name(TRIAL_COUNT) or node.name == _ROW)
 
 
 def is_per_trial(datum: t.Declare) -> bool:
@@ -22,15 +27,30 @@ def _at(names: Collection[str], trial: str) -> dict[str, t.Expression]:
     return {name: parse_expression(f"{name}[level_{name}[{trial}]]") for name in names}
 
 
-def _assigned(node: t.Statement | t.Body | tuple[t.Node, ...]) -> set[str | None]:
-    return {t.written_by(x) for x in t.walk(node) if isinstance(x, t.Assign)}
+def _written(node: t.Statement) -> set[str]:
+    return flow.assigned(node) | ({node.name} if isinstance(node, t.Declare) else set())
 
 
-def _only_sets(node: t.Statement, names: set[str | None]) -> bool:
-    statements = (x for x in t.walk(node) if isinstance(x, t.Statement))
-    return all(
-        isinstance(x, t.For | t.If | t.Block) or t.written_by(x) in names for x in statements
-    )
+def _is_check(node: t.Statement) -> bool:
+    return all(isinstance(x, t.Perform) and not flow.is_term(x) for x, _ in flow.leaves((node,)))
+
+
+def _derived(body: t.Body, parameters: Collection[str]) -> set[str]:
+    """These parameters, and the variables that follow from them and that no trial changes."""
+    found = set(parameters)
+    learned = flow.assigned(tuple(filter(is_trial_loop, body)))
+    others = [node for node in body if not is_trial_loop(node)]
+    while (
+        more := {k for x in others if t.names_in(x) & found for k in _written(x)} - learned - found
+    ):
+        found |= more
+    return found
+
+
+def only_starts(program: t.Program, parameter: str) -> bool:
+    """Whether a parameter sets nothing but the values from which the trials start."""
+    loops = tuple(filter(is_trial_loop, program.model))
+    return bool(loops) and t.names_in(loops).isdisjoint(_derived(program.model, [parameter]))
 
 
 def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
@@ -42,27 +62,38 @@ def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
     if not varying:
         return program
     body = program.transformed_parameters + program.model
-    changed, learned = _assigned(body), _assigned(tuple(filter(is_trial_loop, t.walk(body))))
-    derived: list[t.Declare] = []
+    derived = _derived(body, varying)
+    checks = tuple(x for x in body if _is_check(x) and t.names_in(x) & derived)
+    again: list[t.Statement] = []
     rewritten: list[t.Statement] = []
-    for node in body:
-        own = {x.name: x.value for x in derived if x.value}
+    for place, node in enumerate(body):
         if isinstance(node, t.For) and is_trial_loop(node):
-            inside = t.substitute((*derived, *node.body), _at(varying, node.name))
+            inside = t.substitute((*again, *checks, *node.body), _at(varying, node.name))
             rewritten.append(replace(node, body=inside))
-        elif not t.names_in(node) & {*varying, *own}:
+            continue
+        own = _written(node) & derived
+        if not own and t.names_in(node).isdisjoint(derived):
             rewritten.append(node)
-        elif isinstance(node, t.Declare) and not {node.name, *t.names_in(node)} & changed:
-            derived.append(replace(node, type=replace(node.type, lower=None, upper=None)))
-        elif _only_sets(node, learned) and not any(map(is_trial_loop, rewritten)):
-            for name in reversed(own):
-                node = t.substitute(node, {name: own[name]})
-            rewritten.append(t.substitute(node, _at(varying, "1")))
-        else:
+            continue
+        changes = flow.assigned(body[place + 1 :]) - derived
+        repeatable = own == _written(node) - flow.declarations(flow.bodies(node) and node).keys()
+        repeatable &= t.names_in(node).isdisjoint(changes)
+        late = node not in checks and any(map(is_trial_loop, rewritten))
+        if flow.terms_in(node) or late or (own and not repeatable):
             raise QqwError(
                 f"Line {node.line} of the program uses a parameter that differs between trials, "
                 "but belongs to no trial. Move it into the loop over trials."
             )
+        if isinstance(node, t.Declare):
+            node = replace(node, type=replace(node.type, lower=None, upper=None))
+            again += [
+                t.Assign(t.Name(node.name), "=", x, line=node.line)
+                for x in [node.value]
+                if x and own
+            ]
+        elif own:
+            again.append(node)
+        rewritten.append(t.substitute(node, _at(varying, "1")))
     levels = "".join(
         f"int<lower=1> n_level_{name}; array[{TRIAL_COUNT}] int level_{name};" for name in varying
     )
@@ -79,3 +110,34 @@ def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
         transformed_parameters=(),
         model=tuple(rewritten),
     )
+
+
+def in_runs(program: t.Program) -> t.Program:
+    """Run the model block on each run of trials in turn, as if it were all that a subject did."""
+    columns = {x.name for x in program.data if is_per_trial(x)}
+    before, length = t.Name("qqw_before"), t.Name("qqw_length")
+    rows = t.Span(t.Binary("+", before, t.Number("1")), t.Binary("+", before, length))
+
+    def change(node: Any) -> Any:
+        match node:
+            case t.Name(name) if name in columns:
+                return t.Index(node, (rows,))
+            case t.Index(t.Index(column, (span,)), (first, *rest)) if span == rows:
+                if not isinstance(first, t.Span) and t.names_in(first).isdisjoint(columns):
+                    return t.Index(column, (t.Binary("+", before, first), *rest))
+            case t.For(name, first, last, body) if last == length:
+                trial = t.Declare(t.Type("int"), name, t.Binary("-", t.Name(_ROW), before))
+                start = t.Binary("+", before, first)
+                return t.For(_ROW, start, rows.last, (trial, *body), line=node.line)
+        return length if node == t.Name(TRIAL_COUNT) else node
+
+    start, measuring, moving = parse_statements(
+        f"int qqw_before = 0; int qqw_length = {RUN_LENGTH}[qqw_before + 1];"
+        "qqw_before += qqw_length;"
+    )
+    runs = t.While(
+        t.Binary("<", before, t.Name(TRIAL_COUNT)),
+        (measuring, t.Block(t.transform(program.model, change)), moving),
+    )
+    lengths = parse_data(f"array[{TRIAL_COUNT}] int {RUN_LENGTH};")
+    return replace(program, data=program.data + lengths, model=(start, runs))

@@ -204,12 +204,20 @@ def parse_functions(code: str, place: str = "The code") -> tuple[t.Function, ...
     return program.functions
 
 
+@lru_cache(maxsize=512)
+def _of_ours(code: str) -> t.Program:
+    """Code that we add to a program, and that is on none of its lines."""
+    return t.transform(
+        _parsed(code, "The code"), lambda x: replace(x, line=0) if isinstance(x, t.Statement) else x
+    )
+
+
 def parse_statements(code: str) -> t.Body:
-    return _parsed(f"model {{\n{code}\n}}", "The code").model
+    return _of_ours(f"model {{\n{code}\n}}").model
 
 
 def parse_data(code: str) -> tuple[t.Declare, ...]:
-    return _parsed(f"data {{\n{code}\n}}", "The code").data
+    return _of_ours(f"data {{\n{code}\n}}").data
 
 
 def parse_expression(code: str) -> t.Expression:

@@ -9,6 +9,8 @@ from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
 from qqw_bayes.language.parse import parse_data, parse_expression
 
 ROW_COUNT = "n_rows"
+# Before the name of a subject's datum, where the population has that name too.
+RENAMED = "subject_"
 _PLACE = t.Increment(t.Number("0"))
 
 
@@ -48,10 +50,17 @@ def wrap(subject: t.Program, population: t.Program) -> t.Program:
     vector ``inputs`` of all parameters. Subjects' trials lie end to end in the data.
     """
     own = "first_row[subject]:last_row[subject]"
+    taken = {
+        x.name
+        for x in t.walk(replace(population, functions=()))
+        if isinstance(x, t.Declare | t.For)
+    }
+    taken |= {ROW_COUNT, "first_row", "last_row"}
+    outer = {x.name: RENAMED * (x.name in taken) + x.name for x in subject.data}
     passed = [
         "last_row[subject] - first_row[subject] + 1"
         if datum.name == TRIAL_COUNT
-        else datum.name + f"[{own}]" * is_per_trial(datum)
+        else outer[datum.name] + f"[{own}]" * is_per_trial(datum)
         for datum in subject.data
     ]
     arguments = tuple(map(parse_expression, passed + _inputs(subject.parameters)))
@@ -69,10 +78,11 @@ def wrap(subject: t.Program, population: t.Program) -> t.Program:
         int<lower=1> {ROW_COUNT};
         array[n_subjects] int first_row;
         array[n_subjects] int last_row;""")
-    shared = tuple(datum for datum in subject.data if datum.name != TRIAL_COUNT)
+    shared = tuple(replace(x, name=outer[x.name]) for x in subject.data if x.name != TRIAL_COUNT)
+    sizes = {name: t.Name(new) for name, new in (outer | {TRIAL_COUNT: ROW_COUNT}).items()}
     return replace(
         population,
         functions=(*subject.functions, function, *population.functions),
-        data=population.data + rows + t.substitute(shared, {TRIAL_COUNT: t.Name(ROW_COUNT)}),
+        data=population.data + rows + t.substitute(shared, sizes),
         model=t.transform(population.model, lambda node: call if node == _PLACE else node),
     )

@@ -1,21 +1,25 @@
-"""Read a program as a simulator, and as a record of what it holds on each trial.
+"""Read a program as a record of what it holds on each trial.
 
-Both are rewrites. The result writes to arrays of its data, so only the kernel runs it.
+The result writes to arrays of its data, so only our engines run it.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from qqw_bayes.language import flow
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial, is_trial_loop
 from qqw_bayes.language.parse import parse_statements
+from qqw_bayes.language.roles import Roles, last_loop, scored_by
 
 # The arrays that readings add to a program's data are named with this.
 RECORD = "record_"
+# With a response's name: the records of its terms, and of whether it had any.
+TERM, COUNTED = "qqw_term_", "qqw_counted_"
 
 
-def _record(name: str, sizes: tuple[Any, ...]) -> t.Declare:
+def record(name: str, sizes: tuple[Any, ...] = ()) -> t.Declare:
     return t.Declare(t.Type("real", (t.Name(TRIAL_COUNT), *sizes)), RECORD + name)
 
 
@@ -27,32 +31,6 @@ def responses(program: t.Program) -> dict[str, t.Declare]:
     """The columns that a program scores."""
     scored = {t.root_of(x.left) for x in t.walk(program.model) if isinstance(x, t.Tilde)}
     return {x.name: x for x in program.data if x.name in scored and is_per_trial(x)}
-
-
-def drawing(program: t.Program, consequences: Mapping[str, str] | None) -> t.Program:
-    """Draw each response just before it is scored, and record it under its name.
-
-    Without `consequences` the program goes on from the real response. With them it goes on from its
-    own, after running the statements that they give for that column.
-    """
-    columns = responses(program)
-
-    def change(node: Any) -> Any:
-        if not isinstance(node, t.Tilde) or (name := t.root_of(node.left)) not in columns:
-            return node
-        assert isinstance(node.left, t.Index)
-        draw = t.Call(f"{node.distribution}_rng", node.arguments)
-        record = t.Index(t.Name(RECORD + name), node.left.indices)
-        # A noise of 0 can be drawn from, though it has no density. NaN still reaches the target.
-        whole = columns[name].type.base == "int"
-        scored = node if whole else t.Increment(t.Binary("*", t.Number("0"), record))
-        if consequences is None:
-            return t.Assign(record, "=", draw), scored
-        follows = parse_statements(consequences.get(name, ""))
-        return t.Assign(node.left, "=", draw), t.Assign(record, "=", node.left), scored, *follows
-
-    records = tuple(_record(name, ()) for name in columns)
-    return replace(program, data=program.data + records, model=t.transform(program.model, change))
 
 
 def _chances(node: t.Tilde, column: t.Declare) -> Iterator[t.Statement]:
@@ -77,7 +55,7 @@ def tracing(program: t.Program, wanted: Collection[str]) -> t.Program:
 
     def noted(name: str, variable: t.Declare) -> Iterator[t.Statement]:
         if name in wanted:
-            records[name] = _record(name, variable.type.array + variable.type.sizes)
+            records[name] = record(name, variable.type.array + variable.type.sizes)
             yield _note(name, trial, t.Name(variable.name))
 
     def change(node: Any) -> Any:
@@ -85,7 +63,7 @@ def tracing(program: t.Program, wanted: Collection[str]) -> t.Program:
             return node, *noted(node.name, node)
         column = columns.get(str(t.root_of(node.left))) if isinstance(node, t.Tilde) else None
         if column and (name := f"{column.name}_probability") in wanted:
-            records[name] = _record(name, (column.type.upper,))
+            records[name] = record(name, (column.type.upper,))
             return node, *_chances(node, column)
         return node
 
@@ -104,3 +82,75 @@ def tracing(program: t.Program, wanted: Collection[str]) -> t.Program:
 
 def _leaves(node: t.Statement) -> Iterator[t.Node]:
     return (x for x in t.walk(node) if isinstance(x, t.Assign | t.Declare | t.Tilde | t.Increment))
+
+
+def _with_loop(program: t.Program, body: t.Body, records: Collection[t.Declare]) -> t.Program:
+    loop = last_loop(program.model)
+    model = tuple(replace(x, body=body) if x is loop else x for x in program.model)
+    return replace(program, data=(*program.data, *records), model=model)
+
+
+def counting(roles: Roles) -> t.Program:
+    """Record which trials score each response. Under the name "" are terms that score none."""
+    loop, records = last_loop(roles.program.model), {}
+    assert loop
+
+    def change(node: Any) -> Any:
+        if not flow.is_term(node):
+            return node
+        names = [COUNTED + name for name in scored_by(node) or [""]]
+        records.update({name: record(name) for name in names})
+        return *(_note(name, (t.Name(loop.name),), t.Number("1")) for name in names), node
+
+    return _with_loop(roles.program, t.transform(loop.body, change), records.values())
+
+
+def watching(roles: Roles) -> t.Program:
+    """Record every variable that a trial sets, and the terms of each discrete response.
+
+    One that outlasts the trial is recorded where the trial first uses it, and as ``x_after`` where
+    the trial leaves it. An array of trials gives each trial its own element.
+    """
+    program, loop = roles.program, last_loop(roles.program.model)
+    assert loop
+    trial, known = (t.Name(loop.name),), {x.name for x in program.data} - {TRIAL_COUNT}
+    declared, records = flow.declarations(program.model), dict[str, t.Declare]()
+
+    def noted(variable: str, suffix: str = "") -> Iterator[t.Statement]:
+        shape = declared[variable].type.shape
+        by_trial = TRIAL_COUNT in t.names_in(shape[:1])
+        sizes, value = shape[by_trial:], t.Name(variable)
+        plain = all(isinstance(x, t.Number) or vars(x).get("name") in known for x in sizes)
+        if plain and not variable.startswith("qqw_"):
+            records[variable + suffix] = record(variable + suffix, sizes)
+            note = _note(variable + suffix, trial, t.Index(value, trial) if by_trial else value)
+            inside = t.Binary("<=", *trial, shape[0]) if by_trial else t.Number("1")
+            yield t.If(inside, (note,)) if by_trial else note
+
+    written = [x for x in declared if x in flow.assigned(loop)]
+    arrays = [x for x in written if TRIAL_COUNT in t.names_in(declared[x].type)]
+    lasting = [x for x in written if x in roles.carried and x not in arrays]
+
+    def change(node: Any) -> Any:
+        name = t.written_by(node)
+        if name and vars(node)["value"] and name in declared and name not in arrays + lasting:
+            return node, *noted(name)
+        responses = [roles.responses[x] for x in scored_by(node)]
+        if len(responses) != 1 or not responses[0].is_whole or not flow.term_value(node):
+            return node
+        own, value = TERM + responses[0].name, flow.term_value(node)
+        records[own], cell = record(own), f"{RECORD}{own}[{loop.name}]"
+        start, adding = parse_statements(f"if (is_nan({cell})) {cell} = 0; {cell} += 0;")
+        return node, start, replace(adding, value=value)  # type: ignore[call-arg]
+
+    def first_use(name: str) -> int:
+        uses = (k for k, x in enumerate(loop.body) if name in t.names_in(x) - flow.assigned(x))
+        return next(uses, 0)
+
+    body: list[t.Statement] = []
+    for place, node in enumerate(loop.body):
+        body += [note for name in lasting if first_use(name) == place for note in noted(name)]
+        body += t.transform((node,), change)
+    body += [note for name in arrays for note in noted(name)]
+    body += [note for name in lasting for note in noted(name, "_after")]
+    return _with_loop(program, tuple(body), records.values())

@@ -101,7 +101,7 @@ class Type(Node):
     upper: Expression | None = None
 
     @property
-    def shape(self) -> tuple[Expression | None, ...]:
+    def shape(self) -> tuple[Any, ...]:
         """The size of each axis. A square matrix is declared with only one."""
         square = len(self.sizes) == 1 and self.base.startswith(("cholesky", "corr", "cov"))
         return self.array + self.sizes * (2 if square else 1)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from qqw_bayes.data.columns import OWN
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.coding import Coding
 from qqw_bayes.models.expansion import Expansion, expand_by
@@ -43,9 +44,14 @@ def _expand(
     return replace(part, coefficients=[parameter, *slopes])
 
 
-def _check_sessions(table: pd.DataFrame, column: str, subject: NDArray, n_sessions: int) -> None:
+def _check_sessions(
+    table: pd.DataFrame, column: str, subject: NDArray, n_sessions: int, blocks_restart: bool
+) -> None:
     sessions = table[column]
-    if (sessions.groupby([subject, table["block"].to_numpy()]).nunique() > 1).any():
+    if (
+        blocks_restart
+        and (sessions.groupby([subject, table["block"].to_numpy()]).nunique() > 1).any()
+    ):
         raise QqwError(
             f'Column "{column}" changes within a block, so learning would run on from one session '
             f'into the next. Read the table with columns={{"block": "{column}"}} and pass '
@@ -130,7 +136,7 @@ class Design:
         if model.retest is not None and model.free:
             self.block_size = self.owners.count(self.owners[0])
             self.lkj_shape = _RETEST_LKJ_SHAPE
-            _check_sessions(table, model.retest, subject, self.block_size)
+            _check_sessions(table, model.retest, subject, self.block_size, model.task != OWN)
         block = np.arange(len(self.owners)) // max(self.block_size, 1)
         self.pairs = np.array(np.nonzero(np.triu(np.equal.outer(block, block), 1)))
 

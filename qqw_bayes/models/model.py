@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from inspect import signature
 from typing import Any
 
+from qqw_bayes.data.columns import OWN
+from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.configuration import configured, effect_prior
@@ -15,9 +17,12 @@ from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.posterior import group_code, subject_code
 from qqw_bayes.models.presets import Preset
+from qqw_bayes.models.program import names_in_program, recipe_of
 from qqw_bayes.models.rule_columns import refuse_namesakes
 from qqw_bayes.models.rules import RULES, Rule
 from qqw_bayes.models.tasks import TASKS
+from qqw_bayes.models.tasks.base import Task
+from qqw_bayes.models.tasks.environment import Environment, Schedule
 
 
 def require_known(kind: str, name: object, known: Iterable[str], place: str = "") -> None:
@@ -38,18 +43,34 @@ def storable(name: str) -> str:
 
 def owner_of(name: object) -> str:
     """The parameter behind a coefficient or an effect, such as ``w[stake=5]`` or ``w:stake``."""
-    return re.split(r"[\[:]", str(name))[0]
+    return without_level(str(name)).partition(":")[0]
+
+
+def without_level(name: str) -> str:
+    """A coefficient's name without any level of ``by``. An element such as ``eta[1]`` stays."""
+    return re.split(r"\[(?![\d,]+\])", name)[0]
+
+
+def is_program(model: object) -> bool:
+    """Whether this is a user's whole Stan program, or its path."""
+    if isinstance(model, Model):
+        return type(model) is not Model
+    if not str(model).strip().lower().endswith(".stan"):
+        return False
+    from qqw_bayes.models.own.source import read_source
+
+    return read_source(model) is not None
 
 
 class Model:
-    """A learning rule inside a task.
+    """A learning rule inside a task, or a whole Stan program of your own.
 
     Every function that takes a model also takes its name and these settings.
 
     Parameters
     ----------
     name : str or Rule
-        A rule and its options, as in ``"rw+gain+bias"``.
+        A rule and its options, as in ``"rw+gain+bias"``, or the path of a ``.stan`` file.
     task : {"report", "bandit", "two_step"}
     options : sequence of str
         Further options, for use with a `Rule` object.
@@ -80,12 +101,24 @@ class Model:
         table has no other transitions.
     burn_in : int, optional
         Two-step task: trials at the start of each block that are neither scored nor learned from.
+    data : dict, optional
+        A whole program's data that are not columns of the table, as in ``{"n_arms": 4}``.
+    responses, outcomes : list of str, optional
+        The columns that a whole program scores, and those that depend on its choices. They are
+        needed only where it asks for them.
 
     Examples
     --------
     >>> Model("rw+kernel", "bandit", fixed={"beta": 5}).free
     ('alpha', 'kernel_rate', 'kernel_weight')
     """
+
+    def __new__(cls, name: object = None, *_: Any, **__: Any) -> Model:
+        if cls is Model and is_program(name):
+            from qqw_bayes.models.own.model import ProgramModel
+
+            return super().__new__(ProgramModel)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -104,11 +137,16 @@ class Model:
         preset: str | None = None,
         transition: float | None = None,
         burn_in: int | None = None,
+        data: Mapping[str, Any] | None = None,
+        responses: Sequence[str] | None = None,
+        outcomes: Sequence[str] | None = None,
     ) -> None:
-        require_known("task", task, TASKS)
+        if data or responses or outcomes:
+            raise QqwError(f"data, responses and outcomes are for a whole program, not for {name}.")
         self.task = task
         self.by, self.formulas = _as_dict("by", by), _as_dict("formulas", formulas)
-        self.retest = retest
+        # Scoring and simulation drop `retest`, but a user's program must still restart.
+        self.retest = self.sessions = retest
         if correlated not in (None, True, False):
             raise QqwError(f"correlated takes True or False, not {correlated!r}.")
         if retest is not None and (correlated or by or formulas):
@@ -134,7 +172,9 @@ class Model:
         }
         self._preset = start = self._read_name(name, options, preset)
         for setting in ("transition", "burn_in"):
-            if self.settings[setting] is not None and setting not in TASKS[task].SETTINGS:
+            if self.settings[setting] is not None and setting not in getattr(
+                TASKS.get(task), "SETTINGS", ()
+            ):
                 owners = ", ".join(name for name, own in TASKS.items() if setting in own.SETTINGS)
                 raise QqwError(f"{setting} belongs to the {owners} task, not to {task}.")
         self.outcome_range, self.is_settled = (0.0, 1.0), False
@@ -148,10 +188,12 @@ class Model:
         self.parameters = self._resolve_parameters(start)
         if retest is not None:
             self.by = dict.fromkeys(self.free, retest)
-        TASKS[task].check(self)
+        if task in TASKS:
+            TASKS[task].check(self)
 
     def _read_name(self, name: str | Rule, further: Sequence[str], preset: str | None) -> Preset:
         """Set the rule, the options and the canonical name, and return the preset to start from."""
+        require_known("task", self.task, TASKS)
         task = TASKS[self.task]
         place = f" in the {self.task} task"
         options = [further] if isinstance(further, str) else list(further)
@@ -177,10 +219,13 @@ class Model:
         self.options |= task.implied_options(self)
         return start
 
-    def _resolve_parameters(self, start: Preset) -> dict[str, Parameter]:
+    def _declared(self) -> dict[str, Parameter]:
         own = self.rule.parameters if self.rule else ()
         on_scale = self.rule.on_logit if self.rule and "logit" in self.options else ()
-        declared = {p.name: p for p in (*own, *on_scale, *TASKS[self.task].parameters(self))}
+        return {p.name: p for p in (*own, *on_scale, *TASKS[self.task].parameters(self))}
+
+    def _resolve_parameters(self, start: Preset) -> dict[str, Parameter]:
+        declared = self._declared()
         priors, bounds, fixed, free = (
             self.settings[k] for k in ("priors", "bounds", "fixed", "free")
         )
@@ -266,14 +311,64 @@ class Model:
         """The same model with some settings changed. A formula's priors go when it does."""
         learner = self.rule or self.learner
         kept: dict[str, Any] = {"options": self.named_options} | self.settings
-        formulas = settings.get("formulas", self.formulas) or {}
-        kept["priors"] = {
-            name: text
-            for name, text in kept["priors"].items()
-            if storable(name) not in self.effect_priors or owner_of(name) in formulas
-        }
+        kept["priors"] = self._kept_priors(settings)
         model = Model(learner, self.task, **kept | settings)
         return model.settled_at(self.outcome_range) if self.is_settled else model
+
+    def _kept_priors(self, changes: Mapping[str, Any]) -> dict[str, str]:
+        formulas = changes.get("formulas", self.formulas) or {}
+        return {
+            name: text
+            for name, text in self.settings["priors"].items()
+            if storable(name) not in self.effect_priors or owner_of(name) in formulas
+        }
+
+    def read(self, source: Any, **options: Any) -> Trials:
+        """Read a table for this model, with any options of `read_trials`.
+
+        A whole program of your own gets its columns as they stand, so it takes only those that
+        find and choose them: ``columns``, ``missing``, ``where``, ``as_is`` and those about files.
+        """
+        return standard_trials(source, **options)
+
+    @property
+    def censors(self) -> bool:
+        """Whether some responses score a probability, where others score a density."""
+        return TASKS[self.task].censors(self)
+
+    @property
+    def program_names(self) -> dict[str, str]:
+        """What each parameter is called in the Stan program."""
+        return names_in_program(self)
+
+    def recipe(self, trials: Trials | None) -> Any:
+        """What makes the program of the likelihood."""
+        return recipe_of(self, trials)
+
+    def task_for(self, trials: Trials, findings: Any = None) -> Task:
+        """What prepares these trials, simulates them and checks them."""
+        return TASKS[self.task]
+
+    def only_starts(self, name: str) -> bool:
+        """Whether a parameter acts on nothing but the first trial of each sequence."""
+        rule = self.rule
+        in_steps = rule is not None and any(name in names for names in rule.arguments.values())
+        return name == "q0" or (rule is not None and name in rule.states.values() and not in_steps)
+
+    def require_priors(self) -> None:
+        """Refuse to use priors that are not the model's own."""
+
+    def taking(self, values: Any) -> tuple[Model, Any]:
+        """The model and some values of its parameters, under the same names."""
+        return self, values
+
+    def usual_environment(self) -> Environment:
+        """The experiment that `simulate` runs by default."""
+        return next(iter(TASKS[self.task].ENVIRONMENTS.values()))
+
+    def planned(self, schedule: Schedule) -> Schedule:
+        """An environment's trials, with the columns and codes that the model takes."""
+        return schedule
 
     def settled_for(self, trials: Trials) -> Model:
         """The same model, with the starting value that suits these outcomes."""
@@ -309,21 +404,38 @@ class Model:
         require_known("pooling", pooling, ["hierarchical", "none"])
         model = self.settled_for(trials) if trials and not self.is_settled else self
         if pooling == "none":
-            return subject_code(model, trials)
-        return group_code(model, trials, correlated=model.correlated)
+            return subject_code(model, trials, model.recipe(trials))
+        return group_code(model.recipe(trials), correlated=model.correlated)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}, {self.task} task: {', '.join(self.free)}>"
+
+
+def standard_trials(source: Any, **options: Any) -> Trials:
+    """As `read_trials`, which also reads again what was read for a user's program."""
+    if isinstance(source, Trials) and source.task == OWN:
+        simulated = any(name.startswith(("true_", "mean_1")) for name in source.table)
+        source, options = source.table, {"quiet": True, "as_is": simulated} | options
+    return read_trials(source, **options)
+
+
+def paired(source: Any, model: Model | Rule | str, **settings: Any) -> tuple[Trials, Model]:
+    """A table and a model in any of their forms, each as the other needs it."""
+    if is_program(model):
+        model = as_model(model, OWN, **settings)
+        return model.read(source), model
+    trials = standard_trials(source)
+    return trials, as_model(model, trials.task, **settings)
 
 
 def as_model(model: Model | Rule | str, task: str, **settings: Any) -> Model:
     """Accept a model in any of its forms, for trials of a given task."""
     settings = {name: value for name, value in settings.items() if value is not None}
     for name in settings:
-        require_known("setting", name, list(signature(Model).parameters)[2:])
+        require_known("setting", name, list(signature(Model.__init__).parameters)[3:])
     if not isinstance(model, Model):
         return Model(model, task, **settings)
-    if model.task != task:
+    if model.task != task and OWN not in (task, model.task):
         raise QqwError(f"{model.name} was made for the {model.task} task, not for {task} trials.")
     return model.replace(**settings) if settings else model
 

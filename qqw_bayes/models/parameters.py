@@ -1,15 +1,16 @@
 """Parameters: their bounds, their link scale and their priors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.models.priors import Prior
+from qqw_bayes.models.priors import TABULATED, Prior
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,16 @@ class Parameter:
     unit: int = 0
     above: str | None = None
     domain: tuple[float, float] = (-math.inf, math.inf)
+
+    @classmethod
+    def from_record(cls, fields: Mapping[str, Any]) -> Parameter:
+        """From what `dataclasses.asdict` gave, after a trip through JSON."""
+        priors = {
+            key: (own := fields[key]) and Prior(own["family"], tuple(own["arguments"]))
+            for key in ("given_prior", "given_spread_prior")
+        }
+        typed: dict[str, Any] = priors | {"domain": tuple(fields["domain"])}
+        return cls(**dict(fields) | typed)
 
     @cached_property
     def link(self) -> int:
@@ -135,12 +146,14 @@ class Parameter:
 
     def log_prior(self, z: NDArray) -> NDArray:
         """The prior's log density over the link scale."""
-        if self.prior.on_link_scale:
+        if self.prior.on_link_scale or self.prior.family == TABULATED:
             return self.prior.log_density(z)
         return self.prior.log_density(self.constrain(z)) + self.log_slope(z)
 
     def log_prior_as_written(self, x: NDArray) -> NDArray:
         """The prior's log density on the scale on which it was given, which a MAP fit maximises."""
+        if self.prior.family == TABULATED:
+            return self.log_prior(z := self.unconstrain(x)) - self.log_slope(z)
         return self.prior.log_density(self.unconstrain(x) if self.prior.on_link_scale else x)
 
     def prior_quantile(self, share: NDArray) -> NDArray:
@@ -151,7 +164,8 @@ class Parameter:
     @cached_property
     def prior_normal(self) -> tuple[float, float]:
         """The mean and standard deviation of a normal close to the prior on the link scale."""
-        if self.prior.on_link_scale:
+        exact = (self.prior.family, self.link) == ("normal", 0) or self.prior.on_link_scale
+        if exact or (self.prior.family, self.lower, self.link) == ("lognormal", 0, 1):
             return self.prior.arguments[0], self.prior.arguments[1]
         quantiles = self.prior_quantile(np.linspace(0.001, 0.999, 500))
         return float(quantiles.mean()), float(quantiles.std())

@@ -12,14 +12,8 @@ from qqw_bayes.language import population, printing, simplify
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.parse import parse_expression, parse_program, parse_statements
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.priors import FAMILIES
-from qqw_bayes.models.program import (
-    library,
-    likelihood_program,
-    names_in_program,
-    recipe_of,
-    stan_file,
-)
+from qqw_bayes.models.priors import FAMILIES, TABULATED, Prior
+from qqw_bayes.models.program import library, runnable, stan_file
 
 if TYPE_CHECKING:
     from qqw_bayes.models.design import Design
@@ -34,6 +28,14 @@ def _number(x: float) -> str:
 def _prior(parameter: Parameter, x: str) -> str:
     """The statement that gives `x` a parameter's prior."""
     prior, lower, upper = parameter.prior, parameter.lower, parameter.upper
+    if prior.family == TABULATED:
+        _, slope, *rows = prior.bends
+        knots, weights = (f"[{', '.join(map(_number, row))}]" for row in rows)
+        above, below = f"log({x} - ({_number(lower)}))", f"log({_number(upper)} - {x})"
+        z = (x, above, f"-{below}", f"({above} - {below})")[parameter.link]
+        jacobian = ("0", above, below, f"({above} + {below})")[parameter.link]
+        lines = f"{_number(slope)} * {z} + dot_product({weights}, abs({z} - {knots}))"
+        return f"target += {lines} - {jacobian};"
     if not prior.on_link_scale or parameter.link == 0:
         family = prior.family.removeprefix("link_")
         return f"{x} ~ {family}({', '.join(map(_number, prior.arguments))});"
@@ -52,9 +54,9 @@ def _prior(parameter: Parameter, x: str) -> str:
     return f"{excess} ~ lognormal({mu}, {_number(sd)});"
 
 
-def subject_code(model: Model, trials: Trials | None) -> str:
+def subject_code(model: Model, trials: Trials | None, recipe: Any) -> str:
     """The program for one subject, with its bounds and priors."""
-    program, names = likelihood_program(recipe_of(model, trials)), names_in_program(model)
+    program, names = runnable(recipe), model.program_names
     declared = {x.name: x for x in program.parameters}
     fixed, parameters, priors = "", [], ""
     for original, name in names.items():
@@ -87,11 +89,11 @@ def subject_code(model: Model, trials: Trials | None) -> str:
     return printing.program(simplify.with_functions(program, library()))
 
 
-def group_code(model: Model, trials: Trials | None, *, correlated: bool) -> str:
+def group_code(recipe: Any, *, correlated: bool) -> str:
     """The same likelihood, inside a group. Priors and fixed values are data."""
     held = {"correlated": t.Number.of(correlated)}
     group = simplify.fold(stan_file("populations", "hierarchical"), held)
-    group = population.wrap(likelihood_program(recipe_of(model, trials)), group)
+    group = population.wrap(runnable(recipe), group)
     if not correlated:
         group = replace(group, parameters=group.parameters[:-1])
     return printing.program(simplify.prune(group))
@@ -99,14 +101,16 @@ def group_code(model: Model, trials: Trials | None, *, correlated: bool) -> str:
 
 def scoring_code(problem: Problem) -> str:
     """The log-likelihoods of many sets of inputs, for Stan's own engines."""
-    subject = population.normalised(likelihood_program(problem.recipe))
+    subject = population.normalised(runnable(problem.recipe))
     return printing.program(population.wrap(subject, stan_file("populations", "scoring")))
 
 
 def study_data(problem: Problem, subjects: NDArray) -> dict[str, Any]:
     """What `population.wrap` needs."""
     last = np.cumsum(problem.n_rows[subjects])
-    return problem.data(subjects) | {
+    data = problem.data(subjects)
+    data |= {population.RENAMED + name: values for name, values in data.items()}
+    return data | {
         "n_subjects": len(subjects),
         "n_inputs": len(problem.design.input_owners),
         population.ROW_COUNT: last[-1],
@@ -115,10 +119,21 @@ def study_data(problem: Problem, subjects: NDArray) -> dict[str, Any]:
     }
 
 
+def _prior_numbers(priors: list[Prior]) -> tuple[NDArray, NDArray, NDArray]:
+    """Two arguments for each, and any table's knots, each followed by its weight."""
+    tables = {k: prior.bends for k, prior in enumerate(priors) if prior.family == TABULATED}
+    one, two = np.transpose([(prior.arguments[0], prior.arguments[-1]) for prior in priors]) * 1.0
+    bends = np.zeros((len(priors), 2 * max((len(x[2]) for x in tables.values()), default=1)))
+    for k, (one[k], two[k], knots, weights) in tables.items():
+        bends[k, : 2 * len(knots)] = np.c_[knots, weights].ravel()
+    return one, two, bends
+
+
 def population_data(design: Design, subjects: NDArray) -> dict[str, Any]:
     """How these subjects' inputs follow from their coefficients, and those from the group."""
     coefficients, inputs = design.coefficients.parameters, design.inputs
     priors = [*design.group_parameters().parameters, *(c.spread for c in coefficients)]
+    families, (one, two, bends) = [*FAMILIES, TABULATED], _prior_numbers([p.prior for p in priors])
     return {
         "n_coefficients": len(coefficients),
         "input_weights": design.weights[..., subjects].transpose(2, 0, 1),
@@ -132,9 +147,11 @@ def population_data(design: Design, subjects: NDArray) -> dict[str, Any]:
         "prior_link": [p.link for p in priors],
         "prior_low": np.nan_to_num([p.lower for p in priors], neginf=0),
         "prior_high": np.nan_to_num([p.upper for p in priors], posinf=0),
-        "prior_family": [list(FAMILIES).index(p.prior.family) for p in priors],
-        "prior_one": [p.prior.arguments[0] for p in priors],
-        "prior_two": [p.prior.arguments[-1] for p in priors],
+        "prior_family": [families.index(p.prior.family) for p in priors],
+        "prior_one": one,
+        "prior_two": two,
+        "n_bend_numbers": bends.shape[1],
+        "prior_bends": bends,
         "n_blocks": len(coefficients) // design.block_size,
         "block_size": design.block_size,
         "lkj_shape": design.lkj_shape,
@@ -153,10 +170,10 @@ def posterior_program(
 ) -> tuple[str, dict[str, Any]]:
     """The code and data of a group's posterior, or of one subject's."""
     if pooling == "hierarchical":
-        code = group_code(problem.model, problem.trials, correlated=problem.design.correlated)
+        code = group_code(problem.recipe, correlated=problem.design.correlated)
         data = group_data(problem)
     else:
-        code = problem.model.stan_code(pooling, problem.trials)
+        code = subject_code(problem.model, problem.trials, problem.recipe)
         data = problem.data(np.array([subject]))
     return code, declared_data(code, data)
 

@@ -21,6 +21,8 @@ FAMILIES: dict[str, tuple[tuple[str, ...], tuple[float, float]]] = {
     "exponential": (("rate",), (0, math.inf)),
     "uniform": (("low", "high"), (-math.inf, math.inf)),
 }
+# Any other prior of a user's program: knots on the link scale, and then the log density at each.
+TABULATED = "tabulated"
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,17 @@ class Prior:
     def support(self) -> tuple[float, float]:
         if self.family == "uniform":
             return self.arguments[0], self.arguments[1]
-        return FAMILIES[self.family][1]
+        return FAMILIES.get(self.family, FAMILIES["normal"])[1]
+
+    @property
+    def bends(self) -> tuple[float, float, NDArray, NDArray]:
+        """A table as ``a + b * z + sum(weights * abs(z - knots))``: a, b, knots and weights."""
+        knots, heights = np.reshape(self.arguments, (2, -1))
+        slopes = np.diff(heights) / np.diff(knots)
+        slope, inner, weights = (slopes[0] + slopes[-1]) / 2, knots[1:-1], np.diff(slopes) / 2
+        top = heights.argmax()
+        rest = slope * knots[top] + np.abs(knots[top] - inner) @ weights
+        return heights[top] - rest, slope, inner, weights
 
     def log_density(self, x: NDArray) -> NDArray:
         """The log density inside the support, not renormalised for a parameter's bounds."""
@@ -70,6 +82,13 @@ class Prior:
             match self.family:
                 case "link_normal" | "normal":
                     return -0.5 * ((x - one) / two) ** 2 - math.log(two) - _LOG_ROOT_TAU
+                case "tabulated":
+                    knots, heights = np.reshape(self.arguments, (2, -1))
+                    left, *_, right = np.diff(heights) / np.diff(knots)
+                    beyond = left * np.minimum(x - knots[0], 0) + right * np.maximum(
+                        x - knots[-1], 0
+                    )
+                    return np.interp(x, knots, heights) + beyond
                 case "lognormal":
                     return Prior("normal", self.arguments).log_density(np.log(x)) - np.log(x)
                 case "beta":
@@ -83,4 +102,6 @@ class Prior:
                     return np.full(np.shape(x), -math.log(two - one))
 
     def __str__(self) -> str:
+        if self.family == TABULATED:
+            return "as in the program"
         return f"{self.family}({', '.join(f'{value:.4g}' for value in self.arguments)})"

@@ -12,9 +12,8 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.language.conditions import TRIAL_COUNT
 from qqw_bayes.models.design import Codings, Design
 from qqw_bayes.models.model import Model
-from qqw_bayes.models.program import likelihood_code, names_in_program, recipe_of
+from qqw_bayes.models.program import likelihood_code
 from qqw_bayes.models.rule_columns import column_values
-from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import take
 
 
@@ -34,11 +33,14 @@ class Problem:
         With the defaults that follow from these trials.
     """
 
-    def __init__(self, trials: Trials, model: Model, fitted: Codings | None = None) -> None:
-        self.trials, self.task = trials, TASKS[model.task]
+    def __init__(
+        self, trials: Trials, model: Model, fitted: Codings | None = None, findings: Any = None
+    ) -> None:
+        self.trials = trials = model.read(trials)
         self.model = model = model if model.is_settled else model.settled_for(trials)
-        self.recipe = recipe_of(model, trials)
+        self.task = model.task_for(trials, findings)
         prepared = self.task.prepare(trials, model)
+        self.recipe = prepared.recipe or model.recipe(trials)
         self.constants, self.notes = prepared.constants, prepared.notes + _start_note(trials, model)
 
         n_obs = np.bincount(prepared.rows["subject"], prepared.rows["n_obs"]).astype(int)
@@ -49,7 +51,8 @@ class Problem:
         self.rows = take(prepared.rows, n_obs[prepared.rows["subject"]] > 0)
         self.rows["subject"] = np.searchsorted(responded, self.rows["subject"])
         self.n_rows = np.bincount(self.rows["subject"])
-        self.rows["fresh"] = place_in_group(self.rows["sequence"]) == 0
+        self._fresh = place_in_group(self.rows["sequence"]) == 0
+        self.rows.setdefault("fresh", self._fresh)
         if model.rule and model.rule.columns:
             self.rows |= column_values(model.rule, trials, self.rows["row"])
 
@@ -63,17 +66,16 @@ class Problem:
         for name in self.model.by:
             first = self.design.owners.index(name)
             uses[first : first + self.n_levels(name)] = False
-            rows = self.rows["fresh"] if self._only_starts(name) else slice(None)
+            rows = self._fresh if self.model.only_starts(name) else slice(None)
             uses[first + self.design.expansions[name].level[rows], self.rows["subject"][rows]] = (
                 True
             )
         return uses
 
-    def _only_starts(self, name: str) -> bool:
-        """Whether a parameter acts on nothing but the first trial of each sequence."""
-        rule = self.model.rule
-        in_steps = rule is not None and any(name in names for names in rule.arguments.values())
-        return name == "q0" or (rule is not None and name in rule.states.values() and not in_steps)
+    @property
+    def sizes(self) -> tuple[str, ...]:
+        """The whole numbers that are compiled into the program."""
+        return tuple(name for name, x in self.constants.items() if isinstance(x, int))
 
     @property
     def n_parameters(self) -> NDArray:
@@ -100,7 +102,7 @@ class Problem:
 
     def data(self, subjects: NDArray) -> dict[str, Any]:
         """The program's data, with these subjects' trials end to end."""
-        order, names = self.order(subjects), names_in_program(self.model)
+        order, names = self.order(subjects), self.model.program_names
         data: dict[str, Any] = take(self.rows, order) | self.constants | {TRIAL_COUNT: len(order)}
         data |= {names[k]: p.value for k, p in self.model.parameters.items() if p.value is not None}
         for name in self.model.varying:

@@ -73,6 +73,13 @@ class Recipe:
     varying: tuple[str, ...]
     columns: tuple[str, ...] = ()
 
+    def statements(self) -> t.Program:
+        return likelihood_program(self)
+
+    def finished(self, program: t.Program) -> t.Program:
+        """Any reading of `statements`, ready to run."""
+        return program
+
 
 def names_in_program(model: Model) -> dict[str, str]:
     own = {p.name for p in model.rule.parameters} if model.rule else set()
@@ -144,8 +151,14 @@ def likelihood_program(recipe: Recipe) -> t.Program:
 
 
 @lru_cache(maxsize=256)
-def likelihood_code(recipe: Recipe) -> str:
-    return printing.program(likelihood_program(recipe))
+def runnable(recipe: Any) -> t.Program:
+    """The likelihood of a `Recipe`, or of the plan of a user's program."""
+    return recipe.finished(recipe.statements())
+
+
+@lru_cache(maxsize=256)
+def likelihood_code(recipe: Any) -> str:
+    return printing.program(runnable(recipe))
 
 
 def step_program(model: Model) -> tuple[str, tuple[str, ...]]:

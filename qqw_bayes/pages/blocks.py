@@ -23,11 +23,13 @@ class Block:
 
     Attributes
     ----------
-    kind : {"text", "lead", "note", "caution", "alarm", "heading", "table", "figure", "list"}
+    kind : str
+        One of text, lead, note, caution, alarm, heading, table, figure, list and code.
     text : str
         The words, or the caption of a table or figure.
     content
-        A table's rows, with its header first; a figure's address and width; a list's items.
+        A table's rows, with its header first; a figure's address and width; a list's items;
+        a program's text.
     folded : bool
         Whether a table shows only when its caption is clicked.
     """

@@ -13,6 +13,7 @@ from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import INTERVAL, short_number
 from qqw_bayes.models.model import Model
+from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.pages.blocks import Block, table
@@ -68,10 +69,8 @@ def parameter_row(parameter: Parameter) -> tuple[str, ...]:
 
 
 def data_sentence(trials: Trials) -> str:
-    return (
-        f"{_subjects(len(trials.subjects))}, {len(trials.table):,} trials, "
-        f"{TASKS[trials.task].TITLE} task"
-    )
+    task = f", {TASKS[trials.task].TITLE} task" if trials.task in TASKS else ""
+    return f"{_subjects(len(trials.subjects))}, {len(trials.table):,} trials{task}"
 
 
 def _subjects(count: int) -> str:
@@ -97,20 +96,27 @@ def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
     priors = [_prior_table(label, fit, folded=len(fits) > 1) for label, fit in fits.items()]
     if any(fit.method != "mle" for fit in fits.values()):
         priors.append(Block("note", PRIORS_EXPLAINED))
+    priors += [
+        Block("code", f"The program {label}", fit.model.source.text)
+        for label, fit in fits.items()
+        if isinstance(fit.model, ProgramModel)
+    ]
     paragraph = " ".join(filter(None, [*sentences, comparing, software(fits.values())]))
     return [Block("text", paragraph), *priors, *references(paragraph)]
 
 
 def model_sentence(label: str, model: Model) -> str:
-    task = TASKS[model.task]
-    if model.rule is None:
-        parts = [f"The model {label} was {task.WITHOUT_RULE[model.learner]}"]
+    if isinstance(model, ProgramModel):
+        parts = [f"The model {label} was the Stan program {model.name}, written for one subject"]
+    elif model.rule is None:
+        parts = [f"The model {label} was {TASKS[model.task].WITHOUT_RULE[model.learner]}"]
     else:
         source = " (LaFollette et al., 2025)" * model.learner.startswith("qqw")
         parts = [
             f"In {label}, a value Q was updated after outcome r by: {model.rule.summary}{source}"
         ]
-    parts += [task.OPTIONS[option] for option in task.OPTIONS if option in model.options]
+    options = TASKS[model.task].OPTIONS if model.options else {}
+    parts += [meaning for option, meaning in options.items() if option in model.options]
     parts += [f"{name} had a value for each level of {by}" for name, by in model.by.items()]
     parts += [f"{name} followed {formula}" for name, formula in model.formulas.items()]
     if model.settings["preset"]:

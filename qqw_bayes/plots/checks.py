@@ -77,10 +77,16 @@ def predictive(
         # The first panel's marks are named in the figure's legend.
         observed = series[0][series[0]["check"] == name]
         _draw_observed(panel, observed, own_legend=panel is not axes[0])
-        title, across, up = _WORDING[name]
+        title, across, up = _WORDING.get(name) or _wording_of(name)
         panel.set(title=f"{title} ({' and '.join(kinds)})", xlabel=across, ylabel=up)
     legend(axes[:1], ax is None)
     return figure
+
+
+def _wording_of(check: str) -> tuple[str, str, str]:
+    """A check of a user's program is named for its axes, as in ``mean rt by cue``."""
+    up, across = plain(check).rsplit(" by ", maxsplit=1)
+    return f"By {across}", across, up
 
 
 def _same_observations(one: pd.DataFrame, other: pd.DataFrame) -> bool:

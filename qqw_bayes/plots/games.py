@@ -1,6 +1,7 @@
 """Plot one subject's trials: what happened, and what a model made of it."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import require_known
 from qqw_bayes.models.tasks import TASKS
+from qqw_bayes.models.tasks.base import usual_regressors
 from qqw_bayes.plots.style import FAINT, INK, colour, fit_labels, legend, panels, plain
+from qqw_bayes.simulation.play import Play, play_trials, rows_of_subjects, seeded
 from qqw_bayes.simulation.regressors import replayed
-from qqw_bayes.simulation.table import is_simulated, quantities
+from qqw_bayes.simulation.table import is_simulated
 
 _LEADS = {"value_mb_lead": "model-based", "value_mf_lead": "model-free"}
+_DRAWS = 1000
 _SIZE = (9.0, 2.4)
 
 
@@ -41,6 +45,8 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
     >>> [ax.get_ylabel() for ax in figure.axes]
     ['value', 'kernel', 'choice']
     """
+    if isinstance(source, Fit) and source.problem.task.findings:
+        return trajectory(source, subject=subject, context=context, ax=ax)
     if isinstance(source, Fit):
         trials, rows = source.trials, _rows(source.trials, subject, context)
         held = replayed(source, rows["subject"].iloc[0]).loc[rows.index]
@@ -48,7 +54,7 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
     else:
         trials = read_trials(source, quiet=True)
         rows = _rows(trials, subject, context)
-        held = rows[quantities(list(rows)) if is_simulated(rows) else []]
+        held = rows[usual_regressors(list(rows)) if is_simulated(rows) else []]
         title = _title(rows, trials)
 
     curves = {
@@ -87,7 +93,8 @@ def trajectory(
     """One subject's responses, with what each fit expects given the real trials before.
 
     That is the noise-free report, or the probability of the first option, with its 90% interval.
-    If the offer changes, it is shown on the trials that offered that option.
+    If the offer changes, it is shown on the trials that offered that option. For a program of your
+    own, it is the mean of 1,000 drawn responses.
 
     Parameters
     ----------
@@ -106,8 +113,40 @@ def trajectory(
     """
     labels, trials = fit_labels(fits), fits[0].trials
     rows = _rows(trials, subject, context)
-    subject = rows["subject"].iloc[0]
     figure, (panel,) = panels(1, ax, size=(_SIZE[0], 3.6))
+    if any(fit.problem.task.findings for fit in fits):
+        _draw_means(panel, fits, labels, rows, context)
+    else:
+        _draw_expected(panel, fits, labels, rows, context)
+    _mark_blocks(panel, rows)
+    panel.set(title=_title(rows, trials), xlabel=_trial_label(trials))
+    legend([panel], ax is None)
+    return figure
+
+
+def _draw_means(
+    panel: Axes, fits: Sequence[Fit], labels: list[str], rows: pd.DataFrame, context: object
+) -> None:
+    """For any program: the mean of responses that are drawn on each trial, in the first's codes."""
+    subject, response = rows["subject"].iloc[0], fits[0].problem.task.drawn_columns(False)[0]
+    for number, (fit, label) in enumerate(zip(fits, labels, strict=True)):
+        problem, own = fit.problem, _rows(fit.trials, subject, context)
+        name, at = problem.task.drawn_columns(False)[0], rows_of_subjects(problem, subject)
+        inputs = np.resize(fit.inputs(_DRAWS), (_DRAWS, *fit.inputs(1).shape[1:]))
+        drawn = play_trials(problem, inputs, Play("one_step", seeded(0)), rows=at, keep=[name])
+        held = pd.DataFrame(
+            {name: drawn[name].mean(axis=1)}, fit.trials.table.index[problem.rows["row"][at]]
+        )
+        if len(own) == len(rows) and np.array_equal(own[name], rows[response], equal_nan=True):
+            _draw_curve(panel, held.reindex(own.index), name, colour(number), label)
+    panel.plot(_x(rows), rows[response], "o", color=INK, ms=3, label="observed")
+    panel.set_ylabel(plain(response))
+
+
+def _draw_expected(
+    panel: Axes, fits: Sequence[Fit], labels: list[str], rows: pd.DataFrame, context: object
+) -> None:
+    trials, subject = fits[0].trials, rows["subject"].iloc[0]
     first, shown = _first_on_offer(rows, trials)
     column = TASKS[trials.task].EXPECTED.replace("_1", f"_{first}")
     for number, (fit, label) in enumerate(zip(fits, labels, strict=True)):
@@ -127,10 +166,6 @@ def trajectory(
             panel, rows, trials, np.where(choice == first, 1.06, -0.06), choice.notna() & shown
         )
         panel.set_ylabel(f"P(option {plain(trials.options[first - 1])})")
-    _mark_blocks(panel, rows)
-    panel.set(title=_title(rows, trials), xlabel=_trial_label(trials))
-    legend([panel], ax is None)
-    return figure
 
 
 def _rows(trials: Trials, subject: object, context: object) -> pd.DataFrame:

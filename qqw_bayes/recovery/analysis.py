@@ -112,7 +112,7 @@ def recover(
     pooling = pooling or ("hierarchical" if method == "mcmc" else "none")
     hierarchical = pooling == "hierarchical"
 
-    world = planning.find_environment(members, task, environment)
+    world = planning.find_environment(members, task, environment, settings)
     simulated = planning.labelled_models(models, world.task, settings)
     world = planning.suited(world, list(simulated.values()))
     criterion, level = _criterion(len(simulated), method, hierarchical, criterion, level)

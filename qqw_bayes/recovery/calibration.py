@@ -151,7 +151,7 @@ def calibrate(
         raise QqwError("A calibration takes one model, and one number of subjects and of trials.")
     hierarchical = pooling == "hierarchical"
     how, settings = planning.split_options(options)
-    world = planning.find_environment([model], task, environment)
+    world = planning.find_environment([model], task, environment, settings)
     fitted = planning.labelled_models(model, world.task, settings)
     (tested,) = fitted.values()
     source = tested if simulated is None else as_model(simulated, world.task)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from qqw_bayes.comparison.comparable import numbered, require_comparable
+from qqw_bayes.data.columns import OWN
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_options, check_request
-from qqw_bayes.models.model import Model, as_model
+from qqw_bayes.models.model import Model, as_model, is_program
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks.environment import Environment
 from qqw_bayes.recovery.study import FAILED, SIZE, Study
@@ -46,10 +47,18 @@ def as_members(models: Any) -> list[Any]:
     return members
 
 
-def find_environment(members: list[Any], task: str | None, given: Any) -> Environment | Trials:
+def find_environment(
+    members: list[Any], task: str | None, given: Any, settings: dict[str, Any]
+) -> Environment | Trials:
     """The environment, of the task that is named or that the models were made for."""
     made = [m.model if isinstance(m, Fit) else m for m in members]
-    return as_environment(given, task or next((m.task for m in made if isinstance(m, Model)), None))
+    own = [as_model(m, OWN, **settings) for m in made if is_program(m)]
+    others = [m for m in made if not is_program(m)]
+    if own and others and task is None and not isinstance(given, Trials):
+        task = getattr(given, "task", own[0].usual_environment().task if given is None else None)
+    return as_environment(
+        given, task, next((m for m in others or own if isinstance(m, Model)), None)
+    )
 
 
 def labelled_models(models: Any, task: str, settings: dict[str, Any]) -> dict[str, Model]:
@@ -112,7 +121,7 @@ def bound_problems(study: Study, cores: int | None) -> dict[str, Problem]:
     problems = {label: Problem(sample, model) for label, model in study.fitted.items()}
     for problem in problems.values():
         check_request(problem, method, pooling)
-    if len({"iid" in model.options for model in study.fitted.values()}) > 1:
+    if len({x.censors for x in study.fitted.values()}) > 1:
         raise QqwError(
             "At the ends of the slider, +iid scores a density and the default noise a probability, "
             "so they cannot be compared. Use +iid for every model or for none."

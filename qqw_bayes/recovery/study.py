@@ -116,7 +116,8 @@ class Study:
         if not isinstance(world, Trials):
             n_subjects, n_trials = self.sizes[0]
             ids = subject_ids(_SAMPLE_SUBJECTS if self.subjects_apart else n_subjects, {})
-            world = world.schedule(ids, n_trials, next(iter(self.simulated.values())), rng).trials
+            model = next(iter(self.simulated.values()))
+            world = model.planned(world.schedule(ids, n_trials, model, rng)).trials
         return world if self.covariates is None else with_covariates(world, self.covariates, rng)
 
     @property

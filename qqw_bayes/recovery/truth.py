@@ -13,7 +13,7 @@ from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.prior_draws import prior_draws
 from qqw_bayes.inference.summaries import FEW_CORRELATIONS, group_draws
 from qqw_bayes.models.configuration import configured
-from qqw_bayes.models.model import require_known
+from qqw_bayes.models.model import require_known, without_level
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.recovery.study import Truth
@@ -69,7 +69,7 @@ class Source:
 
     def _key(self, name: str, keys: Any) -> str | None:
         """A coefficient such as ``w[stake=5]`` takes what is given for it, or else for ``w``."""
-        return next((key for key in (name, name.partition("[")[0]) if key in keys), None)
+        return next((key for key in (name, without_level(name)) if key in keys), None)
 
     def _take_fit(self, fit: Fit) -> None:
         self._take_table(fit.subjects[fit.problem.design.coefficients.names], complete=False)

@@ -1,7 +1,7 @@
 """What the options of a real table would have paid on the trials where they were not chosen."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
@@ -12,6 +12,9 @@ from qqw_bayes.data.grouping import codes, place_in_group
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks.base import Arms
+
+# Given positions in the table and an arm for each replicate, the outcomes in their own units.
+Payoffs = Callable[[NDArray, NDArray, np.random.Generator], NDArray]
 
 _ANY_TIME = 1 << 30
 _OWN_REACHES = (_ANY_TIME, 32, 16, 8, 4, 2, 1)
@@ -142,7 +145,13 @@ def _seen_outcomes(trials: Trials, arms: Arms) -> NDArray:
     return np.where(arms.taken[:, None] == every, own[:, None], seen)
 
 
-def borrowed_outcomes(problem: Problem) -> BorrowedOutcomes | None:
-    """None in a task whose outcomes do not depend on responses."""
-    arms = problem.task.arms(problem.trials)
-    return BorrowedOutcomes(problem.trials, arms) if arms else None
+def _paid(trials: Trials, arms: Arms) -> Payoffs:
+    if (known := arms.known) is not None:
+        return lambda rows, options, rng: known[rows[:, None], options]
+    return BorrowedOutcomes(arms.trials or trials, arms)
+
+
+def table_payoffs(problem: Problem, free: bool = True) -> dict[str, Payoffs]:
+    """What the options of a real table pay. Empty if its outcomes do not depend on responses."""
+    payers = problem.task.payers(problem.trials, free)
+    return {name: _paid(problem.trials, arms) for name, arms in payers.items()}

@@ -16,7 +16,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.scoring import values_by_subject
 from qqw_bayes.inference.summaries import group_draws
-from qqw_bayes.models.model import Model, owner_of, require_known, storable
+from qqw_bayes.models.model import Model, owner_of, require_known, storable, without_level
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.problem import Problem
 
@@ -62,7 +62,7 @@ def population_of(
 
 def _any_given(coefficients: tuple[str, ...], given: dict[str, Any]) -> bool:
     """One value for a parameter serves all its levels, but none of its slopes."""
-    return any(name in given or name.partition("[")[0] in given for name in coefficients)
+    return any(name in given or without_level(name) in given for name in coefficients)
 
 
 def _figures(problem: Problem) -> dict[str, tuple[str, ...]]:

@@ -1,9 +1,9 @@
 """Go through a table's trials with a model: draw its responses, and trace what it holds."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from qqw_bayes.engines.kernel import shape_of
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.likelihood import bound_kernel, naming_the_row, subject_groups
-from qqw_bayes.language import printing, readings
+from qqw_bayes.language import printing
 from qqw_bayes.language import tree as t
+from qqw_bayes.language.drawing import CannotDrawError, drawing
 from qqw_bayes.language.parse import parse_data, parse_program, parse_statements
 from qqw_bayes.language.readings import RECORD
+from qqw_bayes.language.roles import Roles
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.program import Recipe, likelihood_program
 from qqw_bayes.models.tasks.checks import Columns
+from qqw_bayes.simulation.borrowing import Payoffs
 
 Mode = Literal["free_running", "one_step", "replay"]
-# Given positions in the table and an arm for each replicate, the outcomes in their own units.
-Payoffs = Callable[[NDArray, NDArray, np.random.Generator], NDArray]
 
 # Trials times replicates, few enough that their traces stay in the processor's cache.
 _AT_ONCE = 100_000
@@ -36,54 +36,60 @@ class Play:
     mode : {"free_running", "one_step", "replay"}
         Whether it draws responses and learns from them, draws them but learns from the real ones,
         or only follows the real ones.
-    payoffs : callable, optional
-        What options pay when it runs free in a choice task.
+    payoffs : dict of callables
+        What options pay when it runs free in a choice task, by the array that the program reads.
     rounded : bool
         Whether drawn reports fall on the slider's steps.
     """
 
     mode: Mode
     rng: np.random.Generator
-    payoffs: Payoffs | None = None
+    payoffs: Mapping[str, Payoffs] = field(default_factory=dict)
     rounded: bool = False
 
 
 @lru_cache(maxsize=128)
-def _reading(
-    recipe: Recipe,
-    mode: Mode,
-    traced: tuple[str, ...],
-    world: str,
-    follows: tuple[tuple[str, str], ...],
+def _code(
+    recipe: Any, program: t.Program, mode: Mode, responses: Any, world: str, follows: Any
 ) -> str:
-    program = readings.tracing(likelihood_program(recipe), traced)
     if mode == "free_running":
         declared = {x.name for x in program.data}
         used = t.names_in(tuple(x for _, text in follows for x in parse_statements(text)))
         further = tuple(x for x in parse_data(world) if x.name in used - declared)
-        program = readings.drawing(replace(program, data=program.data + further), dict(follows))
+        program = drawing(Roles(program, responses), dict(follows))
+        program = replace(program, data=program.data + further)
     elif mode == "one_step":
-        program = readings.drawing(program, None)
-    return printing.program(program)
+        program = drawing(Roles(program, responses), None)
+    return printing.program(recipe.finished(program))
+
+
+def _reading(problem: Problem, mode: Mode, traced: bool) -> str:
+    task, program = problem.task, problem.recipe.statements()
+    program = task.tracing(program, problem.model) if traced else program
+    world, follows = task.following(problem.rows) if mode == "free_running" else ("", {})
+    try:
+        return _code(problem.recipe, program, mode, task.responses, world, tuple(follows.items()))
+    except CannotDrawError as error:
+        line, change = error.args
+        raise QqwError(
+            f"{task.where(f'// line {line}', 1)} cannot be simulated: {change}."
+        ) from None
 
 
 def _play_subjects(
-    problem: Problem, subjects: NDArray, inputs: NDArray, play: Play, traced: tuple[str, ...]
+    problem: Problem, code: str, subjects: NDArray, inputs: NDArray, play: Play, traced: bool
 ) -> Columns:
     """What happened, shaped (replicate, trial) and in the program's order of trials."""
     task, free, count = problem.task, play.mode == "free_running", len(inputs)
-    follows = tuple(task.consequences(problem.rows).items())
-    code = _reading(problem.recipe, play.mode, traced, task.WORLD, follows)
     program, data = parse_program(code), problem.data(subjects)
-    columns = [name for name in (task.RESPONSE, *task.FOLLOWING) if name in problem.rows]
+    columns = [name for name in task.drawn_columns(free) if name in problem.rows]
     for datum in program.data:
         shape = (count, *shape_of(datum, data))
         if datum.name.startswith(RECORD):
             data[datum.name] = np.full(shape, np.nan)
-        elif datum.name == "payoff":
-            assert play.payoffs
+        elif free and (pays := play.payoffs.get(datum.name)):
             arms = (np.full((shape[1], count), arm) for arm in range(shape[2]))
-            data["payoff"] = np.stack([play.payoffs(data["row"], x, play.rng).T for x in arms], -1)
+            data[datum.name] = np.stack([pays(data["row"], x, play.rng).T for x in arms], -1)
         elif free and datum.name in columns:
             data[datum.name] = np.broadcast_to(data[datum.name], shape)
     kernel = bound_kernel(problem, problem.n_rows[subjects], code, data, in_place=True)
@@ -97,6 +103,7 @@ def _play_subjects(
     }:
         seen[name] = np.where(seen[f"{name}_missing"], np.nan, seen[name])
     records = {k.removeprefix(RECORD): x for k, x in kernel.data.items() if k.startswith(RECORD)}
+    task.require_normalised(records)
     responses = {name: records.pop(name) for name in columns if name in records}
     responses = {name: seen[name] for name in responses} if free else responses
     found = {name: seen[name] for name in columns if name in problem.trials.table} | responses
@@ -141,11 +148,11 @@ def play_trials(
         _refuse_own_responses(problem)
     rows = np.arange(len(problem.rows["row"])) if rows is None else rows
     subjects = np.unique(problem.rows["subject"][rows])
-    traced = problem.task.traced(problem.model) if keep is None else ()
+    code = _reading(problem, play.mode, traced := keep is None)
     gathered: Columns = {}
     for group in subject_groups(problem.n_rows[subjects], max(1, _AT_ONCE // len(inputs))):
         with np.errstate(all="ignore"):
-            seen = _play_subjects(problem, subjects[group], inputs, play, traced)
+            seen = _play_subjects(problem, code, subjects[group], inputs, play, traced)
             at = np.searchsorted(rows, problem.order(subjects[group]))
             for name in seen if keep is None else seen.keys() & keep:
                 values = summary(np.broadcast_to(seen[name], (len(inputs), len(at))).T)
@@ -158,7 +165,7 @@ def play_trials(
 def _refuse_own_responses(problem: Problem) -> None:
     """Columns are read from the table, so they cannot follow what the model itself does."""
     for column in problem.model.columns_read:
-        if column in (problem.task.RESPONSE, *problem.task.FOLLOWING):
+        if column in problem.task.drawn_columns(free=True):
             raise QqwError(
                 f'The model depends on "{column}", which would change if it ran free. '
                 'Only "one_step" predictive checks can use such a model.'

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from qqw_bayes.data.columns import OWN
 from qqw_bayes.errors import require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import require_known
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.tasks.base import take
+from qqw_bayes.models.tasks.base import PAYOFF, take
 from qqw_bayes.models.tasks.checks import Tally, Timeline
-from qqw_bayes.simulation.borrowing import borrowed_outcomes
+from qqw_bayes.simulation.borrowing import BorrowedOutcomes, table_payoffs
 from qqw_bayes.simulation.play import Mode, Play, play_trials, rows_of_subjects, seeded
 from qqw_bayes.simulation.regressors import interval_ends, require_fit
 
@@ -82,13 +83,14 @@ class Replications:
         self, problem: Problem, kind: Mode, subjects: Any, rng: np.random.Generator
     ) -> None:
         self.problem, self.kind, self._rows = problem, kind, rows_of_subjects(problem, subjects)
-        task, table, borrowed = problem.task, problem.trials.table, borrowed_outcomes(problem)
-        own = take(problem.rows, self._rows)
-        time = Timeline(
-            own, problem.constants, borrowed.expected()[own["row"]] if borrowed else None
-        )
-        self._tallies, self._play = partial(task.checks, time), Play(kind, rng, borrowed)
-        columns = table.filter([task.RESPONSE, *task.FOLLOWING, "outcome"]).items()
+        task, table, free = problem.task, problem.trials.table, kind == "free_running"
+        own, payoffs = take(problem.rows, self._rows), table_payoffs(problem, free)
+        main = payoffs.get(PAYOFF)
+        expected = main.expected()[own["row"]] if isinstance(main, BorrowedOutcomes) else None
+        time = Timeline(own, problem.constants, expected)
+        self._tallies, self._play = partial(task.checks, time), Play(kind, rng, payoffs)
+        shown = [*task.drawn_columns(free), *["outcome"] * (problem.trials.task != OWN)]
+        columns = table.filter(shown).items()
         self._real = {str(name): x.to_numpy(float)[own["row"], None] for name, x in columns}
         self.observed = list(self._tallies(self._real, self._real))
 

@@ -8,14 +8,13 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from qqw_bayes.data.read import read_trials
 from qqw_bayes.errors import require_count
 from qqw_bayes.inference.fitting import check_request
 from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.prior_draws import prior_draws
 from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.inference.tree import labelled, parameter_draws
-from qqw_bayes.models.model import Model, as_model
+from qqw_bayes.models.model import Model, paired
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks.checks import Tally
@@ -90,8 +89,9 @@ def prior_predictive(
     ['alpha', 'beta', 'best option', 'win-stay', 'lose-shift']
     """
     require_count("draws", draws, 2)
-    trials, rng, ends = read_trials(trials), seeded(seed), interval_ends(interval)
-    problem = Problem(trials, as_model(model, trials.task, **settings).settled_for(trials))
+    rng, ends = seeded(seed), interval_ends(interval)
+    trials, model = paired(trials, model, **settings)
+    problem = Problem(trials, model.settled_for(trials))
     design, everyone = problem.design, np.arange(len(problem.subjects))
     drawn = prior_draws(problem, check_request(problem, "mcmc", pooling), draws, rng)
     inputs = design.inputs.constrain(design.linked_inputs(drawn.z[0], everyone))
@@ -121,7 +121,7 @@ def prior_predictive(
 def _by_subject(problem: Problem, tallies: list[Tally]) -> dict[str, NDArray]:
     """Each condition's mean over all its positions, shaped (replicate, subject)."""
     means, everyone = {}, [(subject, np.nan) for subject in problem.subjects]
-    for tally in tallies:
+    for tally in (tally for tally in tallies if tally.label):
         conditions = np.array([condition for condition, _ in tally.cells])
         for condition in dict.fromkeys(conditions.tolist()):
             inside = np.isin(tally.cell, np.flatnonzero(conditions == condition))

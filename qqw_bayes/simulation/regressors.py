@@ -12,7 +12,6 @@ from qqw_bayes.data.alignment import like_input
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.simulation.play import Play, play_trials, rows_of_subjects, seeded
-from qqw_bayes.simulation.table import quantities
 
 _STATISTICS = ("", "_sd", "_lower", "_upper")
 
@@ -63,7 +62,7 @@ def replayed(fit: Fit, subjects: Any, draws: int = 200, interval: float = 0.9) -
 
     table = fit.trials.table
     columns = {name: table[name] for name in ("subject", "block", "trial")}
-    for name in quantities(list(played)):
+    for name in problem.task.regressor_names(list(played)):
         for suffix, values in zip(_STATISTICS, played.pop(name).T, strict=False):
             columns[name + suffix] = column = np.full(len(table), np.nan)
             column[problem.rows["row"][rows]] = values

@@ -12,22 +12,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.alignment import POSITION, like_input
-from qqw_bayes.data.columns import COLUMNS
+from qqw_bayes.data.columns import COLUMNS, OWN
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.scoring import Values, fitted_codings, open_problem
-from qqw_bayes.models.model import Model, as_model, require_known
+from qqw_bayes.models.model import Model, as_model, is_program, require_known, standard_trials
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks import TASKS
+from qqw_bayes.models.tasks.base import PAYOFF
 from qqw_bayes.models.tasks.environment import Environment, Schedule
-from qqw_bayes.simulation.borrowing import BorrowedOutcomes, borrowed_outcomes
+from qqw_bayes.simulation.borrowing import BorrowedOutcomes, Payoffs, table_payoffs
 from qqw_bayes.simulation.covariates import with_covariates
 from qqw_bayes.simulation.drawing import complete_values, population_of
 from qqw_bayes.simulation.environments import SHORTHANDS
-from qqw_bayes.simulation.play import Payoffs, Play, play_trials, seeded
+from qqw_bayes.simulation.play import Play, play_trials, seeded
 from qqw_bayes.simulation.population import TRUE, given_values, refuse_overruled, subject_ids
 from qqw_bayes.simulation.table import tabulate
 
@@ -120,12 +121,13 @@ def simulate(
         table["blocks"] = "breaks"
     if simulated.options:
         _warn_if_misread(simulated, table, as_model(model, simulated.task, **settings))
-    else:
+    elif simulated.task != OWN:
         response = TASKS[simulated.task].RESPONSE
         table[response] = table[response].clip(0, 1)
-    standard = (*COLUMNS[simulated.task], *simulated.offers)
-    for name in (*_CODES, *simulated.offers, "outcome", "outcome_unchosen"):
-        if name in standard and name in table and _is_whole(table[name].to_numpy()):
+    standard = {*COLUMNS[simulated.task], *simulated.offers}
+    coded = standard & {*_CODES, *simulated.offers, "outcome", "outcome_unchosen"}
+    for name in table.select_dtypes("float") if simulated.task == OWN else coded:
+        if name in table and not name.startswith(TRUE) and _is_whole(table[name].to_numpy()):
             table[name] = table[name].astype(int)
     return table
 
@@ -152,9 +154,12 @@ def simulate_trials(
     `on_divergence` is told of each subject whose values diverge, and why, in place of an error.
     `outcome_range` is that of a study which these subjects join, and sets where their values start.
     """
-    named = task or (model.task if isinstance(model, Model) else None)
-    world = as_environment(environment, named)
+    model = as_model(model, OWN, **settings) if is_program(model) else model
+    world = as_environment(environment, task, model)
     model = as_model(model, world.task, **settings)
+    if isinstance(world, Trials) and is_program(model):
+        model = model.settled_for(world)
+    model, parameters = model.taking(parameters)
     given = given_values(parameters, model)
     refuse_overruled(given, model, settings)
     world_rng, population_rng, play_rng = seeded(seed).spawn(3)
@@ -171,6 +176,7 @@ def simulate_trials(
     if covariates is not None:
         described = with_covariates(schedule.trials, covariates, world_rng.spawn(1)[0])
         schedule = replace(schedule, trials=described)
+    schedule = schedule if isinstance(world, Trials) else model.planned(schedule)
     planned, borrowed = schedule.trials, schedule.outcomes is None
     planned = replace(planned, outcome_range=outcome_range or planned.outcome_range)
     for _ in range(1 if borrowed or outcome_range else _MOST_REPLAYS):
@@ -193,7 +199,17 @@ def simulate_trials(
     return simulated
 
 
-def as_environment(environment: Any, task: str | None) -> Environment | Trials:
+def as_environment(environment: Any, task: str | None, model: Any = None) -> Environment | Trials:
+    """An environment in any of its forms, for a task or for that of a model."""
+    if isinstance(model, Model) and model.task == OWN:
+        if environment is None:
+            return model.usual_environment()
+        named = isinstance(environment, str) and any(environment in x for x in SHORTHANDS.values())
+        if not named and not isinstance(environment, Environment):
+            return model.read(environment, quiet=True)
+        task = task or (model.usual_environment().task if named else None)
+    elif isinstance(model, Model):
+        task = task or model.task
     if task is not None:
         require_known("task", task, SHORTHANDS)
     if environment is None or isinstance(environment, str):
@@ -204,27 +220,26 @@ def as_environment(environment: Any, task: str | None) -> Environment | Trials:
         if environment.isidentifier() and not Path(environment).exists():
             place = f" for the {tasks[0]} task"
             require_known("environment", environment, SHORTHANDS[tasks[0]], place)
-    if not isinstance(environment, Environment | Trials):
-        environment = read_trials(environment, task=task, quiet=True)
+    if not isinstance(environment, Environment | Trials) or environment.task == OWN:
+        environment = standard_trials(environment, task=task, quiet=True)
     if task not in (None, environment.task):
         raise QqwError(f"The environment is of the {environment.task} task, not of {task}.")
     return environment
 
 
-def _payoffs(schedule: Schedule, problem: Problem) -> Payoffs | None:
+def _payoffs(schedule: Schedule, problem: Problem) -> dict[str, Payoffs]:
     outcomes = schedule.outcomes
     if outcomes is not None:
-        return lambda rows, options, rng: outcomes[rows[:, None], options]
-    return borrowed_outcomes(problem)
+        return {PAYOFF: lambda rows, options, rng: outcomes[rows[:, None], options]}
+    return table_payoffs(problem)
 
 
 def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:
     """Play once, and see that the largest outcome occurs, since it tells readers the scale."""
     again = replace(play, rng=copy.deepcopy(play.rng))
     played = play_trials(problem, inputs[None], play)
-    payoffs, scale = play.payoffs, problem.trials.outcome_scale
-    learns = ~problem.rows["outcome_missing"] & (problem.rows["n_obs"] > 0)
-    if payoffs and learns.any():
+    payoffs, scale = play.payoffs.get(PAYOFF), problem.trials.outcome_scale
+    if payoffs and (learns := ~problem.rows["outcome_missing"] & (problem.rows["n_obs"] > 0)).any():
         shown = [played[name] for name in ("outcome", "outcome_unchosen") if name in played]
         if (np.nanmax(np.abs(shown)) or 1) != scale and (top := _top_outcome(problem, payoffs)):
             # The last outcome of all has no later choice to influence.
@@ -233,7 +248,7 @@ def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:
             def topped(rows: NDArray, options: NDArray, rng: np.random.Generator) -> NDArray:
                 return np.where(rows[:, None] == last, top, payoffs(rows, options, rng))
 
-            played = play_trials(problem, inputs[None], replace(again, payoffs=topped))
+            played = play_trials(problem, inputs[None], replace(again, payoffs={PAYOFF: topped}))
     return played
 
 

@@ -1,30 +1,13 @@
 """Put what a model did into the table of the trials that it played."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import COLUMNS, free_name
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.tasks.base import usual_regressors
 from qqw_bayes.simulation.population import TRUE
-
-# The model's own quantities, in the order in which tables show them.
-_QUANTITIES = (
-    *(
-        name + stage
-        for stage in ("", "1", "2", "_unchosen")
-        for name in ("value", "prediction_error", "value_change", "choice_probability")
-    ),
-    *("belief", "expected_report", "value_mb_lead", "value_mf_lead"),
-)
-_OF_AN_OPTION = re.compile(r"(value|kernel|probability)_\d+")
-
-
-def quantities(names: list[str]) -> list[str]:
-    """Those of some columns that hold a model's values, errors and probabilities."""
-    return [n for n in _QUANTITIES if n in names] + [n for n in names if _OF_AN_OPTION.fullmatch(n)]
 
 
 def is_simulated(table: pd.DataFrame) -> bool:
@@ -35,13 +18,18 @@ def is_simulated(table: pd.DataFrame) -> bool:
 def tabulate(problem: Problem, played: dict[str, NDArray], values: NDArray) -> pd.DataFrame:
     """Trials that the model does not describe, such as a burn-in, stay as they were."""
     table = problem.trials.table
-    if is_simulated(table):
-        stale = [name for name in table if name.startswith(TRUE)] + quantities(list(table))
+    regressors = problem.task.regressor_names(list(played))
+    if any(name.startswith(TRUE) for name in table):
+        stale = usual_regressors(list(table)) if is_simulated(table) else []
+        stale += [
+            x for x in table if x.startswith(TRUE) or (x in regressors and problem.task.findings)
+        ]
         table = table.drop(columns=stale)
-    standard = [name for name in COLUMNS[problem.model.task] if name in table]
+    standard = [*COLUMNS[problem.trials.task], *problem.task.drawn_columns(free=True)]
+    standard = [name for name in dict.fromkeys(standard) if name in table]
 
     added = {name: table[name].to_numpy(float, copy=True) for name in standard if name in played}
-    added |= {name: np.full(len(table), np.nan) for name in quantities(list(played))}
+    added |= {name: np.full(len(table), np.nan) for name in regressors}
     for name, column in added.items():
         column[problem.rows["row"]] = played[name][:, 0]
     codes, ids = table["subject"].factorize()

@@ -13,9 +13,16 @@ functions {
   }
 
   /** The log prior of a value on the link scale, with the Jacobian that this scale needs. */
-  real log_prior_of(real z, int link, real low, real high, int family, real one, real two) {
+  real log_prior_of(real z, int link, real low, real high, int family, real one, real two, row_vector bends) {
     if (family == 0) {
       return normal_lpdf(z | one, two);
+    } else if (family == 7) {
+      // Straight lines through a table, with a weight after each knot.
+      real total = one + two * z;
+      for (k in 1:size(bends) %/% 2) {
+        total += bends[2 * k] * abs(z - bends[2 * k - 1]);
+      }
+      return total;
     }
     real x = constrain(z, link, low, high);
     real log_slope = link == 1 ? z : link == 2 ? -z : 0;
@@ -59,6 +66,8 @@ data {
   array[n_effects + n_coefficients] int prior_family;
   array[n_effects + n_coefficients] real prior_one;
   array[n_effects + n_coefficients] real prior_two;
+  int<lower=2> n_bend_numbers;
+  array[n_effects + n_coefficients] row_vector[n_bend_numbers] prior_bends;
 
   // A hint of each coefficient's likelihood from a pilot fit, as a normal in natural form. It sets
   // how far each subject is centred and does not change the posterior. Zeros mean non-centred.
@@ -93,7 +102,7 @@ transformed parameters {
 model {
   vector[n_effects + n_coefficients] group = append_row(effect, log_spread);
   for (k in 1:n_effects + n_coefficients) {
-    target += log_prior_of(group[k], prior_link[k], prior_low[k], prior_high[k], prior_family[k], prior_one[k], prior_two[k]);
+    target += log_prior_of(group[k], prior_link[k], prior_low[k], prior_high[k], prior_family[k], prior_one[k], prior_two[k], prior_bends[k]);
   }
 
   matrix[n_subjects, n_coefficients] deviation = diag_post_multiply(z - location, exp(-log_spread));

@@ -102,7 +102,7 @@ def learner(before, after=""):
     "start", ["value = rep_vector(start + half, 2);", "for (k in 1:2) value[k] = start + half;"]
 )
 def test_derived_values_follow_each_trials_level_and_starts_take_the_first(start):
-    program = learner(f"real half = a / 2; real rate = square(half); {start}")
+    program = learner(f"real half = a / 2; real rate; rate = square(half); {start}")
     x, a, levels = [1, 0, 4, 2], np.array([0.4, 1.4]), [2, 1, 1, 2]
     value, expected = 0.9 + a[1] / 2, 0
     for outcome, level in zip(x, levels, strict=True):
@@ -119,8 +119,7 @@ def test_derived_values_follow_each_trials_level_and_starts_take_the_first(start
     [
         ("real rate = a;", "target += a;", 6),
         ("real rate = a; a ~ normal(0, 1);", "", 4),
-        # Neither is a starting value, and neither can be worked out again on each trial.
-        ("real rate; rate = a;", "", 4),
+        # This is no starting value, and cannot be worked out again on each trial.
         ("value = [1, 2]'; real rate = a * value[1];", "", 4),
     ],
 )

@@ -53,15 +53,15 @@ class Chains:
         n, data = len(design.owners), population_data(design, some)
         mean, sd = np.array([p.prior_normal for p in design.group_parameters().parameters]).T
         bounded = np.flatnonzero(np.equal(data["prior_link"][:n], 3))
-        numbers = [data[f"prior_{name}"] for name in ("low", "high", "one", "two")]
+        numbers = np.c_[*(data[f"prior_{x}"] for x in ("low", "high", "one", "two", "bends"))]
         data |= {
             "n_subjects": len(some), "n_inputs": len(design.input_owners), "pooled": pooled,
-            "n_priors": len(mean) + n, "prior_numbers": np.transpose(numbers),
+            "n_priors": len(mean) + n, "prior_numbers": numbers, "n_numbers": numbers.shape[1],
             "prior_kind": np.transpose([data["prior_link"], data["prior_family"]]),
-            "effect_mean": mean, "effect_precision": sd**-2, "power": 1, "prior_power": 1,
+            "effect_mean": mean, "effect_precision": sd**-2, "prior_power": 1,
             "n_bounded": len(bounded), "bounded": bounded + 1, "n_shear_columns": n + 2,
             "n_hint_rows": n + 1, "n_slots": MOST_COMPONENTS + 1, "n_steps": 2,
-            "n_products": (n + 1) * (n + 2) // 2, "half_power": (n + 6) // 2,
+            "n_products": math.comb(n + 2, 2), "half_power": n // 2 + 3, "power": 1,
             "n_coordinates": len(mean) + n + design.pairs.shape[1], "group_stride": 0.5,
             "effect": mean[:, None], "root": np.diag(sd[:n])[..., None], "log_lik": -np.inf,
         }  # fmt: skip

@@ -1,5 +1,6 @@
 """What a task declares, beside its Stan program."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,13 +12,29 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.grouping import codes, place_in_group
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.engines.kernel import Kernel
+from qqw_bayes.language import readings
+from qqw_bayes.language import tree as t
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.presets import Preset
-from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline
+from qqw_bayes.models.tasks.checks import PLACE, Columns, Tally, Timeline
 from qqw_bayes.models.tasks.environment import Environment
 
 if TYPE_CHECKING:
     from qqw_bayes.models.model import Model
+
+# What each arm pays, in a built-in task.
+PAYOFF = "payoff"
+# The built-in models' own quantities, in the order in which tables show them.
+_QUANTITIES = (
+    *(
+        name + stage
+        for stage in ("", "1", "2", "_unchosen")
+        for name in ("value", "prediction_error", "value_change", "choice_probability")
+    ),
+    *("belief", "expected_report", "value_mb_lead", "value_mf_lead"),
+)
+_OF_AN_OPTION = re.compile(r"(value|kernel|probability)_\d+")
 
 # For a parameter: another one, and a function of it which, added on the first one's link scale,
 # straightens a curved ridge of their posterior. Samplers shape their proposals by it.
@@ -37,38 +54,133 @@ class Prepared:
         The program's data that are the same for all trials.
     notes : tuple of str
         What users should know about how their trials are treated.
+    recipe : optional
+        The program, if that depends on more than the model can tell.
     """
 
     rows: Columns
     constants: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    recipe: Any = None
 
 
 @dataclass(frozen=True)
 class Arms:
     """The options of a table that pay: which one each trial took (from 0, or -1), and which other
-    one's outcome it showed, and for each the column that may state its mean."""
+    one's outcome it showed, and for each the column that may state its mean.
+
+    `trials` has their outcomes, if the table has not under that name. `known` has what each arm
+    would have paid on each trial, if the table says.
+    """
 
     taken: NDArray
     also_shown: NDArray
     mean_columns: list[str]
+    trials: Trials | None = None
+    known: NDArray | None = None
 
 
 class Task(ABC):
-    """Everything that is particular to a task. Its mathematics is in its Stan program alone."""
+    """What fitting and simulation need to know of a task. Its mathematics is in its program alone.
 
-    TITLE: ClassVar[str]
+    Attributes
+    ----------
+    RESPONSE : str
+        The main response.
+    findings
+        For a user's program, what running it on the table showed.
+    """
+
+    TITLE: str
+    RESPONSE: str
+    RIDGES: ClassVar[Ridges] = {}
+    has_trial_terms = True
+    findings: Any = None
+
+    @abstractmethod
+    def prepare(self, trials: Trials, model: Model) -> Prepared:
+        """Choose the trials that count, and make the program's data."""
+
+    def unidentified(self, model: Model) -> str | None:
+        """Why no data could tell this model's free parameters apart, if that is so."""
+        return None
+
+    def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
+        """Why these models' likelihoods are not on one scale, if that is so."""
+        return None
+
+    def kernel(self, code: str, *arguments: Any, **options: Any) -> Kernel:
+        return Kernel(code, *arguments, **options)
+
+    def where(self, code: str, line: int) -> str | None:
+        """The place in a user's file that became this line of some code."""
+        return None
+
+    def derivation(self, data: Mapping[str, Any]) -> Any:
+        """How to compute any parameters that the program derives."""
+        return None
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """The columns that are scored, unless the program plainly shows them."""
+        return ()
+
+    @abstractmethod
+    def drawn_columns(self, free: bool) -> tuple[str, ...]:
+        """The responses and, if the model runs `free`, the columns that follow from them."""
+
+    @abstractmethod
+    def payers(self, trials: Trials, free: bool) -> dict[str, Arms]:
+        """The arms behind each array of payoffs that `following` declares."""
+
+    @abstractmethod
+    def following(self, rows: Columns) -> tuple[str, dict[str, str]]:
+        """Stan declarations of further data and, for a response, the statements after its draw."""
+
+    def rounded(self, drawn: Columns) -> Columns:
+        """Drawn responses, as an experiment would record them."""
+        return drawn
+
+    def require_normalised(self, records: Columns) -> None:  # noqa: B027
+        """Refuse draws that were made from terms which are not log probabilities."""
+
+    @abstractmethod
+    def tracing(self, program: t.Program, model: Model) -> t.Program:
+        """The program, recording what `quantities` needs."""
+
+    @abstractmethod
+    def quantities(self, seen: Columns, scale: float) -> Columns:
+        """Regressors in the outcomes' units, from traces and data by (replicate, trial, ...)."""
+
+    def regressor_names(self, played: list[str]) -> list[str]:
+        """Those of some columns that are `quantities`, in the order in which tables show them."""
+        return usual_regressors(played)
+
+    @abstractmethod
+    def checks(self, time: Timeline, history: Columns, response: Columns) -> Iterator[Tally]:
+        """Predictive checks, which set each response against the history that led to it."""
+
+    def design_sentence(self, rows: Columns) -> str:
+        """Which trials were treated in some special way, for a methods section."""
+        return ""
+
+    @abstractmethod
+    def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
+        """How values became responses, for a methods section."""
+
+
+class RuleTask(Task):
+    """A built-in task, in which any rule can learn."""
+
     OPTIONS: ClassVar[Mapping[str, str]]
     # The first is the default.
     ENVIRONMENTS: ClassVar[Mapping[str, Environment]]
-    # The main response, the quantity that predicts it, and the columns that follow from responses.
-    RESPONSE: ClassVar[str]
+    # The quantity that predicts the main response, and the columns that follow from responses.
     EXPECTED: ClassVar[str]
     FOLLOWING: ClassVar[tuple[str, ...]] = ()
     WITHOUT_RULE: ClassVar[Mapping[str, str]] = {}
     # Settings of `Model` that only this task takes.
     SETTINGS: ClassVar[tuple[str, ...]] = ()
-    RIDGES: ClassVar[Ridges] = {}
     # Data that only `consequences` need, as Stan declarations.
     WORLD: ClassVar[str] = ""
 
@@ -84,16 +196,12 @@ class Task(ABC):
         """Options that a model has without naming them."""
         return set()
 
-    def check(self, model: Model) -> None:  # noqa: B027
+    def check(self, model: Model) -> None:
         """Refuse options or settings that contradict each other."""
 
-    def unidentified(self, model: Model) -> str | None:
-        """Why no data could tell this model's free parameters apart, if that is so."""
-        return None
-
-    def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
-        """Why these models' likelihoods are not on one scale, if that is so."""
-        return None
+    def censors(self, model: Model) -> bool:
+        """Whether some responses score a probability, where others score a density."""
+        return False
 
     def program_name(self, model: Model) -> str:
         """The file in stan_models/tasks."""
@@ -106,10 +214,6 @@ class Task(ABC):
         It is folded into the program. Parameters that the model lacks are 0 unless given here.
         """
 
-    @abstractmethod
-    def prepare(self, trials: Trials, model: Model) -> Prepared:
-        """Choose the trials that count, and make the program's data."""
-
     def arms(self, trials: Trials) -> Arms | None:
         """None if outcomes do not depend on responses."""
         return None
@@ -118,29 +222,26 @@ class Task(ABC):
         """For a response, the Stan statements that follow its draw. Arm k pays ``payoff[t, k]``."""
         return {}
 
-    def rounded(self, drawn: Columns) -> Columns:
-        """Drawn responses, as an experiment would record them."""
-        return drawn
-
     @abstractmethod
     def traced(self, model: Model) -> tuple[str, ...]:
         """What `quantities` needs of the program, as `readings.tracing` names it."""
 
-    @abstractmethod
-    def quantities(self, seen: Columns, scale: float) -> Columns:
-        """Regressors in the outcomes' units, from traces and data by (replicate, trial, ...)."""
+    def drawn_columns(self, free: bool) -> tuple[str, ...]:
+        return self.RESPONSE, *self.FOLLOWING
 
-    @abstractmethod
-    def checks(self, time: Timeline, history: Columns, response: Columns) -> Iterator[Tally]:
-        """Predictive checks, which set each response against the history that led to it."""
+    def payers(self, trials: Trials, free: bool) -> dict[str, Arms]:
+        return {PAYOFF: arms} if (arms := self.arms(trials)) else {}
 
-    def design_sentence(self, rows: Columns) -> str:
-        """Which trials were treated in some special way, for a methods section."""
-        return ""
+    def following(self, rows: Columns) -> tuple[str, dict[str, str]]:
+        return self.WORLD, self.consequences(rows)
 
-    @abstractmethod
-    def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
-        """How values became responses, for a methods section."""
+    def tracing(self, program: t.Program, model: Model) -> t.Program:
+        return readings.tracing(program, self.traced(model))
+
+
+def usual_regressors(names: list[str]) -> list[str]:
+    """Those of some columns that hold a built-in model's values, errors and probabilities."""
+    return [n for n in _QUANTITIES if n in names] + [n for n in names if _OF_AN_OPTION.fullmatch(n)]
 
 
 def common_rows(trials: Trials) -> Columns:
@@ -148,11 +249,13 @@ def common_rows(trials: Trials) -> Columns:
     run of trials from fresh values) as codes, its ``time`` in that, and its outcome."""
     table = trials.table
     sequence = codes(table, ["subject", *trials.restarts])
+    time = place_in_group(sequence) + 1.0
     return with_blanks(table, "outcome") | {
         "row": np.arange(len(table)),
         "subject": codes(table, ["subject"]),
         "sequence": sequence,
-        "time": place_in_group(sequence) + 1.0,
+        "time": time,
+        PLACE: time,
     }
 
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from qqw_bayes.data.grouping import previous
 
 Columns = dict[str, NDArray]
+# Each trial's number in its sequence, under a name that no user's column has.
+PLACE = "qqw_place"
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Timeline:
         return 1 - np.sign(np.abs(response[name] - self.before(history[name])))
 
     def curve(self, check: str, value: NDArray, points: float, label: str) -> Tally:
-        time = self.rows["time"]
+        time = self.rows[PLACE]
         width = max(1, np.ceil(time.max() / points))
         starts = np.arange(1, time.max() + 1, width)
         middles = (starts + np.minimum(starts + width - 1, time.max())) / 2

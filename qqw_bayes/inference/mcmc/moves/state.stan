@@ -8,7 +8,7 @@ functions {
 
   /** A prior's kind is its link and family, and its numbers are its bounds and arguments. */
   real log_prior_at(real z, array[] int kind, row_vector numbers) {
-    return log_prior_of(z, kind[1], numbers[1], numbers[2], kind[2], numbers[3], numbers[4]);
+    return log_prior_of(z, kind[1], numbers[1], numbers[2], kind[2], numbers[3], numbers[4], numbers[5:]);
   }
 
   real score(int subject, vector z, matrix weights, array[] int like, array[] int above,
@@ -125,13 +125,13 @@ functions {
 }
 data {
   // The model, as in populations/hierarchical.stan. The effects' priors come before the SDs'.
-  int n_subjects, n_coefficients, n_inputs, n_effects, n_priors, block_size;
+  int n_subjects, n_coefficients, n_inputs, n_effects, n_priors, n_numbers, block_size;
   array[n_subjects] matrix[n_inputs, n_coefficients] input_weights;
   array[n_inputs] int input_like, input_above;
   array[n_effects] int effect_on;
   array[n_effects] vector[n_subjects] regressor;
   array[n_priors, 2] int prior_kind;
-  matrix[n_priors, 4] prior_numbers;
+  matrix[n_priors, n_numbers] prior_numbers;
   vector[n_effects] effect_mean, effect_precision;  // normals that are close to those priors
   real lkj_shape;
   int pooled;  // if not, the intercepts' priors are each subject's own

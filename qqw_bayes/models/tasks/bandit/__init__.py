@@ -15,7 +15,7 @@ from qqw_bayes.models.tasks.bandit.environment import Bandit
 from qqw_bayes.models.tasks.base import (
     Arms,
     Prepared,
-    Task,
+    RuleTask,
     coded,
     common_rows,
     entry,
@@ -66,7 +66,7 @@ def _shows_unchosen(trials: Trials) -> bool:
     return "outcome_unchosen" in trials.table and trials.table["outcome_unchosen"].notna().any()
 
 
-class BanditTask(Task):
+class BanditTask(RuleTask):
     TITLE = "bandit"
     OPTIONS: ClassVar = {
         "kernel": "a trace of recent choices attracts or repels the next",

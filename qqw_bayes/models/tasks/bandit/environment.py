@@ -37,6 +37,8 @@ class Bandit(Environment):
         or, if a mean is negative, at ``-scale``.
     scale : float
         The largest graded outcome.
+    outcomes : (float, float), or one such pair for each context, optional
+        What a loss and a win pay, in place of 0 and 1.
     unchosen_feedback : bool
         With two options, show what the other would have paid.
     blocks, conditions
@@ -57,6 +59,7 @@ class Bandit(Environment):
     noise: float | None = None
     scale: float = 1.0
     unchosen_feedback: bool = False
+    outcomes: Sequence[float] | Sequence[Sequence[float]] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,6 +75,7 @@ class Bandit(Environment):
         means = self._means()
         for mean in means.flat:
             require_within("each of the means", mean, 0 if self.noise is None else -1, 1)
+        self._amounts()
         if self.unchosen_feedback and means.shape[1] != 2:
             raise QqwError("unchosen_feedback needs exactly two options.")
 
@@ -88,6 +92,20 @@ class Bandit(Environment):
         raise QqwError(
             "means must list a number for each of two or more options, or one such list for each "
             f"context, and agree with options= and contexts=; got {self.means!r}."
+        )
+
+    def _amounts(self) -> NDArray:
+        """What a loss and a win pay, shaped (context, 2)."""
+        try:
+            given = np.array((0, 1) if self.outcomes is None else self.outcomes, float, ndmin=2)
+            usable = np.isfinite(given).all() and given.shape[1] == 2 and given.any()
+            if usable and (self.noise is None or self.outcomes is None):
+                return np.broadcast_to(given, (len(self._means()), 2))
+        except TypeError, ValueError:
+            pass
+        raise QqwError(
+            "outcomes must be what a loss and a win pay, as in (-1, 1), or one such pair for each "
+            f"context, and cannot go with noise=; got {self.outcomes!r}."
         )
 
     def _fill(
@@ -107,8 +125,11 @@ class Bandit(Environment):
             means = bouncing_walk(start, self.drift, span, run * n_contexts + context, visit, rng)
         if self.reverse_every:
             means = np.where((visit // self.reverse_every % 2)[:, None], means[:, ::-1], means)
+        scale = float(self.scale)
         if self.noise is None:
-            outcomes = (rng.random(means.shape) < means) * 1.0
+            loss, win = self._amounts()[context].T[..., None]
+            outcomes = np.where(rng.random(means.shape) < means, win, loss)
+            means, scale = loss + means * (win - loss), float(np.abs(self._amounts()).max())
         else:
             least = -1 if given.min() < 0 else 0
             outcomes = self.scale * np.clip(rng.normal(means, self.noise), least, 1)
@@ -120,4 +141,4 @@ class Bandit(Environment):
             table["outcome_unchosen"] = outcomes[rows, 1 - choice]
         labels = tuple(str(k + 1) for k in range(n_options))
         table[[f"mean_{label}" for label in labels]] = self.scale * means
-        return Schedule(Trials("bandit", table, labels, float(self.scale)), outcomes)
+        return Schedule(Trials("bandit", table, labels, scale), outcomes)

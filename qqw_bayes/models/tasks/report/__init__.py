@@ -15,7 +15,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.presets import RATES, Preset
-from qqw_bayes.models.tasks.base import Prepared, Task, common_rows, learning, with_blanks
+from qqw_bayes.models.tasks.base import Prepared, RuleTask, common_rows, learning, with_blanks
 from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline
 from qqw_bayes.models.tasks.report.environment import Reports
 
@@ -33,7 +33,7 @@ def _log_fresh_share(autocorrelation: NDArray) -> NDArray:
     return 0.5 * np.log(1.001 - autocorrelation**2)
 
 
-class ReportTask(Task):
+class ReportTask(RuleTask):
     TITLE = "probability-report"
     OPTIONS: ClassVar = {
         "gain": "reports stretch or compress the belief around 0.5",
@@ -111,10 +111,11 @@ class ReportTask(Task):
             )
         return None
 
+    def censors(self, model: Model) -> bool:
+        return "iid" not in model.options
+
     def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
-        by_noise = {
-            "iid" in model.options: label for label, model in reversed(list(models.items()))
-        }
+        by_noise = {not model.censors: label for label, model in reversed(list(models.items()))}
         at_ends = ((table["report"] < END_OF_SLIDER) | (table["report"] > 1 - END_OF_SLIDER)).sum()
         if len(by_noise) == 1 or not at_ends:
             return None

@@ -17,7 +17,7 @@ from qqw_bayes.models.presets import RATES, Preset
 from qqw_bayes.models.tasks.base import (
     Arms,
     Prepared,
-    Task,
+    RuleTask,
     coded,
     common_rows,
     entry,
@@ -58,7 +58,7 @@ def _transition(model: Model, usual: NDArray) -> tuple[float, tuple[str, ...]]:
     )
 
 
-class TwoStepTask(Task):
+class TwoStepTask(RuleTask):
     TITLE = "two-step"
     OPTIONS: ClassVar = {
         "weighted": "one inverse temperature and a model-based weight, in place of three betas",

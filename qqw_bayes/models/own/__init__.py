@@ -1,0 +1,1 @@
+"""Models that users bring as whole Stan programs for one subject."""

@@ -1,0 +1,134 @@
+"""Turn a simulated experiment into the table that a user's program expects."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from qqw_bayes.data.columns import OWN, name_key
+from qqw_bayes.data.plain import numbered_columns
+from qqw_bayes.data.trials import Trials
+from qqw_bayes.errors import QqwError
+from qqw_bayes.language import flow
+from qqw_bayes.language import tree as t
+from qqw_bayes.language.conditions import is_per_trial
+from qqw_bayes.language.roles import Roles, scored_by
+from qqw_bayes.models.own.binding import column_name
+from qqw_bayes.models.own.layout import EACH
+from qqw_bayes.models.own.outcomes import LIKE_AN_OUTCOME, outcomes_of
+from qqw_bayes.models.tasks.environment import Schedule
+
+if TYPE_CHECKING:
+    from qqw_bayes.models.own.model import ProgramModel
+
+# Stands for a continuous response until it is drawn. As a time, it exceeds any likely delay.
+_PLACEHOLDER = 5.0
+
+
+def _number(node: t.Expression | None, model: ProgramModel) -> int | None:
+    match node:
+        case t.Number():
+            return int(node.value)
+        case t.Unary("-", t.Number() as number):
+            return -int(number.value)
+    return model.given.get(node.name) if isinstance(node, t.Name) else None
+
+
+def option_codes(model: ProgramModel, roles: Roles, name: str, usual: int) -> list[int]:
+    """How a program numbers the options, and how many it has if it says so."""
+    kind = model.source.columns[name].type
+    low, high = (_number(end, model) for end in (kind.lower, kind.upper))
+    for term in (x for x in flow.terms_in(roles.program.model) if name in scored_by(x)):
+        density = flow.density_of(term)
+        if density and density.distribution.startswith("bernoulli"):
+            if t.root_of(density.left) == name:
+                return [0, 1]
+            return [-1, 1] if (low, high) == (-1, 1) else [1, 2]
+    if high == 1:
+        return [-1 if low == -1 else 0, 1]
+    shapes = {k: x.type.shape for k, x in flow.declarations(roles.program).items()}
+    sizes = (
+        _number(size, model)
+        for use in flow.reads(roles.program.model)
+        for size, at in zip(shapes.get(str(t.root_of(use)), ()), flow.indices_of(use), strict=False)
+        if t.root_of(at) == name
+    )
+    return list(range(1, (next(filter(None, sizes), None) or high or usual) + 1))
+
+
+def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
+    """The environment's choices become the program's, and its outcomes a column for each option."""
+    world = schedule.trials
+    theirs = [name for name in ("choice", "choice1", "choice2") if name in world.table]
+    ours = [name for name, own in roles.responses.items() if own.is_whole]
+    followers = {x.name: x for x in outcomes_of(model.source, roles, model.outcomes)}
+    if len(ours) > len(theirs) and (followers or len(ours) > 1):
+        raise QqwError(
+            f"{model.name} makes the choices {', '.join(ours)}, but this environment has "
+            f"{len(theirs)}. Use Bandit for one, TwoStep for two, or a table as the environment."
+        )
+    extremes = {t.Call(end, (t.Name(x),)) for end in ("min", "max") for x in roles.responses}
+    lowest = {f"min{name_key(x)}" for x in roles.responses} | {
+        f"{name_key(x)}min" for x in roles.responses
+    }
+    read = t.names_in(roles.program.model) - model.given.keys()
+    if not extremes.isdisjoint(t.walk(roles.program)) or lowest & set(map(name_key, read)):
+        raise QqwError(
+            f"{model.name} takes a bound from the responses, so simulating it needs a real table "
+            "as the environment."
+        )
+    dropped = [*theirs, "report", "outcome", "outcome_unchosen", "state2"]
+    table = world.table.drop(columns=dropped, errors="ignore")
+    if "context" in table and table["context"].max() == 1 and "context" not in model.source.columns:
+        del table["context"]
+    for name in roles.responses:
+        table[name] = _PLACEHOLDER
+    for k, name in enumerate(ours):
+        codes = option_codes(model, roles, name, len(world.options) or 2)
+        if theirs and len(codes) != len(world.options):
+            raise QqwError(
+                f"{model.name} has {len(codes)} options for {name}, but the environment has "
+                f"{len(world.options)}. Use Bandit(options={len(codes)})."
+            )
+        place = world.table[theirs[k]].to_numpy(int) - 1 if theirs else table["trial"] % len(codes)
+        table[name] = np.take(codes, place)
+
+    wanted = [x for x in roles.program.data if is_per_trial(x) and not x.name.startswith(EACH)]
+    wanted = [x for x in wanted if x.name != "fresh" and not x.name.endswith("_missing")]
+    lacking = {column_name(x.name): len(x.type.shape) for x in wanted}
+    lacking = {
+        k: n for k, n in lacking.items() if k not in table and not numbered_columns(table, k)
+    }
+    given = {name for response in roles.responses.values() for name in response.given}
+    for name in [x for x in lacking if x in followers and "state2" in world.table and x in given]:
+        crosses = (world.table["choice1"] != world.table["state2"]).to_numpy()
+        table[[name, f"{name}_1", f"{name}_2"]] = np.c_[
+            world.table["state2"], 1 + crosses, 2 - crosses
+        ]
+        del lacking[name]
+    likely = [x for x in lacking if LIKE_AN_OUTCOME.search(x)] or [
+        x for x in lacking if x not in given
+    ]
+    if len(likely := likely or list(lacking)) == 1:
+        _add_outcome(table, likely[0], lacking.pop(likely[0]) > 1, likely[0] in followers, schedule)
+    if len(lacking) == 1 and "context" in table and min(lacking) in given:
+        table[lacking.popitem()[0]] = table["context"]
+    if lacking:
+        raise QqwError(
+            f"{model.name} reads {', '.join(lacking)}, which this environment does not make. It "
+            "gives one outcome, and a context for one cue. Add the rest with its conditions=, or "
+            "use a table as the environment."
+        )
+    return replace(schedule, trials=Trials(OWN, table), outcomes=None)
+
+
+def _add_outcome(
+    table: pd.DataFrame, name: str, is_wide: bool, is_chosen: bool, schedule: Schedule
+) -> None:
+    paid = schedule.outcomes
+    if paid is not None and (is_wide or is_chosen):
+        table[[f"{name}_{k + 1}" for k in range(paid.shape[1])]] = paid
+    if not is_wide:
+        # If nothing is learned from the response, the outcome tells whether the last option paid.
+        table[name] = schedule.trials.table["outcome"] if paid is None or is_chosen else paid[:, -1]
