@@ -26,7 +26,9 @@ DRAWS = {"lefebvre2017_exp1": 2000, "study2": 1600, "potter2017": 2500}
 def ours(path, seed, draws=None):
     trials = qb.read_trials(path, quiet=True)
     with stopwatch() as taken:
-        fit = qb.fit(trials, "rw", seed=int(seed), draws=draws and int(draws), cores=1, progress=False)
+        fit = qb.fit(
+            trials, "rw", seed=int(seed), draws=draws and int(draws), cores=1, progress=False
+        )
     z = fit.draws.z
     return hierarchical_summary(fit.draws.group_columns(), z.reshape(*z.shape[:2], -1), taken)
 
