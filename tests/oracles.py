@@ -19,6 +19,7 @@ class Learner:
         )
         self.value = p.get("q0", 0.5) * scale
         self.variance, self.volatility = p.get("omega"), p.get("volatility0")
+        self.attention, self.count = p.get("associability0", 1), p.get("experience0", 0)
 
     def step(self, goal, time):
         p, value, error = self.p, self.value, goal - self.value
@@ -30,6 +31,13 @@ class Learner:
             return p["alpha_pos" if error > 0 else "alpha_neg"] * error
         if self.rule == "linear":
             return p["a"] * goal - p["b"] * value
+        if self.rule == "pearce_hall":
+            rate = p["kappa"] * self.attention
+            self.attention += p["eta"] * (abs(error) / self.scale - self.attention)
+            return rate * error
+        if self.rule == "ewa":
+            past, self.count = p["phi"] * self.count * value, p["rho"] * self.count + 1
+            return (past + goal) / self.count - value
         if self.rule == "kalman":
             before, total = self.variance, self.variance + self.volatility
             gain = total / (total + p["omega"])

@@ -1,8 +1,11 @@
 """The catalogue of rules, tasks and parameters, as text."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from qqw_bayes.models.classic.aliases import ALIASES
+from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.model import Model, require_known
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.rules import RULES
@@ -23,12 +26,13 @@ class Entry(NamedTuple):
 def one_model(model: Model) -> str:
     summary = f": the change in Q is {model.rule.summary}" if model.rule else ""
     title = model.name + f" in the {model.task} task{summary}" * (model.task in TASKS)
+    title = f"{model.name}: {model.summary}" if hasattr(model, "summary") else title
     return _laid_out([title, PARAMETER_COLUMNS, *_rows(model.parameters.values())])
 
 
 def everything(only_task: str | None) -> str:
     if only_task:
-        require_known("task", only_task, TASKS)
+        require_known("task", only_task, [*TASKS, *CLASSIC])
     lines: list[Line] = [
         "A model is a rule and its options, such as rw+kernel. Every rule works in every task.",
         'A rule may also be an equation, such as "a*r - b*Q^3", or a .stan file.',
@@ -38,8 +42,19 @@ def everything(only_task: str | None) -> str:
         *_entry_lines(rule_entries()),
     ]
     for task in [only_task] if only_task else TASKS:
+        if task in CLASSIC:
+            lines += ["", f"TASK {task}", *_entry_lines(classic_entries(task))]
+            continue
         lines += ["", f"TASK {task} (environments: {', '.join(SHORTHANDS[task])})"]
         lines += _entry_lines(task_entries(task))
+    lines += ["", "NAMED MODELS AND CLASSIC TASKS (for details: qqw models NAME, or --task TASK)"]
+    for task in [only_task] if only_task else [*TASKS, *CLASSIC]:
+        options = CLASSIC[task].options if task in CLASSIC and CLASSIC[task].parameters else None
+        own = [f"any rule, with +{', +'.join(options)}"] if options else []
+        own += [", ".join(named)] if (named := named_models(task)) else []
+        lines += textwrap.wrap(
+            f"  {task}: {'; '.join(own)}", 100, subsequent_indent="      "
+        ) * bool(own)
     return _laid_out(lines)
 
 
@@ -59,6 +74,16 @@ def task_entries(name: str) -> list[Entry]:
         parameters = list(Model(learner, name).parameters.values())
         entries.append(Entry(learner, f"in place of a rule, {meaning}", parameters))
     return entries
+
+
+def classic_entries(name: str) -> list[Entry]:
+    task = CLASSIC[name]
+    options = [Entry(f"+{k}", x.meaning, x.parameters) for k, x in task.options.items()]
+    return [Entry("", "with any rule", task.parameters), *options] if task.parameters else []
+
+
+def named_models(task: str) -> list[str]:
+    return [name for name, alias in ALIASES.items() if alias.task == task]
 
 
 def _entry_lines(entries: Iterable[Entry]) -> list[Line]:

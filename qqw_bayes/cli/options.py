@@ -18,13 +18,15 @@ def _option(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
 
-MODEL_HELP = "A rule and its options (rw+kernel), an equation, or a .stan file; see qqw models."
+MODEL_HELP = "A rule and its options (rw+kernel), a named model, an equation, or a .stan file; see qqw models."
 Files = Annotated[
     list[str],
     Argument(metavar="FILE", help="A table of trials, or a folder or pattern of them."),
 ]
 ModelName = Annotated[str, _option("MODEL", MODEL_HELP, "--model")]
-Task = Annotated[str | None, _option("NAME", "report, bandit or two_step.", "--task")]
+Task = Annotated[
+    str | None, _option("NAME", "report, bandit, two_step, or a classic task.", "--task")
+]
 Folder = Annotated[Path | None, _option("DIR", "The folder for the results.", "--out")]
 Force = Annotated[bool, Option("--force", help="Replace our own earlier results, if unchanged.")]
 Report = Annotated[bool, Option(help="Write report.html too.")]

@@ -116,11 +116,15 @@ def recover(
     if reading and environment is None:
         raise QqwError("The options for reading a table need one. Give it as --environment.")
     table = Tables(environment, reading | options.given({"task": task}), model) if reading else None
-    own = build_models(model, task or OWN, settings)[:1] if all(map(is_program, model)) else []
+    own = (
+        build_models(model, task or OWN, settings)[:1]
+        if all(is_program(x, task) for x in model)
+        else []
+    )
     if table:
         environment_table = table.of(build_models(model, table.task, settings)[0])
-    world = as_environment(environment_table if table else environment, task, *own)
-    models = build_models(model, world.task, settings)
+    world = as_environment(environment_table if table else environment, None if own else task, *own)
+    models = build_models(model, task or world.task, settings)
     run = partial(qb.recover, models)
     if calibrate:
         if len(models) > 1 or set(study) - set(_SIZES) or how.pop("method", "mcmc") != "mcmc":

@@ -10,9 +10,9 @@ from qqw_bayes.data.plain import PLAIN_OPTIONS
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import Model, owner_of, require_known
+from qqw_bayes.models.classic.model import is_classic
+from qqw_bayes.models.model import Model, is_program, owner_of, require_known
 from qqw_bayes.models.own.model import ProgramModel
-from qqw_bayes.models.own.source import read_source
 
 _FOR_PROGRAMS = ("data", "responses", "outcomes")
 _FLAGS = {
@@ -28,7 +28,7 @@ _FLAGS = {
 def build_models(names: Sequence[str], task: str, settings: Keywords) -> list[Model]:
     """Each named model, with those of the settings that concern its own parameters."""
     common = {key: value for key, value in settings.items() if key not in (*_FLAGS, *_FOR_PROGRAMS)}
-    mine = [_taking_program_settings(name, settings, len(names) == 1) for name in names]
+    mine = [_taking_program_settings(name, task, settings, len(names) == 1) for name in names]
     for name in settings.get("data", {}).keys() - {k for own in mine for k in own.get("data", ())}:
         raise QqwError(f"No model takes {name} in --data.")
     plain = [Model(name, task, **common, **own) for name, own in zip(names, mine, strict=True)]
@@ -71,12 +71,12 @@ def _takers(models: list[Model], key: str, name: str, freed: Sequence[str]) -> l
     raise QqwError(f"{name} is fixed by default, so {_FLAGS[key]} needs --free {name} too.")
 
 
-def _taking_program_settings(name: str, settings: Keywords, alone: bool) -> Keywords:
+def _taking_program_settings(name: str, task: str, settings: Keywords, alone: bool) -> Keywords:
     """Of --data, --response and --outcome, what concerns one of several models."""
     own = {key: settings[key] for key in _FOR_PROGRAMS if key in settings}
-    if alone or not (source := read_source(name)):
+    if alone or not is_program(name, task):
         return own if alone else {}
-    names = {x.name for x in source.program.data}
+    names = {x.name for x in vars(Model(name, task))["source"].program.data}
     data = {k: x for k, x in own.pop("data", {}).items() if k in names}
     return {key: [x for x in given if x in names] for key, given in own.items()} | {"data": data}
 
@@ -85,30 +85,29 @@ class Tables:
     """One source of trials, read once for the built-in models and once for each program."""
 
     def __init__(self, source: Any, reading: Keywords, names: Sequence[str]) -> None:
-        self._source, self._reading = source, reading
-        sources = [read_source(name) for name in names]
-        self._mixed = len(names) > 1
-        self._own = {name for x in sources if x and not x.task for name in x.columns}
-        self._standard = None
-        if not all(x and not x.task for x in sources):
-            standard = {name for names in COLUMNS.values() for name in names}
-            self._standard = read_trials(source, **self._without(self._own - standard))
+        self._source, self._reading, self._mixed = source, dict(reading), len(names) > 1
+        self.task, self._standard = reading.get("task") or OWN, None
+        if not all(is_program(name, self.task) for name in names):
+            standard = {name for own in COLUMNS.values() for name in own} | {"rt"}
+            wanted = {*reading.get("columns", ())}
+            if any(map(is_program, names)):
+                wanted &= standard
+            self._standard = read_trials(source, **self._keeping(wanted))
+            self.task = self._standard.task
 
-    @property
-    def task(self) -> str:
-        return self._standard.task if self._standard else OWN
-
-    def _without(self, columns: set[str]) -> Keywords:
+    def _keeping(self, columns: set[str]) -> Keywords:
         given = self._reading.get("columns", {})
-        return self._reading | {
-            "columns": {k: x for k, x in given.items() if k not in columns} or None
-        }
+        return self._reading | {"columns": {k: x for k, x in given.items() if k in columns} or None}
 
     def of(self, model: Model) -> Trials:
-        if not isinstance(model, ProgramModel) or (self._standard and model.task != OWN):
+        if not isinstance(model, ProgramModel):
             assert self._standard
             return self._standard
-        others = {*self._reading.get("columns", ())} - {*COLUMNS[OWN], *model.source.columns}
-        reading = self._without(others if self._mixed else set())
-        shared = {k: x for k, x in reading.items() if k in PLAIN_OPTIONS or not self._standard}
-        return model.read(self._source, **shared)
+        wanted = {*self._reading.get("columns", ())}
+        if self._mixed:
+            wanted &= {*COLUMNS[model.task], *model.source.columns}
+        reading = self._keeping(wanted)
+        reading.pop("task", None)
+        if self._standard and (model.task == OWN or is_classic(model.source)):
+            reading = {k: x for k, x in reading.items() if k in PLAIN_OPTIONS}
+        return model.read(self._source, **reading)

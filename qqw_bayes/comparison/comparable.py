@@ -93,7 +93,7 @@ def require_comparable(problems: Mapping[str, Problem]) -> None:
     (first, reference), *others = problems.items()
     ours = _scored_table(reference)
     for label, problem in others:
-        if OWN in (reference.trials.task, problem.trials.task):
+        if reference.task.findings or problem.task.findings:
             if difference := _other_responses(reference, problem):
                 raise QqwError(
                     f"{first} and {label} do not score the same responses: {difference}. Fit every "
@@ -121,7 +121,9 @@ def _responses(problem: Problem) -> pd.DataFrame:
     """The scored rows' ``subject``, ``n_obs`` and responses, whatever the subjects' order."""
     rows, task = problem.rows, problem.task
     scored = problem.trials.table.iloc[rows["row"][rows["n_obs"] > 0]]
-    names = task.responses or [x for x in (task.RESPONSE, "choice2") if x and x in scored]
+    names = task.responses or [
+        x for x in (task.RESPONSE, "choice2", "rt") if x in rows and x in scored
+    ]
     table = scored[
         ["subject", *names, *["context"] * bool(problem.trials.options and "context" in scored)]
     ]

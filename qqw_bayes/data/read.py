@@ -180,7 +180,11 @@ def read_trials(
 
     notes: list[str] = []
     how = file_options(known_keys(columns), sheet, encoding, separator, header)
-    task, rows = _identify(open_sheet(source, how, notes), task, columns, notes)
+    rows, columns = open_sheet(source, how, notes), dict(columns)
+    if times := columns.pop("rt", None):
+        # It stays a covariate, unless a model scores it.
+        rows = rows.with_column("rt", rows.cells[find_column(rows, times)].to_numpy())
+    task, rows = _identify(rows, task, columns, notes)
     if is_simulated(rows, task):
         as_is, blocks = True, blocks or simulated_blocks(rows)
         if task == "bandit" and "option1" not in rows:

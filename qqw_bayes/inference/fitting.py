@@ -35,6 +35,7 @@ def fit(
     method: str = "mcmc",
     pooling: str | None = None,
     *,
+    task: str | None = None,
     engine: str = "embedded",
     sampler: str | None = None,
     seed: int | None = None,
@@ -59,6 +60,8 @@ def fit(
         The posterior, or each subject's posterior mode or maximum likelihood.
     pooling : {"hierarchical", "none"}, optional
         MCMC is hierarchical by default if there is more than one subject.
+    task : str, optional
+        A classic task, such as ``"go_no_go"``. The table tells any other.
     engine : {"embedded", "cmdstan"}
     sampler : {"blocked", "nuts"}, optional
         The default is the subject-blocked sampler on the embedded engine, and NUTS on CmdStan.
@@ -104,7 +107,7 @@ def fit(
     versions = {"qqw-bayes": __version__, "engine": get_engine(engine).version()}
     versions |= {"numpy": np.__version__, "pandas": pd.__version__}
 
-    trials, model = paired(trials, model, **settings)
+    trials, model = paired(trials, model, task, **settings)
     problem = Problem(trials, model.settled_for(trials))
     pooling = check_request(problem, method, pooling)
     if engine == "embedded":

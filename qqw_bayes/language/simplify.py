@@ -27,12 +27,18 @@ def _folded_expression(node: Any) -> Any:
             return _ZERO
         case t.Binary("||", t.Number("1"), _):
             return _ONE
+        case t.Conditional(_, t.Number() as x, y) if x == y:
+            return x
         case (
             t.Binary("*" | ".*", t.Number("1"), kept)
             | t.Binary("*" | "/", kept, t.Number("1"))
             | t.Binary("+", t.Number("0"), kept)
             | t.Binary("+" | "-", kept, t.Number("0"))
-            | t.Binary("||", t.Number("0"), t.Binary("==") as kept)
+            | t.Binary(
+                "||", t.Number("0"), t.Binary("==" | "!=") | t.Unary("!") | t.Number() as kept
+            )
+            | t.Binary("||", t.Unary("!") as kept, t.Number("0"))
+            | t.Binary("&&", t.Number("1"), t.Unary("!") as kept)
             | t.Binary("&&", kept, t.Number("1"))
             | t.Conditional(t.Number("1"), kept, _)
             | t.Conditional(t.Number("0"), _, kept)
@@ -51,7 +57,7 @@ def _folded_statement(node: Any) -> Any:
         case t.If(t.Number() as holds, then, otherwise):
             kept = then if holds.value else otherwise
             return (replace(kept[0], above=node.above + kept[0].above), *kept[1:]) if kept else ()
-        case t.Assign(_, "+=" | "-=", t.Number("0")):
+        case t.Assign(_, "+=" | "-=", t.Number("0" | "0.0")):
             return ()
         case t.Tilde(_, "categorical", (t.Call("softmax", utilities),)):
             return replace(node, distribution="categorical_logit", arguments=utilities)

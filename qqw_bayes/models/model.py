@@ -51,15 +51,21 @@ def without_level(name: str) -> str:
     return re.split(r"\[(?![\d,]+\])", name)[0]
 
 
-def is_program(model: object) -> bool:
-    """Whether this is a user's whole Stan program, or its path."""
+def is_program(model: object, task: str | None = None) -> bool:
+    """Whether this is a whole Stan program: a user's, or its path, or a classic model."""
+    return _class_for(model, task) is not Model
+
+
+def _class_for(model: object, task: str | None) -> type[Model]:
     if isinstance(model, Model):
-        return type(model) is not Model
-    if not str(model).strip().lower().endswith(".stan"):
-        return False
+        return type(model)
+    from qqw_bayes.models.classic.model import ClassicModel, is_classic
+    from qqw_bayes.models.own.model import ProgramModel
     from qqw_bayes.models.own.source import read_source
 
-    return read_source(model) is not None
+    if read_source(model) and not is_classic(model):
+        return ProgramModel
+    return ClassicModel if is_classic(model, task) else Model
 
 
 class Model:
@@ -70,8 +76,10 @@ class Model:
     Parameters
     ----------
     name : str or Rule
-        A rule and its options, as in ``"rw+gain+bias"``, or the path of a ``.stan`` file.
-    task : {"report", "bandit", "two_step"}
+        A rule and its options, as in ``"rw+gain+bias"``,
+        a named model such as ``"gng_m3"``, or the path of a ``.stan`` file.
+    task : str
+        ``"report"``, ``"bandit"``, ``"two_step"``, or a classic task such as ``"go_no_go"``.
     options : sequence of str
         Further options, for use with a `Rule` object.
     priors : dict, optional
@@ -113,12 +121,8 @@ class Model:
     ('alpha', 'kernel_rate', 'kernel_weight')
     """
 
-    def __new__(cls, name: object = None, *_: Any, **__: Any) -> Model:
-        if cls is Model and is_program(name):
-            from qqw_bayes.models.own.model import ProgramModel
-
-            return super().__new__(ProgramModel)
-        return super().__new__(cls)
+    def __new__(cls, name: object = None, task: str | None = None, **_: Any) -> Model:
+        return super().__new__(_class_for(name, task) if cls is Model and name else cls)
 
     def __init__(
         self,
@@ -193,7 +197,10 @@ class Model:
 
     def _read_name(self, name: str | Rule, further: Sequence[str], preset: str | None) -> Preset:
         """Set the rule, the options and the canonical name, and return the preset to start from."""
-        require_known("task", self.task, TASKS)
+        if self.task not in TASKS:
+            from qqw_bayes.models.classic.tasks import CLASSIC
+
+            require_known("task", self.task, [*TASKS, *CLASSIC])
         task = TASKS[self.task]
         place = f" in the {self.task} task"
         options = [further] if isinstance(further, str) else list(further)
@@ -222,7 +229,10 @@ class Model:
     def _declared(self) -> dict[str, Parameter]:
         own = self.rule.parameters if self.rule else ()
         on_scale = self.rule.on_logit if self.rule and "logit" in self.options else ()
-        return {p.name: p for p in (*own, *on_scale, *TASKS[self.task].parameters(self))}
+        further = TASKS[self.task].parameters(self)
+        for name in {p.name for p in own} & {p.name for p in further}:
+            raise QqwError(f"In {self.name}, an option has the parameter {name} too. Rename yours.")
+        return {p.name: p for p in (*own, *on_scale, *further)}
 
     def _resolve_parameters(self, start: Preset) -> dict[str, Parameter]:
         declared = self._declared()
@@ -329,7 +339,12 @@ class Model:
         A whole program of your own gets its columns as they stand, so it takes only those that
         find and choose them: ``columns``, ``missing``, ``where``, ``as_is`` and those about files.
         """
-        return standard_trials(source, **options)
+        return TASKS[self.task].suited(standard_trials(source, **options), self)
+
+    @property
+    def reads_times(self) -> bool:
+        """Whether it scores response times."""
+        return "ddm" in self.options
 
     @property
     def censors(self) -> bool:
@@ -419,12 +434,14 @@ def standard_trials(source: Any, **options: Any) -> Trials:
     return read_trials(source, **options)
 
 
-def paired(source: Any, model: Model | Rule | str, **settings: Any) -> tuple[Trials, Model]:
+def paired(
+    source: Any, model: Model | Rule | str, task: str | None = None, **settings: Any
+) -> tuple[Trials, Model]:
     """A table and a model in any of their forms, each as the other needs it."""
-    if is_program(model):
-        model = as_model(model, OWN, **settings)
+    if is_program(model, task):
+        model = as_model(model, task or OWN, **settings)
         return model.read(source), model
-    trials = standard_trials(source)
+    trials = standard_trials(source, task=task)
     return trials, as_model(model, trials.task, **settings)
 
 

@@ -16,6 +16,19 @@ TASK_PARAMETERS = frozenset(
     "q0 gain bias sigma autocorrelation beta kernel_rate kernel_weight lapse eligibility w "  # noqa: SIM905
     "beta_mb beta_mf beta2 stickiness side_stickiness p_first epsilon".split()
 )
+# Rules have always been free to use any other name. A model refuses one that it has twice.
+_FIRST_OPTIONS = (
+    "iid",
+    "logit",
+    "probability",
+    "gain",
+    "bias",
+    "kernel",
+    "lapse",
+    "weighted",
+    "side",
+)
+_LATER_RULES = ("pearce_hall", "ewa")
 _STAN_WORDS = frozenset(
     "array auto break cholesky_factor_corr cholesky_factor_cov column_stochastic_matrix complex "  # noqa: SIM905
     "complex_matrix complex_row_vector complex_vector continue corr_matrix cov_matrix data else "
@@ -56,7 +69,7 @@ def check_name(name: str, place: str) -> None:
             f"In {place}, {name!r} is not a name. Use up to 40 letters, digits and underscores, "
             "starting with a letter."
         )
-    if any(name in task.OPTIONS for task in TASKS.values()):
+    if name in _FIRST_OPTIONS:
         owner = f'names an option. To use the option, write "[equation]+{name}"; otherwise rename'
     elif name in TASK_PARAMETERS:
         owner = "is a parameter of a task. Rename"
@@ -73,7 +86,9 @@ def check_label(label: str) -> str:
     """Refuse a rule's name if it could be taken for another model."""
     if not isinstance(label, str) or not label.strip() or not label.isprintable():
         raise QqwError(f"A rule's name is one line of text; got {label!r}.")
-    if label in RULES or any(label in task.WITHOUT_RULE for task in TASKS.values()):
+    if label in RULES.keys() - set(_LATER_RULES) or any(
+        label in task.WITHOUT_RULE for task in TASKS.values()
+    ):
         raise QqwError(f"{label!r} is a built-in model. Give your rule another name.")
     return label
 

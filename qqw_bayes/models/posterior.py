@@ -54,37 +54,47 @@ def _prior(parameter: Parameter, x: str) -> str:
     return f"{excess} ~ lognormal({mu}, {_number(sd)});"
 
 
+def _remark(parameter: Parameter) -> str:
+    return f"// {parameter.meaning}" if parameter.meaning and parameter.meaning.isascii() else ""
+
+
+def declaration_of(parameter: Parameter, name: str, kind: t.Type) -> t.Declare:
+    floor = f"{parameter.above} + " * bool(parameter.above)
+    lower, upper = (
+        parse_expression((floor + _number(end)).removesuffix(" + 0"))
+        if math.isfinite(end)
+        else None
+        for end in (parameter.lower, parameter.upper)
+    )
+    return t.Declare(replace(kind, lower=lower, upper=upper), name, beside=_remark(parameter))
+
+
+def prior_statements(parameter: Parameter, name: str, by_level: bool) -> t.Body:
+    if by_level:
+        return parse_statements(f"for (k in 1:n_level_{name}) {_prior(parameter, f'{name}[k]')}")
+    excess = f"{name} - {parameter.above}" if parameter.above else name
+    return parse_statements(_prior(parameter, excess))
+
+
 def subject_code(model: Model, trials: Trials | None, recipe: Any) -> str:
     """The program for one subject, with its bounds and priors."""
     program, names = runnable(recipe), model.program_names
     declared = {x.name: x for x in program.parameters}
-    fixed, parameters, priors = "", [], ""
+    fixed, parameters, priors = "", [], list[t.Statement]()
     for original, name in names.items():
         parameter = model.parameters[original].rescaled(trials.outcome_scale if trials else 1)
-        remark = f"  // {parameter.meaning}" if parameter.meaning.isascii() else ""
         if parameter.value is not None:
-            fixed += f"real {name} = {_number(parameter.value)};{remark}\n"
+            fixed += f"real {name} = {_number(parameter.value)};  {_remark(parameter)}\n"
             continue
-        floor = f"{parameter.above} + " * bool(parameter.above)
-        lower, upper = (
-            parse_expression((floor + _number(end)).removesuffix(" + 0"))
-            if math.isfinite(end)
-            else None
-            for end in (parameter.lower, parameter.upper)
-        )
-        kind = replace(declared[name].type, lower=lower, upper=upper)
-        parameters.append(t.Declare(kind, name, beside=remark.strip()))
-        if kind.sizes:
-            priors += f"for (k in 1:n_level_{name}) {_prior(parameter, f'{name}[k]')}\n"
-        else:
-            priors += _prior(parameter, f"{name} - {parameter.above}" if floor else name) + "\n"
+        parameters.append(declaration_of(parameter, name, declared[name].type))
+        priors += prior_statements(parameter, name, bool(declared[name].type.sizes))
     first, *rest = program.model
     program = replace(
         program,
         data=tuple(datum for datum in program.data if datum.name not in names.values()),
         transformed_data=parse_statements(fixed),
         parameters=tuple(parameters),
-        model=(*parse_statements(priors), replace(first, above=("", *first.above)), *rest),
+        model=(*priors, replace(first, above=("", *first.above)), *rest),
     )
     return printing.program(simplify.with_functions(program, library()))
 

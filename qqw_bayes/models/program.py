@@ -31,6 +31,11 @@ def library() -> tuple[t.Function, ...]:
 
 
 @cache
+def drawing_library() -> tuple[t.Function, ...]:
+    return parse_functions((STAN_MODELS / "draws.stan").read_text(encoding="utf-8"))
+
+
+@cache
 def _taken() -> frozenset[str]:
     """The names that our own Stan code may declare around a rule."""
     files = (x for folder in ("tasks", "populations") for x in (STAN_MODELS / folder).iterdir())

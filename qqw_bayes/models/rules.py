@@ -186,5 +186,25 @@ RULES = {
             states={"variance": "omega", "volatility": "volatility0"},
             prefers_logit=True,
         ),
+        replace(
+            _built_in(
+                "pearce_hall",
+                "kappa*A*(r - Q), where A moves to |r - Q| at rate eta",
+                rate("kappa", "learning rate at an associability of 1", 0.5),
+                rate("eta", "learning rate of the associability"),
+                rate("associability0", "associability at the start", 0.8, value=1),
+            ),
+            states={"associability": "associability0"},
+        ),
+        replace(
+            _built_in(
+                "ewa",
+                "(phi*N*Q + r)/N' - Q, where N' = rho*N + 1",
+                rate("phi", "share of old outcomes' weight that lasts", 0.6),
+                rate("rho", "share of the experience N that lasts", 0.5),
+                replace(_positive("experience0", "experience at the start", 1, 100, 1), value=0),
+            ),
+            states={"experience": "experience0"},
+        ),
     )
 }

@@ -82,7 +82,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
     first = next(iter(fits.values()))
     sentences = [
         f"We modelled {first.problem.n_obs.sum():,} responses of "
-        f"{_subjects(len(first.problem.subjects))} in a {first.problem.task.TITLE} task.",
+        f"{_subjects(len(first.problem.subjects))} in the {first.problem.task.TITLE} task.",
         first.problem.task.design_sentence(first.problem.rows),
         *(model_sentence(label, fit.model) for label, fit in fits.items()),
     ]
@@ -107,7 +107,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
 
 def model_sentence(label: str, model: Model) -> str:
     if isinstance(model, ProgramModel):
-        parts = [f"The model {label} was the Stan program {model.name}, written for one subject"]
+        parts = [f"The model {label} was {model.summary}"]
     elif model.rule is None:
         parts = [f"The model {label} was {TASKS[model.task].WITHOUT_RULE[model.learner]}"]
     else:
@@ -115,7 +115,7 @@ def model_sentence(label: str, model: Model) -> str:
         parts = [
             f"In {label}, a value Q was updated after outcome r by: {model.rule.summary}{source}"
         ]
-    options = TASKS[model.task].OPTIONS if model.options else {}
+    options = TASKS[model.task].OPTIONS if model.named_options else {}
     parts += [meaning for option, meaning in options.items() if option in model.options]
     parts += [f"{name} had a value for each level of {by}" for name, by in model.by.items()]
     parts += [f"{name} followed {formula}" for name, formula in model.formulas.items()]

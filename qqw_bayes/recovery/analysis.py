@@ -112,7 +112,8 @@ def recover(
     pooling = pooling or ("hierarchical" if method == "mcmc" else "none")
     hierarchical = pooling == "hierarchical"
 
-    world = planning.find_environment(members, task, environment, settings)
+    models, task = planning.in_classic_task(models, task, settings)
+    world = planning.find_environment(planning.as_members(models), task, environment, settings)
     simulated = planning.labelled_models(models, world.task, settings)
     world = planning.suited(world, list(simulated.values()))
     criterion, level = _criterion(len(simulated), method, hierarchical, criterion, level)

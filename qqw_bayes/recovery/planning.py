@@ -12,8 +12,10 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_options, check_request
+from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.model import Model, as_model, is_program
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks.environment import Environment
 from qqw_bayes.recovery.study import FAILED, SIZE, Study
 from qqw_bayes.simulation.simulate import as_environment
@@ -45,6 +47,17 @@ def as_members(models: Any) -> list[Any]:
     if not members:
         raise QqwError("Give at least one model.")
     return members
+
+
+def in_classic_task(models: Any, task: str | None, settings: dict[str, Any]) -> tuple[Any, Any]:
+    """Models of a classic task bring their own environment, so they need the task no longer."""
+    if task not in CLASSIC:
+        return models, task
+    made = [
+        as_model(x, task, **settings) if isinstance(x, str | Rule) else x
+        for x in as_members(models)
+    ]
+    return dict(zip(models, made, strict=True)) if isinstance(models, Mapping) else made, None
 
 
 def find_environment(

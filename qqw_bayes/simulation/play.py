@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from qqw_bayes.engines.kernel import shape_of
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.likelihood import bound_kernel, naming_the_row, subject_groups
-from qqw_bayes.language import printing
+from qqw_bayes.language import printing, simplify
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.drawing import CannotDrawError, drawing
 from qqw_bayes.language.parse import parse_data, parse_program, parse_statements
 from qqw_bayes.language.readings import RECORD
 from qqw_bayes.language.roles import Roles
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.program import drawing_library
 from qqw_bayes.models.tasks.checks import Columns
 from qqw_bayes.simulation.borrowing import Payoffs
 
@@ -52,6 +53,7 @@ class Play:
 def _code(
     recipe: Any, program: t.Program, mode: Mode, responses: Any, world: str, follows: Any
 ) -> str:
+    program = simplify.with_functions(program, drawing_library())
     if mode == "free_running":
         declared = {x.name for x in program.data}
         used = t.names_in(tuple(x for _, text in follows for x in parse_statements(text)))
@@ -165,7 +167,7 @@ def play_trials(
 def _refuse_own_responses(problem: Problem) -> None:
     """Columns are read from the table, so they cannot follow what the model itself does."""
     for column in problem.model.columns_read:
-        if column in problem.task.drawn_columns(free=True):
+        if column in problem.rows.keys() & problem.task.drawn_columns(free=True):
             raise QqwError(
                 f'The model depends on "{column}", which would change if it ran free. '
                 'Only "one_step" predictive checks can use such a model.'

@@ -89,7 +89,8 @@ class Replications:
         expected = main.expected()[own["row"]] if isinstance(main, BorrowedOutcomes) else None
         time = Timeline(own, problem.constants, expected)
         self._tallies, self._play = partial(task.checks, time), Play(kind, rng, payoffs)
-        shown = [*task.drawn_columns(free), *["outcome"] * (problem.trials.task != OWN)]
+        shown = [x for x in task.drawn_columns(free) if x in own]
+        shown += [*["outcome"] * (problem.trials.task != OWN)]
         columns = table.filter(shown).items()
         self._real = {str(name): x.to_numpy(float)[own["row"], None] for name, x in columns}
         self.observed = list(self._tallies(self._real, self._real))

@@ -18,6 +18,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.scoring import Values, fitted_codings, open_problem
+from qqw_bayes.models.classic.model import is_classic
 from qqw_bayes.models.model import Model, as_model, is_program, require_known, standard_trials
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
@@ -58,8 +59,8 @@ def simulate(
     Parameters
     ----------
     model : str, Rule or Model
-    task : {"report", "bandit", "two_step"}, optional
-        By default that of the model or the environment, or else ``"report"``.
+    task : str, optional
+        A built-in or classic task. By default that of the model or the environment, or else ``"report"``.
     subjects : int or list of ids, optional
         By default as many as `parameters` describes, or 20.
     trials : int, optional
@@ -120,7 +121,8 @@ def simulate(
         # This column tells a reader of the table not to start afresh in each block.
         table["blocks"] = "breaks"
     if simulated.options:
-        _warn_if_misread(simulated, table, as_model(model, simulated.task, **settings))
+        if not is_classic(getattr(model, "source", model)):
+            _warn_if_misread(simulated, table, as_model(model, simulated.task, **settings))
     elif simulated.task != OWN:
         response = TASKS[simulated.task].RESPONSE
         table[response] = table[response].clip(0, 1)
@@ -154,7 +156,8 @@ def simulate_trials(
     `on_divergence` is told of each subject whose values diverge, and why, in place of an error.
     `outcome_range` is that of a study which these subjects join, and sets where their values start.
     """
-    model = as_model(model, OWN, **settings) if is_program(model) else model
+    if is_program(model, task):
+        model, task = as_model(model, task or OWN, **settings), task if task in TASKS else None
     world = as_environment(environment, task, model)
     model = as_model(model, world.task, **settings)
     if isinstance(world, Trials) and is_program(model):
@@ -201,13 +204,14 @@ def simulate_trials(
 
 def as_environment(environment: Any, task: str | None, model: Any = None) -> Environment | Trials:
     """An environment in any of its forms, for a task or for that of a model."""
-    if isinstance(model, Model) and model.task == OWN:
+    if isinstance(model, Model) and is_program(model):
         if environment is None:
             return model.usual_environment()
         named = isinstance(environment, str) and any(environment in x for x in SHORTHANDS.values())
         if not named and not isinstance(environment, Environment):
             return model.read(environment, quiet=True)
         task = task or (model.usual_environment().task if named else None)
+        task = None if task == OWN else task
     elif isinstance(model, Model):
         task = task or model.task
     if task is not None:
@@ -220,7 +224,7 @@ def as_environment(environment: Any, task: str | None, model: Any = None) -> Env
         if environment.isidentifier() and not Path(environment).exists():
             place = f" for the {tasks[0]} task"
             require_known("environment", environment, SHORTHANDS[tasks[0]], place)
-    if not isinstance(environment, Environment | Trials) or environment.task == OWN:
+    if not isinstance(environment, Environment) and getattr(environment, "task", OWN) not in TASKS:
         environment = standard_trials(environment, task=task, quiet=True)
     if task not in (None, environment.task):
         raise QqwError(f"The environment is of the {environment.task} task, not of {task}.")

@@ -25,7 +25,7 @@ def tabulate(problem: Problem, played: dict[str, NDArray], values: NDArray) -> p
             x for x in table if x.startswith(TRUE) or (x in regressors and problem.task.findings)
         ]
         table = table.drop(columns=stale)
-    standard = [*COLUMNS[problem.trials.task], *problem.task.drawn_columns(free=True)]
+    standard = [*COLUMNS[problem.trials.task], *(x for x in played if x not in regressors)]
     standard = [name for name in dict.fromkeys(standard) if name in table]
 
     added = {name: table[name].to_numpy(float, copy=True) for name in standard if name in played}

@@ -36,6 +36,7 @@ parameters {
   real<lower=0> beta2;
   real stickiness;
   real side_stickiness;
+  real<lower=0, upper=1> forgetting_rate;
 }
 model {
   array[n_starts] vector[2] first_value;
@@ -71,6 +72,14 @@ model {
       real second_change = rule_step(outcome[t] / outcome_scale, second_value[state2[t], choice2[t]], alpha);
       first_value[state1[t], choice1[t]] += first_change + eligibility * second_change;
       second_value[state2[t], choice2[t]] += second_change;
+    }
+    for (k in 1:2) {
+      for (j in 1:n_starts) {
+        first_value[j, k] += forgetting_rate * (j != state1[t] || k != choice1[t]) * (q0 - first_value[j, k]);
+      }
+      for (j in 1:n_finals) {
+        second_value[k, j] += forgetting_rate * (k != state2[t] || j != choice2[t]) * (q0 - second_value[k, j]);
+      }
     }
     last_start = state1[t];
     last_choice = choice1[t];

@@ -7,11 +7,10 @@ from numpy.typing import NDArray
 
 from qqw_bayes.language.drawing import CODES, SCORED
 from qqw_bayes.language.roles import Response
-from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline
+from qqw_bayes.models.tasks.checks import Columns, Quantiles, Tally, Timeline
 
 _POINTS_ON_A_CURVE = 20
 _MOST_LEVELS = 12
-_DECILES = np.arange(0.1, 1, 0.2)
 
 
 def response_checks(
@@ -28,12 +27,7 @@ def response_checks(
             f"P({name} = {codes[-1]})",
         )
     else:
-        cuts = np.unique(np.quantile(time.rows[name][scored], _DECILES))
-        below = np.where(np.isnan(made), np.nan, made <= cuts[:, None, None])
-        for_each = np.repeat(np.arange(len(cuts)), len(made))[:, None]
-        cells = [("", cut) for cut in cuts]
-        title = f"share of trials by highest {name}"
-        yield Tally(title, cells, for_each, np.concatenate(below), "")
+        yield Quantiles.of(f"{name} by quantile", [""], np.zeros((1, 1)), made)
     yield time.curve(f"{label} by trial", value, _POINTS_ON_A_CURVE, label)
 
     for column in sorted(own.given - history.keys()):

@@ -1,6 +1,7 @@
 """A model that is a user's whole Stan program for one subject."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -84,7 +85,7 @@ class ProgramModel(Model):
         )
         for column in [*(self.responses or ()), *(self.outcomes or ())]:
             require_known("column", column, source.columns, f" in {source.name}")
-        self.binding = bound or _bound(source, self.given, (), self.given)
+        self.binding = bound or self._bound(self.given, (), self.given)
         super().__init__(source, source.task or OWN, **self._by_element(settings))  # type: ignore[arg-type]
         own = {"data": self.given or None, "responses": self.responses, "outcomes": self.outcomes}
         self.settings |= own
@@ -116,6 +117,29 @@ class ProgramModel(Model):
                 y for x in free for y in [s.name for s in slots if s.owner == x] or [x]
             ]
         return result
+
+    def _bound(self, *given: Any) -> Binding:
+        bound = _bound(self.source, *given)
+        return replace(bound, declared=self._as_declared(bound.declared))
+
+    def _as_declared(self, parameters: dict[str, Parameter]) -> dict[str, Parameter]:
+        return parameters
+
+    @property
+    def summary(self) -> str:
+        """What it is, for a methods section."""
+        return f"the Stan program {self.name}, written for one subject"
+
+    @property
+    def reads_times(self) -> bool:
+        return "rt" in self.source.columns
+
+    def _refuse_recoded(self, trials: Trials) -> None:
+        if note := next((x for x in trials.notes if re.search("became 0|were reversed", x)), None):
+            raise QqwError(
+                f"{self.name} takes outcomes as they stand, but these trials were recoded for the "
+                f"built-in models: {note} Give it the file or the DataFrame itself."
+            )
 
     def _layout(self, as_is: tuple[str, ...]) -> Layout:
         shapes, responses = tuple(self.binding.shapes.items()), tuple(self.responses or ())
@@ -207,6 +231,7 @@ class ProgramModel(Model):
             return super().read(source, **{"task": self.task} | options)
         wanted = [binding.column_name(name) for name in self.source.columns]
         if isinstance(source, Trials) and not options.keys() - {"quiet"}:
+            self._refuse_recoded(source)
             return as_plain(source, wanted)
         roles = self._likely_roles
         source = source.table if isinstance(source, Trials) else source
@@ -218,7 +243,7 @@ class ProgramModel(Model):
             own | self._as_given | {"priors": self._kept_priors(settings)} | settings
         )
         same = binding.checked_constants(self.source, kept["data"] or {}) == self.given
-        model = ProgramModel(self.source, bound=self.binding if same else None, **kept)
+        model = type(self)(self.source, bound=self.binding if same else None, **kept)
         model.is_settled = self.is_settled and same
         model.sessions = model.sessions if "retest" in settings else self.sessions
         return model
@@ -248,7 +273,7 @@ class ProgramModel(Model):
             return self
         typical = constants | _typical_subject(self.source, table, constants, each)
         model = copy.copy(self)
-        model.binding = _bound(self.source, constants, tuple(each), typical)
+        model.binding = self._bound(constants, tuple(each), typical)
         model.is_settled = True
         (model := model.replace())._require_data(priors.BOUND_NEEDS)
         return model
@@ -297,6 +322,7 @@ class ProgramModel(Model):
         return Bandit(options=count, reverse_every=25)
 
     def planned(self, schedule: Schedule) -> Schedule:
+        world.require_no_bound(self, self._simulated_roles())
         if self.task != OWN:
             return schedule
         return world.adapted(schedule, self, self._simulated_roles())

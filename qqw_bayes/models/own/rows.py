@@ -23,7 +23,15 @@ if TYPE_CHECKING:
 
 _MISSING = "_missing"
 # What a built-in program may ignore without scoring anything wrongly.
-_HARMLESS = ("outcome_unchosen_missing", "start_before", "choice_before", "left_before")
+_HARMLESS = (
+    "outcome_unchosen_missing",
+    "n_offered",
+    "option1",
+    "option2",
+    "start_before",
+    "choice_before",
+    "left_before",
+)
 
 
 def _start(model: ProgramModel, trials: Trials, read: set[str]) -> Prepared:

@@ -57,6 +57,20 @@ def option_codes(model: ProgramModel, roles: Roles, name: str, usual: int) -> li
     return list(range(1, (next(filter(None, sizes), None) or high or usual) + 1))
 
 
+def require_no_bound(model: ProgramModel, roles: Roles) -> None:
+    """An environment has no responses yet, such as a fastest time."""
+    extremes = {t.Call(end, (t.Name(x),)) for end in ("min", "max") for x in roles.responses}
+    lowest = {f"min{name_key(x)}" for x in roles.responses} | {
+        f"{name_key(x)}min" for x in roles.responses
+    }
+    read = t.names_in(roles.program.model) - model.given.keys()
+    if not extremes.isdisjoint(t.walk(roles.program)) or lowest & set(map(name_key, read)):
+        raise QqwError(
+            f"{model.name} takes a bound from the responses, so simulating it needs a real table "
+            "as the environment."
+        )
+
+
 def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
     """The environment's choices become the program's, and its outcomes a column for each option."""
     world = schedule.trials
@@ -67,16 +81,6 @@ def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
         raise QqwError(
             f"{model.name} makes the choices {', '.join(ours)}, but this environment has "
             f"{len(theirs)}. Use Bandit for one, TwoStep for two, or a table as the environment."
-        )
-    extremes = {t.Call(end, (t.Name(x),)) for end in ("min", "max") for x in roles.responses}
-    lowest = {f"min{name_key(x)}" for x in roles.responses} | {
-        f"{name_key(x)}min" for x in roles.responses
-    }
-    read = t.names_in(roles.program.model) - model.given.keys()
-    if not extremes.isdisjoint(t.walk(roles.program)) or lowest & set(map(name_key, read)):
-        raise QqwError(
-            f"{model.name} takes a bound from the responses, so simulating it needs a real table "
-            "as the environment."
         )
     dropped = [*theirs, "report", "outcome", "outcome_unchosen", "state2"]
     table = world.table.drop(columns=dropped, errors="ignore")

@@ -32,7 +32,7 @@ _QUANTITIES = (
         for stage in ("", "1", "2", "_unchosen")
         for name in ("value", "prediction_error", "value_change", "choice_probability")
     ),
-    *("belief", "expected_report", "value_mb_lead", "value_mf_lead"),
+    *("belief", "expected_report", "value_mb_lead", "value_mf_lead", "drift"),
 )
 _OF_AN_OPTION = re.compile(r"(value|kernel|probability)_\d+")
 
@@ -198,6 +198,10 @@ class RuleTask(Task):
 
     def check(self, model: Model) -> None:
         """Refuse options or settings that contradict each other."""
+
+    def suited(self, trials: Trials, model: Model) -> Trials:
+        """The trials, with any column that only this model reads in its standard form."""
+        return trials
 
     def censors(self, model: Model) -> bool:
         """Whether some responses score a probability, where others score a density."""

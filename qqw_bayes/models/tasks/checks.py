@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from qqw_bayes.data.grouping import previous
 Columns = dict[str, NDArray]
 # Each trial's number in its sequence, under a name that no user's column has.
 PLACE = "qqw_place"
+_LEVELS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,25 @@ class Tally:
         n = np.bincount(slot, minlength=len(self.cells) * width).reshape(-1, width)
         total = np.bincount(slot, value[counts], minlength=n.size).reshape(n.shape)
         return total / np.where(n, n, np.nan), n
+
+
+@dataclass(frozen=True)
+class Quantiles(Tally):
+    """A check of quantiles in place of means. ``cell`` holds each trial's condition."""
+
+    @classmethod
+    def of(cls, check: str, conditions: Sequence[str], cell: NDArray, value: NDArray) -> Quantiles:
+        return cls(check, list(product(conditions, _LEVELS)), cell, value, "")
+
+    def means(self) -> tuple[NDArray, NDArray]:
+        figures, counts = [], []
+        for condition in range(len(self.cells) // len(_LEVELS)):
+            own = np.sort(np.where(self.cell == condition, self.value, np.nan), axis=0)
+            n = np.isfinite(own).sum(axis=0)
+            places = (np.array(_LEVELS)[:, None] * n).astype(int)
+            figures.append(np.take_along_axis(own, places, axis=0))
+            counts.append(np.broadcast_to(n, places.shape))
+        return np.concatenate(figures), np.concatenate(counts)
 
 
 def win_threshold(outcomes: NDArray, scale: float) -> float:

@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.parameters import Parameter, rate, value_weight
 from qqw_bayes.models.presets import RATES, Preset
+from qqw_bayes.models.tasks.bandit import times
 from qqw_bayes.models.tasks.bandit.environment import Bandit
 from qqw_bayes.models.tasks.base import (
     Arms,
@@ -24,6 +26,7 @@ from qqw_bayes.models.tasks.base import (
     with_blanks,
 )
 from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline, win_threshold
+from qqw_bayes.models.tasks.options import BONUS, FORGETTING, LAPSE, SENSITIVITY, Option
 from qqw_bayes.models.tasks.start import start_parameter
 
 if TYPE_CHECKING:
@@ -31,6 +34,20 @@ if TYPE_CHECKING:
 
 _GUESSERS = ("random", "wsls")
 _POINTS_ON_A_CURVE = 30
+_FURTHER = {
+    "lapse": LAPSE,
+    "forgetting": FORGETTING,
+    "sensitivity": SENSITIVITY,
+    "bonus": BONUS,
+    "fictive": Option(
+        "the other option learns as if it had paid the opposite (Gläscher et al., 2009)"
+    ),
+    "confirmation": Option(
+        "for the other option, good and bad news swap their rates (Palminteri et al., 2017)"
+    ),
+    "ddm": times.DIFFUSION,
+}
+_SWITCHES = ("fictive", "confirmation", "ddm")
 
 
 def _has_kernel(model: Model) -> bool:
@@ -66,13 +83,31 @@ def _shows_unchosen(trials: Trials) -> bool:
     return "outcome_unchosen" in trials.table and trials.table["outcome_unchosen"].notna().any()
 
 
+def _require_use(model: Model, trials: Trials, rows: Columns) -> None:
+    """Refuse an option that has nothing to act on in this table, or no meaning."""
+    free = (rows["choice"] > 0) & (rows["forced"] == 0)
+    paired = {"fictive": rows["choice"] > 0, "ddm": free}
+    for option in paired.keys() & model.options:
+        if (rows["n_offered"][paired[option]] != 2).any():
+            raise QqwError(f"+{option} needs exactly two options on offer on each trial.")
+    if "sensitivity" in model.options and not trials.outcome_range[0] < 0 < trials.outcome_range[1]:
+        raise QqwError(
+            "+sensitivity needs both gains and losses. If the outcomes are -1 and 1, read them "
+            "with signed_outcomes=True (--signed-outcomes), and simulate them with "
+            "Bandit(outcomes=(-1, 1))."
+        )
+    if model.options & {"confirmation", "fictive"} == {"confirmation"} and not _shows_unchosen(
+        trials
+    ):
+        raise QqwError('+confirmation needs the column "outcome_unchosen", or +fictive.')
+
+
 class BanditTask(RuleTask):
     TITLE = "bandit"
     OPTIONS: ClassVar = {
         "kernel": "a trace of recent choices attracts or repels the next",
         "bias": "a constant preference for the first option",
-        "lapse": "some choices are made at random",
-    }
+    } | {name: option.meaning for name, option in _FURTHER.items()}
     WITHOUT_RULE: ClassVar = {
         "random": "biased random choice",
         "wsls": "noisy win-stay, lose-shift",
@@ -83,7 +118,7 @@ class BanditTask(RuleTask):
         "fixed": Bandit(),
         "drifting": Bandit(drift=0.05),
     }
-    RESPONSE, EXPECTED, FOLLOWING = "choice", "probability_1", ("outcome", "outcome_unchosen")
+    RESPONSE, EXPECTED, FOLLOWING = "choice", "probability_1", ("outcome", "outcome_unchosen", "rt")
     WORLD = """
         vector[n_trials] outcome;
         vector[n_trials] outcome_unchosen;
@@ -109,8 +144,9 @@ class BanditTask(RuleTask):
             )
         if "bias" in model.options:
             listed.append(Parameter("bias", "extra utility of the first option", doubt=1, knee=1))
-        if "lapse" in model.options:
-            listed.append(replace(rate("lapse", "probability of a guess", 0.05), domain=(0, 1)))
+        listed += [p for k, own in _FURTHER.items() if k in model.options for p in own.parameters]
+        if "ddm" in model.options and "lapse" not in model.options:
+            listed.append(replace(*LAPSE.parameters, value=times.CONTAMINANTS))
         return listed
 
     def published(self, learner: str, options: frozenset[str]) -> Preset:
@@ -121,8 +157,28 @@ class BanditTask(RuleTask):
     def check(self, model: Model) -> None:
         if model.options and model.learner in _GUESSERS:
             raise QqwError(f"{model.learner} takes no options: it has no utilities to add to.")
-        if model.learner in model.options:
+        if model.learner in model.named_options:
             raise QqwError("kernel has the choice kernel already. Drop +kernel.")
+        if not model.rule and {*model.named_options} & {
+            "forgetting",
+            "sensitivity",
+            *_SWITCHES[:2],
+        }:
+            raise QqwError(f"{model.name} has no values for these options to change.")
+        if "confirmation" in model.options and model.rule and model.rule.scale_free:
+            raise QqwError("+confirmation needs a rule of prediction errors, such as rw_asym.")
+
+    def suited(self, trials: Trials, model: Model) -> Trials:
+        return times.in_seconds(trials) if model.reads_times else trials
+
+    def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
+        timed = {model.reads_times: label for label, model in models.items()}
+        if len(timed) == 1:
+            return None
+        return (
+            f"{timed[True]} scores response times and {timed[False]} does not, so they cannot be "
+            "compared. Use +ddm for every model or for none."
+        )
 
     def unidentified(self, model: Model) -> str | None:
         stretches = model.rule and model.rule.scale_free and {"a", "beta"} <= set(model.free)
@@ -137,7 +193,8 @@ class BanditTask(RuleTask):
         return f"bandit_{model.learner}" if model.learner in _GUESSERS else "bandit"
 
     def held(self, model: Model, trials: Trials | None) -> dict[str, int | str]:
-        held: dict[str, int | str] = {}
+        held: dict[str, int | str] = {name: name in model.options for name in _SWITCHES}
+        held |= {"loss_weight": 1, "separation": 1}
         if not (trials and trials.offers):
             held |= {"offered": 1, "n_offered": "n_options", "option1": 1, "option2": 2}
         if not (trials and _forced(trials).any()):
@@ -169,7 +226,11 @@ class BanditTask(RuleTask):
                     "to. Remove or rename the column."
                 )
             rows["outcome_unchosen_missing"] |= unclear
+        if model.reads_times:
+            rows |= with_blanks(table, "rt")
+        _require_use(model, trials, rows)
         constants = {
+            "outcome_sum": sum(trials.outcome_range),
             "n_options": _count(trials),
             "outcome_scale": trials.outcome_scale,
             "win_above": win_threshold(rows["outcome"], trials.outcome_scale),
@@ -190,7 +251,7 @@ class BanditTask(RuleTask):
         }
 
     def traced(self, model: Model) -> tuple[str, ...]:
-        return "choice_probability", "value", "value_after", "kernel"
+        return "choice_probability", "value", "value_after", "kernel", "goal", "other_goal", "drift"
 
     def quantities(self, seen: Columns, scale: float) -> Columns:
         choice, by_option = seen["choice"], {}
@@ -203,7 +264,11 @@ class BanditTask(RuleTask):
                 updated["_unchosen"] = np.where(seen["n_offered"] == 2, other, choice)
             for suffix, option in updated.items():
                 outcome, before = seen[f"outcome{suffix}"], entry(by_option["value"], option)
-                found |= learning(suffix, outcome, before, entry(after, option), outcome)
+                goal = scale * seen["other_goal" if suffix else "goal"]
+                goal = np.where(np.isnan(outcome), np.nan, goal)
+                found |= learning(suffix, goal, before, entry(after, option), outcome)
+        if "drift" in seen:
+            found["drift"] = seen["drift"]
         if "kernel" in seen:
             by_option["kernel"] = seen["kernel"]
         by_option["probability"] = seen["choice_probability"]
@@ -228,6 +293,8 @@ class BanditTask(RuleTask):
         could_stay = np.where(of_choice(offered, time.before(history["choice"])) == 1, free, np.nan)
         cells = [("win-stay", np.nan), ("lose-shift", np.nan)]
         yield Tally("win_stay_lose_shift", cells, lost, could_stay * np.abs(stayed - lost))
+        if "rt" in time.rows:
+            yield times.quantile_check(response["rt"], chose_best)
 
     def design_sentence(self, rows: Columns) -> str:
         tests = (rows["outcome_missing"] & (rows["forced"] == 0)).sum()
@@ -243,5 +310,7 @@ class BanditTask(RuleTask):
         return " ".join(sentence for sentence, applies in parts.items() if applies)
 
     def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
+        if "ddm" in model.options:
+            return times.SENTENCE
         guesses = model.learner in _GUESSERS
         return "choices did not depend on values." if guesses else "choices followed a softmax."

@@ -139,6 +139,8 @@ class Bandit(Environment):
         table["outcome"] = outcomes[rows, choice]
         if self.unchosen_feedback:
             table["outcome_unchosen"] = outcomes[rows, 1 - choice]
+        if model.reads_times:
+            table["rt"] = 1.0
         labels = tuple(str(k + 1) for k in range(n_options))
         table[[f"mean_{label}" for label in labels]] = self.scale * means
         return Schedule(Trials("bandit", table, labels, scale), outcomes)

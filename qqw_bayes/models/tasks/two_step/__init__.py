@@ -25,6 +25,7 @@ from qqw_bayes.models.tasks.base import (
     take,
 )
 from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline, win_threshold
+from qqw_bayes.models.tasks.options import FORGETTING
 from qqw_bayes.models.tasks.start import start_parameter
 from qqw_bayes.models.tasks.two_step.environment import USUAL_TRANSITION, TwoStep
 
@@ -63,6 +64,7 @@ class TwoStepTask(RuleTask):
     OPTIONS: ClassVar = {
         "weighted": "one inverse temperature and a model-based weight, in place of three betas",
         "side": "a tendency to press the same side again",
+        "forgetting": FORGETTING.meaning,
     }
     ENVIRONMENTS: ClassVar = {"stochastic": TwoStep(), "deterministic": TwoStep(deterministic=True)}
     RESPONSE, EXPECTED, FOLLOWING = "choice1", "probability_1", ("state2", "choice2", "outcome")
@@ -87,7 +89,7 @@ class TwoStepTask(RuleTask):
             listed.append(
                 replace(listed[-1], name="side_stickiness", meaning="pull of the last side")
             )
-        return listed
+        return [*listed, *FORGETTING.parameters * ("forgetting" in model.options)]
 
     def published(self, learner: str, options: frozenset[str]) -> Preset:
         """The article's fits had two sets of settings, one for ``+weighted``."""

@@ -1,0 +1,108 @@
+"""Give hBayesDM's files the columns that our programs take. Values are never rescaled."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from qqw_bayes.data.columns import COLUMNS, name_key
+from qqw_bayes.data.grouping import codes, place_in_group
+from qqw_bayes.data.trials import Trials
+from qqw_bayes.errors import QqwError
+
+# hBayesDM's names for our standard columns.
+_THEIRS = {
+    "outcome": ("reward", "feedback"),
+    "context": ("cond", "pair"),
+    "choice1": ("level1choice",),
+    "choice2": ("level2choice",),
+}
+_MOST_OPTIONS = 100
+
+
+def _numbers(table: pd.DataFrame, name: str) -> pd.Series | None:
+    keys = (name_key(name), *_THEIRS.get(name, ()))
+    column = next((x for key in keys for x in table if name_key(x) == key), None)
+    if column is None:
+        return None
+    values = pd.to_numeric(table[column], errors="coerce").astype(float)
+    _refuse(table, column, table[column].notna() & ~np.isfinite(values), "is not a number")
+    return values
+
+
+def _refuse(table: pd.DataFrame, column: str, wrong: pd.Series, problem: str) -> None:
+    if wrong.any():
+        row = table[wrong].iloc[0]
+        raise QqwError(
+            f'Row {row.name} (subject "{row["subject"]}"), column "{column}": found {row[column]}, '
+            f"which {problem}. If that marks a missed trial, leave it blank."
+        )
+
+
+def _required(table: pd.DataFrame, name: str, low: int | None = None, high: int = 0) -> pd.Series:
+    if (values := _numbers(table, name)) is None:
+        raise QqwError(
+            f'The table has no column "{name}", only {", ".join(table)}. Name yours with --column '
+            f'{name}=yours, or with Model(...).read(table, columns={{"{name}": "yours"}}).'
+        )
+    if low is not None:
+        wrong = values.notna() & ~values.isin(range(low, high + 1))
+        _refuse(table, str(values.name), wrong, f"is not a whole number from {low} to {high}")
+    return values
+
+
+def net_outcome(table: pd.DataFrame) -> pd.Series:
+    if _numbers(table, "outcome") is None and _numbers(table, "gain") is not None:
+        return _required(table, "gain") - _required(table, "loss").abs()
+    return _required(table, "outcome")
+
+
+def _bandit(table: pd.DataFrame, least_options: int) -> tuple[dict[str, pd.Series], int]:
+    own = {"outcome": net_outcome(table)}
+    own |= {x: y for x in ("forced", "outcome_unchosen") if (y := _numbers(table, x)) is not None}
+    if _numbers(table, "type") is None:
+        own["choice"] = _required(table, "choice", 1, _MOST_OPTIONS)
+        return own, int(max(own["choice"].max(), least_options))
+    first, second = divmod(shown := _required(table, "type", 12, 98), 10)
+    _refuse(table, str(shown.name), (second == 0) | (first == second), "is not two stimuli")
+    took_first = _required(table, "choice", 0, 1)
+    own |= {"choice": second + took_first * (first - second), "option1": first, "option2": second}
+    return own, int(max(first.max(), second.max()))
+
+
+def _two_step(table: pd.DataFrame) -> dict[str, pd.Series]:
+    own = {"choice1": _required(table, "choice1", 1, 2), "outcome": net_outcome(table)}
+    if "state2" in table:
+        return own | {name: _required(table, name, 1, 2) for name in ("state2", "choice2")}
+    state, choice = divmod(_required(table, "choice2", 1, 4) + 1, 2)
+    return own | {"state2": state, "choice2": choice + 1}
+
+
+def as_standard(
+    plain: Trials, task: str, *, blocks: bool, contexts: bool, least_options: int
+) -> Trials:
+    """A table of a built-in task. As in hBayesDM, a row with a blank counts for nothing."""
+    table = plain.table
+    own, count = (
+        _bandit(table, least_options) if "choice" in COLUMNS[task] else (_two_step(table), 2)
+    )
+    context = _numbers(table, "context") if contexts or "context" in table else None
+    own["context"] = pd.Series(1, table.index) if context is None else context
+    incomplete = (
+        pd.DataFrame(own).drop(columns="outcome_unchosen", errors="ignore").isna().any(axis=1)
+    )
+    table = table.assign(**own).fillna({"context": 1})
+    table.loc[incomplete, table.columns.intersection(["choice", "choice1"])] = np.nan
+    standard = [name for name in COLUMNS[task] if name in table]
+    table = table[[*standard, *table.columns.drop(standard)]]
+    scale = float(table.filter(["outcome", "outcome_unchosen"]).abs().max(axis=None)) or 1.0
+    labels = tuple(str(k + 1) for k in range(count))
+    return Trials(task, table, labels, scale, plain.notes, "fresh" if blocks else "breaks")
+
+
+def counted(trials: Trials, name: str, within: list[str]) -> Trials:
+    """With a column that counts trials from 1 in each of a subject's groups, unless it has one."""
+    if name in trials.table:
+        return trials
+    place = place_in_group(codes(trials.table, ["subject", *within])) + 1
+    return replace(trials, table=trials.table.assign(**{name: place}))
