@@ -9,7 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 import qqw_bayes as qb
-from qqw_bayes.cli.listing import rule_entries, task_entries
+from qqw_bayes.cli.listing import classic_entries, rule_entries, task_entries
+from qqw_bayes.models.classic.aliases import ALIASES
+from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.pages.methods import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
 
@@ -57,7 +59,7 @@ def entry_tables(entries, what, meaning):
 def catalogue():
     parts = [
         "# Catalogue of models",
-        "Every rule works in every task. [Models](models.md) explains the tasks, and how to change "
+        "Every rule works in every task below. [Models](models.md) explains the tasks, and how to change "
         f"a prior. {PRIORS_EXPLAINED} The figures are for outcomes of 0 and 1.",
         "## Rules",
         *entry_tables(rule_entries(), ["Rule", "Change in Q after outcome r on trial t"], "`{}`"),
@@ -67,7 +69,22 @@ def catalogue():
             f"## Task `{task}`",
             *entry_tables(task_entries(task), ["Model", "Meaning"], "{}"),
         ]
-    return parts
+    for task in filter(classic_entries, CLASSIC):
+        parts += [
+            f"## Task `{task}`",
+            *entry_tables(classic_entries(task), ["Model", "Meaning"], "{}"),
+        ]
+    named = [
+        (f"`{name}`", f"`{x.task}`", ", ".join(f"`{p.name}`" for p in x.parameters), x.citation)
+        for name, x in ALIASES.items()
+    ]
+    return [
+        *parts,
+        "## Named models",
+        "[Classic models](classic-models.md) explains their tasks. `qqw models NAME` gives the "
+        "meaning, range and prior of each parameter.",
+        table(["Model", "Task", "Parameters", "Source"], named),
+    ]
 
 
 def described(name, thing, called):

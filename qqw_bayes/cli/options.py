@@ -18,7 +18,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
 
-MODEL_HELP = "A rule and its options (rw+kernel), a named model, an equation, or a .stan file; see qqw models."
+MODEL_HELP = "A rule with options (rw+kernel), a named model, an equation or a .stan file."
 Files = Annotated[
     list[str],
     Argument(metavar="FILE", help="A table of trials, or a folder or pattern of them."),

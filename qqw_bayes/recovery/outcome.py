@@ -103,7 +103,8 @@ class Outcome(ABC):
 
     @property
     def subtitle(self) -> str:
-        return f"{self.extent}; {getattr(self.study.environment, 'name', self.study.environment.task)} task; {self.how}; seed {self.seed}"
+        task = getattr(self.study.environment, "name", self.study.environment.task)
+        return f"{self.extent}; {task} task; {self.how}; seed {self.seed}"
 
     def _present_files(self) -> dict[str, pd.DataFrame]:
         files = self._files() | {"failures.csv": self.failures if len(self.failures) else None}

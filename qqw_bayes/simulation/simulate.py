@@ -60,7 +60,7 @@ def simulate(
     ----------
     model : str, Rule or Model
     task : str, optional
-        A built-in or classic task. By default that of the model or the environment, or else ``"report"``.
+        Built in or classic. By default that of the model or the environment, or ``"report"``.
     subjects : int or list of ids, optional
         By default as many as `parameters` describes, or 20.
     trials : int, optional

@@ -27,7 +27,7 @@ class Alias:
     environment : optional
         In a built-in task, its usual experiment.
     blocks, contexts : bool
-        In a built-in task, whether values start afresh in each block, and each ``cond`` or ``pair``.
+        In a built-in task, whether each block, and each ``cond`` or ``pair``, has its own values.
     needs : mapping
         Parameters that act only on the trials that a column marks.
     """
@@ -147,7 +147,8 @@ _ORL = Alias(
     "iowa", "", "Haines et al., 2018",
     (
         _REW, _PUN, _up_to("K", "decay of the pull of a choice", 5, 0.7),
-        weight("betaF", "weight of the frequency of gains", 2), weight("betaP", "pull of a choice", 2),
+        weight("betaF", "weight of the frequency of gains", 2),
+        weight("betaP", "pull of a choice", 2),
     ),
     program="iowa_orl",
 )  # fmt: skip
@@ -155,8 +156,10 @@ _ORL = Alias(
 _TWO_STEP = Alias(
     "two_step", "rw", "Daw et al., 2011",
     (
-        rate("a1", "learning rate of the first stage"), positive("beta1", "its inverse temperature", 3),
-        rate("a2", "learning rate of the second stage"), positive("beta2", "its inverse temperature", 3),
+        rate("a1", "learning rate of the first stage"),
+        positive("beta1", "its inverse temperature", 3),
+        rate("a2", "learning rate of the second stage"),
+        positive("beta2", "its inverse temperature", 3),
         _up_to("pi", "pull of the last first choice", 5, 0.5), rate("w", "weight of planning", 0.5),
         rate("lambda", "credit to the first choice", 0.5),
     ),

@@ -56,7 +56,7 @@ class Shipped(Source):
     declared: tuple[Parameter, ...] = field(default=(), compare=False)
 
     @property
-    def task(self) -> str | None:  # type: ignore[override]
+    def task(self) -> str | None:
         return self.family if self.family in TASKS else None
 
 

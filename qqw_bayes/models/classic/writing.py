@@ -29,7 +29,8 @@ def _with_rule(task: t.Program, rule: Rule) -> t.Program:
     for column in rule.columns.values():
         if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", column):
             raise QqwError(
-                f'In this task, an equation can read a column only if its name is one word, unlike "{column}". Rename it.'
+                "In this task, an equation can read a column only if its name is one word, "
+                f'unlike "{column}". Rename it.'
             )
     states = {stan_name(state): stan_name(first) for state, first in rule.states.items()}
     task = merge(task, rule_functions(rule.code, False), states)

@@ -15,13 +15,14 @@ def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str
     pay(table, "outcome", 1 * np.equal.outer(right, np.arange(4)), piles[:, 0])
 
 
+def _matches(feature: str) -> Curve:
+    return Curve(f"P({feature} matches)", lambda x: x["choice"] == x[feature])
+
+
 TASK = Classic(
     "card_sorting",
     "card sorting",
     design,
-    [
-        Curve(f"P({name} matches)", lambda x, own=name: x["choice"] == x[own])
-        for name in ("color", "form", "number")
-    ],  # type: ignore[misc]
+    [_matches(name) for name in ("color", "form", "number")],
     outcomes=("outcome",),
 )

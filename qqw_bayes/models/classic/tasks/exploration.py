@@ -11,7 +11,7 @@ from qqw_bayes.models.tasks.options import (
 
 
 def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str]) -> None:
-    """Four means that drift between 0 and 100 or, under ``probit``, two new ones every 10 trials."""
+    """Four means that drift from 0 to 100 or, under ``probit``, two new ones every 10 trials."""
     subject, trial = table["subject"].factorize()[0], table["trial"].to_numpy() - 1
     if "probit" in options:
         table["block"] = trial // 10 + 1
