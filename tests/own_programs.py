@@ -93,6 +93,8 @@ STYLES = {
         for (t in 1:N - 1) {{ {LEARN} choice[t + 1] ~ categorical_logit(beta * Q); }} }}""",
     "switch": f"""{DATA} transformed data {{ int prior_only = 0; }} {PARAMETERS}
         model {{ {PRIORS} if (!prior_only) {{ {START} for (t in 1:N) {{ {SCORE} {LEARN} }} }} }}""",
+    "one pass": f"""{HEAD} model {{ {PRIORS}
+        for (i in 1:1) {{ {START} for (t in 1:40) {{ {SCORE} {LEARN} }} }} }}""",
     "literal length": looping(SCORE + LEARN).replace("int N;", "").replace("N", "40"),
     "blocks by trials": """
         data { int B; int T; array[B, T] int choice; matrix[B, T] reward; }

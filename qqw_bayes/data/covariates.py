@@ -7,7 +7,7 @@ import pandas as pd
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.alignment import POSITION
-from qqw_bayes.data.columns import COLUMNS, OFFER, free_name
+from qqw_bayes.data.columns import COLUMNS, OFFER, OWN, free_name
 from qqw_bayes.data.missing import MissingCodes, distinct, is_far_nines, is_nines
 from qqw_bayes.data.sheet import Column, Sheet, as_number, quoted
 
@@ -18,7 +18,8 @@ def read_covariates(
     sheet: Sheet, task: str, codes: MissingCodes, missed: np.ndarray, notes: list[str]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the covariates, and the user's name for each."""
-    used = {yours for name, yours in sheet.names.items() if name not in ("gain", "loss")}
+    also_kept = () if task == OWN else ("gain", "loss")
+    used = {yours for name, yours in sheet.names.items() if name not in also_kept}
     covariates: dict[str, Any] = {}
     yours = {}
     for name in sheet.cells.columns:

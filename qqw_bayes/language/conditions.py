@@ -53,6 +53,59 @@ def only_starts(program: t.Program, parameter: str) -> bool:
     return bool(loops) and t.names_in(loops).isdisjoint(_derived(program.model, [parameter]))
 
 
+def _late_learning(loop: t.For, program: t.Program) -> list[t.Statement]:
+    """The statements with which a trial learns from the trial before, and from nothing newer."""
+    columns = {x.name for x in program.data if is_per_trial(x)}
+    previous = t.Binary("-", t.Name(loop.name), t.Number("1"))
+    lasting = flow.declarations(program).keys() - flow.declarations(loop).keys()
+    carried = flow.carried(loop, lasting)
+    taught = flow.Sources(loop.body)(tuple(map(t.Name, carried)))
+    # An array of each trial's prediction error, say, belongs to its trial as a column does.
+    columns |= {
+        str(t.written_by(x))
+        for x in t.walk(loop.body)
+        if isinstance(x, t.Assign) and flow.indices_of(x.target)[:1] == (t.Name(loop.name),)
+        if x.operator == "=" and t.names_in(x.value) & columns
+        if t.written_by(x) not in t.names_in(x.value)
+    }
+    # For each variable that a trial makes afresh, the trials whose data it holds.
+    holds: dict[str | None, set[t.Expression]] = {}
+
+    def trials_read(node: Any) -> set[t.Expression]:
+        uses = [(t.root_of(x), flow.indices_of(x)[:1]) for x in flow.reads(node)]
+        return {x for name, at in uses for x in (at if name in columns else holds.get(name, ()))}
+
+    found = []
+    for node, around in flow.leaves(loop.body):
+        nearest_first = (node, *map(flow.heading, reversed(around)))
+        read = next(filter(None, map(trials_read, nearest_first)), set())
+        if (name := t.written_by(node)) and name not in carried:
+            holds.setdefault(name, set()).update(read)
+        if name in taught and read == {previous}:
+            found.append(node)
+    return found
+
+
+def _levelled(
+    loop: t.For, program: t.Program, varying: Collection[str], again: t.Body, derived: set[str]
+) -> t.Body:
+    """A loop's statements under the trial's levels, or under those of the trial they learn from."""
+    own, previous = _at(varying, loop.name), _at(varying, f"max({loop.name} - 1, 1)")
+    late = [x for x in _late_learning(loop, program) if t.names_in(x) & derived]
+
+    def levelled(body: t.Body) -> t.Body:
+        result: list[t.Statement] = []
+        for node in body:
+            if any(node is x for x in late):
+                result += t.substitute((*again, node), previous) + t.substitute(again, own)
+            else:
+                bare = t.substitute(flow.with_bodies(node, lambda _: ()), own)
+                result.append(flow.refilled(bare, node, levelled))
+        return tuple(result)
+
+    return levelled(loop.body)
+
+
 def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
     """Give each of these parameters a vector of levels, and data that say which a trial has.
 
@@ -68,7 +121,8 @@ def with_levels(program: t.Program, varying: Collection[str]) -> t.Program:
     rewritten: list[t.Statement] = []
     for place, node in enumerate(body):
         if isinstance(node, t.For) and is_trial_loop(node):
-            inside = t.substitute((*again, *checks, *node.body), _at(varying, node.name))
+            inside = t.substitute((*again, *checks), _at(varying, node.name))
+            inside += _levelled(node, program, varying, tuple(again), derived)
             rewritten.append(replace(node, body=inside))
             continue
         own = _written(node) & derived

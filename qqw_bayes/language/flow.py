@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from qqw_bayes.language import tree as t
@@ -16,8 +17,15 @@ def bodies(node: t.Statement) -> list[t.Body]:
 
 
 def with_bodies(node: t.Statement, change: Callable[[t.Body], t.Body]) -> t.Statement:
+    return refilled(node, node, change)
+
+
+def refilled(
+    bare: t.Statement, node: t.Statement, change: Callable[[t.Body], t.Body]
+) -> t.Statement:
+    """`bare` with the changed bodies of `node`."""
     changed: dict[str, Any] = {k: change(vars(node)[k]) for k in _BODIES if k in vars(node)}
-    return replace(node, **changed)
+    return replace(bare, **changed)
 
 
 def heading(node: t.Statement) -> tuple[t.Node, ...]:
@@ -129,8 +137,7 @@ def uniquely_named(body: t.Body, taken: set[str]) -> t.Body:
                 numbered = (bare.name + f"_{k}" * (k > 1) for k in range(1, len(taken) + 2))
                 taken.add(name := next(x for x in numbered if x not in taken))
                 own[bare.name], bare = t.Name(name), replace(bare, name=name)
-            inner = {k: scope(vars(node)[k], own) for k in _BODIES if k in vars(node)}
-            result.append(replace(bare, **inner))  # type: ignore[arg-type]
+            result.append(refilled(bare, node, partial(scope, outer=own)))
         return tuple(result)
 
     return scope(body, {})

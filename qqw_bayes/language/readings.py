@@ -90,17 +90,31 @@ def _with_loop(program: t.Program, body: t.Body, records: Collection[t.Declare])
     return replace(program, data=(*program.data, *records), model=model)
 
 
+def _may_be_off(term: t.Increment, known: set[str]) -> bool:
+    """Whether data may switch a term off, as in ``valid[t] * term`` or ``valid[t] ? term : 0``."""
+    match flow.term_value(term):
+        case t.Conditional():
+            return True
+        case t.Binary("*", left, right):
+            return any(set() < t.names_in(factor) <= known for factor in (left, right))
+    return False
+
+
 def counting(roles: Roles) -> t.Program:
     """Record which trials score each response. Under the name "" are terms that score none."""
     loop, records = last_loop(roles.program.model), {}
     assert loop
+    known = {x.name for x in roles.program.data} | {loop.name}
 
     def change(node: Any) -> Any:
         if not flow.is_term(node):
             return node
         names = [COUNTED + name for name in scored_by(node) or [""]]
         records.update({name: record(name) for name in names})
-        return *(_note(name, (t.Name(loop.name),), t.Number("1")) for name in names), node
+        notes: t.Body = tuple(_note(name, (t.Name(loop.name),), t.Number("1")) for name in names)
+        if isinstance(node, t.Increment) and _may_be_off(node, known):
+            notes = (t.If(t.Binary("!=", node.value, t.Number("0")), notes, line=node.line),)
+        return *notes, node
 
     return _with_loop(roles.program, t.transform(loop.body, change), records.values())
 

@@ -158,6 +158,9 @@ def separated(program: t.Program) -> tuple[t.Body, t.Body]:
             return bool(scored & columns and (around or t.root_of(left) not in names))
         if flow.density_of(node) and scored & data:
             return True
+        if flow.variates(node) and not scored and not around and read.isdisjoint(parameters):
+            # The constant of a truncated prior, whose scale may come from the data.
+            return False
         return bool(read & columns) or (TRIAL_COUNT in read and read.isdisjoint(parameters))
 
     def keeping(statements: t.Body, wanted: bool, around: tuple[t.Statement, ...] = ()) -> t.Body:

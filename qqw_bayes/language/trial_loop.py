@@ -51,6 +51,9 @@ def _opened(body: t.Body, whole: Collection[str]) -> Iterator[t.Statement]:
         loops = any(_is_over_trials(x, whole) for x in t.walk(node))
         if isinstance(node, t.Block):
             yield from _opened(node.body, whole)
+        elif isinstance(node, t.For) and node.first == node.last == _ONE and loops:
+            # What is left of a loop over subjects.
+            yield from _opened(t.substitute(node.body, {node.name: _ONE}), whole)
         elif isinstance(node, t.If) and (loops or flow.terms_in(node)):
             sides = (node.condition, node.then), (t.Unary("!", node.condition), node.otherwise)
             for condition, side in sides:

@@ -148,7 +148,10 @@ def _seen_outcomes(trials: Trials, arms: Arms) -> NDArray:
 def _paid(trials: Trials, arms: Arms) -> Payoffs:
     if (known := arms.known) is not None:
         return lambda rows, options, rng: known[rows[:, None], options]
-    return BorrowedOutcomes(arms.trials or trials, arms)
+    borrowed = BorrowedOutcomes(arms.trials or trials, arms)
+    if (kinds := arms.kinds) is not None:
+        return lambda rows, options, rng: kinds[borrowed(rows, options, rng).astype(int)]
+    return borrowed
 
 
 def table_payoffs(problem: Problem, free: bool = True) -> dict[str, Payoffs]:

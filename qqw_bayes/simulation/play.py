@@ -91,7 +91,9 @@ def _play_subjects(
             data[datum.name] = np.full(shape, np.nan)
         elif free and (pays := play.payoffs.get(datum.name)):
             arms = (np.full((shape[1], count), arm) for arm in range(shape[2]))
-            data[datum.name] = np.stack([pays(data["row"], x, play.rng).T for x in arms], -1)
+            data[datum.name] = np.stack(
+                [pays(data["row"], x, play.rng).swapaxes(0, 1) for x in arms], axis=2
+            )
         elif free and datum.name in columns:
             data[datum.name] = np.broadcast_to(data[datum.name], shape)
     kernel = bound_kernel(problem, problem.n_rows[subjects], code, data, in_place=True)

@@ -51,6 +51,7 @@ OF_ONE = {f"{name}(a)": getattr(np, name) for name in _SAME_NAME.split()} | {
     "is_inf(a)": np.isinf,
     "is_nan(a)": np.isnan,
     "step(a)": lambda a: ~(a < 0),
+    "to_int(n_trials * 0.0 - 2.7)": lambda a: -2,
     "a ^ 2": np.square,
     "a ^ (-3)": lambda a: a**-3,
     "a ^ (n_trials - n_trials + 5)": lambda a: a**5,

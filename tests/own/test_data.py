@@ -168,3 +168,34 @@ def test_included_files_are_part_of_the_program(saved):
     code = "#include /pre/license.stan\nfunctions {\n#include steps.stanfunctions\n}\n"
     path = saved(code + looping(SCORE + LEARN.replace("alpha", "step_of(alpha)")))
     np.testing.assert_allclose(qb.log_likelihood(study(), path, POINT), totals(study()))
+
+
+@pytest.mark.parametrize("term", ["valid[t] * {}", "valid[t] ? {} : 0"])
+def test_a_term_that_data_switch_off_is_no_observation(saved, term):
+    head = DATA.replace("}", "array[N] int valid; }") + PARAMETERS
+    term = term.format("categorical_logit_lpmf(choice[t] | beta * Q)")
+    path = saved(looping(f"target += {term};" + LEARN, head=head))
+    table = study().assign(valid=lambda x: (x["trial"] > 8) * 1)
+    assert qb.fit(table, path, "mle", seed=1).subjects["n_obs"].tolist() == [32] * 3
+    kept = qb.simulate(path, environment=table, seed=1)["choice"] == table["choice"]
+    assert kept[table["valid"] == 0].all()
+
+
+def test_a_row_that_starts_a_block_is_not_left_out_unannounced(saved):
+    head = DATA.replace("}", "array[N] int trial; }") + PARAMETERS
+    path = saved(looping("if (trial[t] == 1) Q = [0, 0]';" + SCORE + LEARN, head=head))
+    table = study().astype({"choice": float})
+    table["block"], table["trial"] = (table["trial"] - 1) // 10, (table["trial"] - 1) % 10 + 1
+    table.loc[11, "choice"] = np.nan
+    expected = totals(table.dropna().assign(session=table["block"]))
+    np.testing.assert_allclose(qb.log_likelihood(table, path, POINT), expected)
+    table.loc[20, "choice"] = np.nan
+    with pytest.raises(qb.QqwError, match=r"line 8.*row 20.*choice_missing"):
+        qb.log_likelihood(table, path, POINT)
+
+
+def test_a_note_says_that_the_blocks_which_a_program_reads_are_absent(saved):
+    head = DATA.replace("}", "array[N] int block; }") + PARAMETERS
+    reset = "if (t > 1 && block[t] != block[t - 1]) Q = [0, 0]';"
+    fit = qb.fit(study(), saved(looping(reset + SCORE + LEARN, head=head)), "mle", seed=1)
+    assert any("only one block" in note for note in fit.notes)

@@ -187,3 +187,32 @@ def test_a_formula_finds_a_group_effect(saved):
     )
     effect = qb.fit(table, path, seed=1, **design).effects.iloc[0]
     assert 0 < effect["lower"] < 0.9 < effect["upper"]
+
+
+LATE_ERROR = looping(
+    "if (t > 1) Q[choice[t - 1]] += alpha * error[t - 1];"
+    f"{SCORE} error[t] = reward[t] - Q[choice[t]];",
+    "vector[N] error;",
+)
+LATE_RAW = RAW.replace(LEARN, "").replace(
+    SCORE, f"if (t > 1) {LEARN.replace('[t]', '[t - 1]')}{SCORE}"
+)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [STYLES["previous trial"], STYLES["next trial"], LATE_ERROR, LATE_RAW],
+    ids=["previous", "next", "stored error", "raw"],
+)
+def test_learning_from_the_last_trial_has_that_trials_condition(saved, code):
+    table = study(1).assign(kind=np.random.default_rng(0).choice(["x", "y"], 40))
+    by = dict.fromkeys(qb.Model(saved(code)).free, "kind")
+    found = qb.fit(table, saved(code), "map", by=by, seed=1).subjects.iloc[0]
+    alpha, beta = ([found[f"{x}[kind={k}]"] for k in table["kind"]] for x in ("alpha", "beta"))
+    assert found["log_lik"] == pytest.approx(terms(table, alpha, beta).sum())
+
+
+def test_the_constant_of_a_truncated_prior_is_no_part_of_the_likelihood(saved):
+    prior = "target += normal_lpdf(beta | 0, max(reward)) - normal_lccdf(0 | 0, max(reward));"
+    found = qb.log_likelihood(study(1), saved(with_priors(prior)), {"alpha": 0.3, "beta": 2})
+    assert found.item() == pytest.approx(terms(study(1), 0.3, 2).sum())

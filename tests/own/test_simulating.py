@@ -153,3 +153,75 @@ def test_a_program_is_recovered_beside_a_built_in(saved):
     assert (alone.parameters["correlation"] > 0.8).all()
     both = qb.recover([path, "random"], "bandit", subjects=30, seed=1)
     assert (np.diag(both.confusion[["mine.stan", "random"]]) > 0.7).all()
+
+
+def two_outcomes(declared, learning):
+    return looping(SCORE + learning, head=DATA.replace("vector[N] reward;", declared) + PARAMETERS)
+
+
+@pytest.mark.parametrize("in_a_table", [True, False])
+def test_a_forgone_outcome_is_what_the_other_option_paid(saved, in_a_table):
+    learning = LEARN + "Q[3 - choice[t]] += alpha * (forgone[t] - Q[3 - choice[t]]);"
+    path = saved(two_outcomes("vector[N] reward; vector[N] forgone;", learning))
+    table, (left, right) = study(), np.random.default_rng(0).random((2, 120))
+    first = table["choice"] == 1
+    table = table.assign(reward=np.where(first, left, right), forgone=np.where(first, right, left))
+    world = table.assign(left=left, right=right) if in_a_table else None
+    drawn = qb.simulate(path, environment=world, parameters=POINT, seed=1)
+    paid = drawn[["left", "right"] if in_a_table else ["reward_1", "reward_2"]].to_numpy()
+    paid = np.where(drawn[["choice"]] == 1, paid, paid[:, ::-1])
+    np.testing.assert_array_equal(drawn[["reward", "forgone"]], paid)
+
+
+def test_several_outcomes_are_borrowed_from_one_trial(saved, capsys):
+    learning = LEARN.replace("reward[t]", "gain[t] - loss[t]")
+    path = saved(two_outcomes("array[N] int gain; vector[N] loss;", learning))
+    table = study().rename(columns={"reward": "gain"}).assign(loss=lambda x: (1 - x["gain"]) / 2)
+    drawn = qb.simulate(path, environment=table, parameters=POINT, seed=1)
+    assert (drawn["gain"] != table["gain"]).any()
+    assert (drawn["gain"] + 2 * drawn["loss"] == 1).all()
+    assert "gain_original" not in drawn
+    assert "stanli" not in capsys.readouterr().err
+
+
+def test_the_chosen_stimulus_follows_the_drawn_side(saved):
+    code = f"""data {{ int N; array[N] int left; array[N] int right; array[N] int choice;
+        array[N] int picked; vector[N] reward; }} {PARAMETERS}
+        model {{ vector[4] Q = rep_vector(0, 4); for (t in 1:N) {{
+          choice[t] ~ categorical_logit(beta * [Q[left[t]], Q[right[t]]]');
+          Q[picked[t]] += alpha * (reward[t] - Q[picked[t]]); }} }}"""
+
+    def picked(table):
+        return table["left"].where(table["choice"] == 1, table["right"])
+
+    left, right = np.random.default_rng(0).integers([1, 3], [3, 5], (120, 2)).T
+    table = study().assign(left=left, right=right, picked=picked)
+    with pytest.raises(qb.QqwError, match=r'"picked" follows from choice.*outcomes='):
+        qb.simulate(saved(code), environment=table, seed=1)
+    drawn = qb.simulate(saved(code), environment=table, outcomes=["picked", "reward"], seed=1)
+    assert (drawn["picked"] == picked(drawn)).all()
+
+
+def test_a_column_made_from_the_last_choice_and_reward_is_not_replayed(saved):
+    head = DATA.replace("}", "vector[N] pull; }") + PARAMETERS
+    path = saved(looping("Q[1] += pull[t] / 9;" + SCORE + LEARN, head=head))
+    table = study()
+    table["pull"] = ((3 - 2 * table["choice"]) * (2 * table["reward"] - 1)).shift(fill_value=0)
+    with pytest.raises(qb.QqwError, match=r"choice\[t - 1\] and reward\[t - 1\]"):
+        qb.simulate(path, environment=table, seed=1)
+
+
+def test_outcomes_are_borrowed_within_each_of_many_cues(saved):
+    head = DATA.replace("}", "array[N] int cue; }") + PARAMETERS
+    path = saved(looping(SCORE.replace("* Q", "* Q / cue[t]") + LEARN, head=head))
+    table = study(16, 160).assign(cue=lambda x: 1 + x["trial"] % 40, reward=lambda x: x["cue"] % 3)
+    drawn = qb.simulate(path, environment=table, parameters=POINT, seed=1)
+    assert (drawn["reward"] == table["reward"]).all()
+
+
+def test_a_second_coding_of_the_choice_is_not_replayed(saved):
+    head = DATA.replace("}", "array[N] int second; }") + PARAMETERS
+    scoring = "if (choice[t] > 0) second[t] ~ bernoulli_logit(beta * (Q[2] - Q[1]));"
+    table = study().assign(second=lambda x: x["choice"] - 1)
+    with pytest.raises(qb.QqwError, match=r'"choice" follows from second'):
+        qb.simulate(saved(looping(scoring + LEARN, head=head)), environment=table, seed=1)

@@ -211,6 +211,7 @@ ELEMENTWISE: Table = {
     "pow": maths.power,
     "square": lambda x: real(x) * x,
     "step": lambda x: where(compare("<", x, 0), 0.0, 1.0),
+    "to_int": lambda x: ir.whole(real(x)),
     "wiener_upper_share": _upper_share,
 }
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,18 @@ def value_of(expression: t.Expression, program: t.Program, data: Mapping[str, An
             return -value_of(inner, program, data)
         case t.Name(name) if name in data:
             return float(data[name])
+    if not t.names_in(expression):
+        return _constant(expression, program.functions)
     quiet = t.transform(program.model, lambda x: () if flow.is_term(x) else x)
     asking = replace(program, model=(*quiet, t.Increment(expression)))
     return float(_evaluator(asking, data)(np.zeros((1, len(program.parameters))))[0])
+
+
+@lru_cache(maxsize=256)
+def _constant(expression: t.Expression, functions: tuple[t.Function, ...]) -> float:
+    unused = t.Declare(t.Type("real"), "qqw_unused")
+    asking = t.Program(functions, parameters=(unused,), model=(t.Increment(expression),))
+    return float(_evaluator(asking, {})(np.zeros((1, 1)))[0])
 
 
 def _evaluator(program: t.Program, data: Mapping[str, Any]) -> Callable[[NDArray], NDArray]:

@@ -1,9 +1,11 @@
 """The trials that a user's program gets, with its columns as arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.grouping import codes, place_in_group
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from qqw_bayes.models.own.model import ProgramModel
 
 _MISSING = "_missing"
+_MOST_STARTS = 0.25  # of all trials
 # What a built-in program may ignore without scoring anything wrongly.
 _HARMLESS = (
     "outcome_unchosen_missing",
@@ -110,16 +113,59 @@ def bound_rows(
         raise QqwError(f"Every row has a blank in {', '.join(gaps)}, which {model.name} reads.")
     if source.blocks and gaps:
         raise QqwError(f"{model.name} needs blocks of one length. {notes[-1]}")
+    if roles and gaps:
+        _refuse_lost_resets(model, roles, rows, table, gaps)
     rows = take(rows, kept)
     rows.setdefault("fresh", place_in_group(rows["sequence"]) == 0)
     rows[RUN_LENGTH] = np.bincount(rows["sequence"])[rows["sequence"]]
-    return Prepared(rows, constants, (*notes, *_structure_note(model, trials, program))), tuple(
-        skipped
-    )
+    notes += _structure_note(model, trials, program)
+    return Prepared(rows, constants, tuple(notes)), tuple(skipped)
+
+
+def _resets(roles: Roles) -> Iterator[tuple[int, str, float]]:
+    """Each test like ``trial[t] == 1`` that starts values afresh: its line, column and value."""
+    columns = {x.name for x in roles.program.data if is_per_trial(x)} - roles.responses.keys()
+    for node in (x for x in t.walk(roles.program.model) if isinstance(x, t.If)):
+        match node.condition:
+            case t.Binary("==", t.Index(t.Name(name), (t.Name(),)), t.Number(text)):
+                value = float(text)
+            case t.Index(t.Name(name), (t.Name(),)):
+                value = 1
+            case _:
+                continue
+        settings = (x for x in t.walk(node.then) if isinstance(x, t.Assign) and x.operator == "=")
+        if name in columns - {"fresh"} and any(
+            t.written_by(x) in roles.carried and t.names_in(x.value).isdisjoint(roles.carried)
+            for x in settings
+        ):
+            yield node.line, name, value
+
+
+def _refuse_lost_resets(
+    model: ProgramModel, roles: Roles, rows: Columns, table: pd.DataFrame, gaps: Columns
+) -> None:
+    """Leaving out a block's first row would run that block on from the last."""
+    for (line, name, value), (column, blank) in product(_resets(roles), gaps.items()):
+        marked = rows[name] == value
+        lost = blank & marked & (name not in gaps)
+        # A column that is often at that value marks a kind of trial, and not a start.
+        if lost.any() and marked.mean() <= _MOST_STARTS:
+            row = table.iloc[lost.argmax()]
+            raise QqwError(
+                f"{model.source.place(line)} starts afresh at row {row.name} (subject "
+                f'"{row["subject"]}"), which would be left out for a blank in {column}. Declare '
+                f"{column}{_MISSING} to get such rows, or test fresh[t], which is 1 on the first "
+                "row of each block that is kept."
+            )
 
 
 def _structure_note(model: ProgramModel, trials: Trials, program: t.Program) -> list[str]:
     read = {x.name for x in program.data} | {model.sessions}
+    if "block" in read and trials.table["block"].nunique() == 1:
+        return [
+            f"{model.name} reads the column block, but the table has only one block. If another "
+            'column tells the blocks, name it with columns={"block": ...} (--column block=...).'
+        ]
     several = [x for x in trials.restarts if trials.table.groupby("subject")[x].nunique().max() > 1]
     if not several or model.source.blocks or read & {*several, "fresh"}:
         return []

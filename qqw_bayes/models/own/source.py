@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,12 @@ def read_source(name: object) -> Source | None:
         return None
     for _ in range(_MOST_INCLUDES):
         text = _INCLUDE.sub(lambda found: _included(path, found[1]), text, count=1)
-    source = Source(path.name, text)
+    return _checked(Source(path.name, text))
+
+
+@lru_cache(maxsize=64)
+def _checked(source: Source) -> Source:
+    """An equal source that may have done its work already."""
     source.check()
     return source
 

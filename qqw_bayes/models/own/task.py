@@ -126,7 +126,12 @@ class ProgramTask(Task):
         roles = self._known_roles()
         found = outcomes.outcomes_of(self._model.source, roles, self._model.outcomes)
         outcomes.refuse_copies(roles, found, self._rows)
+        outcomes.refuse_replays(roles, found, self._trials, self._rows)
         return found
+
+    @cached_property
+    def _payers(self) -> list[outcomes.Outcome]:
+        return outcomes.grouped(self._outcomes, self._trials, self._rows)
 
     def _scored(self, outcome: outcomes.Outcome) -> tuple[Columns, Any]:
         return self._rows, self._rows[SCORED + outcome.causes[-1]]
@@ -142,14 +147,14 @@ class ProgramTask(Task):
             return self._base.payers(trials, free)
         return {
             outcomes.PAYOFF + x.name: outcomes.arms_of(x, trials, *self._scored(x))
-            for x in (self._outcomes if free else ())
+            for x in (self._payers if free else ())
         }
 
     def following(self, rows: Columns) -> tuple[str, dict[str, str]]:
         if self._base:
             return self._base.following(rows)
         world, follows = "", dict.fromkeys(self.responses, "")
-        for outcome in self._outcomes:
+        for outcome in self._payers:
             declaration, statement = outcomes.consequence(outcome, *self._scored(outcome))
             world, follows[outcome.causes[-1]] = (
                 world + declaration,

@@ -16,7 +16,7 @@ from qqw_bayes.language.conditions import is_per_trial
 from qqw_bayes.language.roles import Roles, scored_by
 from qqw_bayes.models.own.binding import column_name
 from qqw_bayes.models.own.layout import EACH
-from qqw_bayes.models.own.outcomes import LIKE_AN_OUTCOME, outcomes_of
+from qqw_bayes.models.own.outcomes import LIKE_A_FORGONE_ONE, LIKE_AN_OUTCOME, outcomes_of
 from qqw_bayes.models.tasks.environment import Schedule
 
 if TYPE_CHECKING:
@@ -111,6 +111,11 @@ def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
             world.table["state2"], 1 + crosses, 2 - crosses
         ]
         del lacking[name]
+    if (paid := schedule.outcomes) is not None and paid.shape[1] == 2 and len(theirs) == 1:
+        for name in [x for x in lacking if x in followers and LIKE_A_FORGONE_ONE.search(x)]:
+            table[name] = np.where(world.table[theirs[0]] == 1, paid[:, 1], paid[:, 0])
+            table[[f"{name}_2", f"{name}_1"]] = paid
+            del lacking[name]
     likely = [x for x in lacking if LIKE_AN_OUTCOME.search(x)] or [
         x for x in lacking if x not in given
     ]

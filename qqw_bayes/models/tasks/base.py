@@ -70,7 +70,8 @@ class Arms:
     one's outcome it showed, and for each the column that may state its mean.
 
     `trials` has their outcomes, if the table has not under that name. `known` has what each arm
-    would have paid on each trial, if the table says.
+    would have paid on each trial, if the table says. With `kinds`, an outcome is the position of
+    a row of several amounts.
     """
 
     taken: NDArray
@@ -78,6 +79,7 @@ class Arms:
     mean_columns: list[str]
     trials: Trials | None = None
     known: NDArray | None = None
+    kinds: NDArray | None = None
 
 
 class Task(ABC):
