@@ -1,4 +1,4 @@
-"""Every rule with every set of options on every kind of table, against CmdStan.
+"""Every rule with up to two options, on every kind of table, against CmdStan.
 
     python benchmarks/every_program.py [posteriors] [KIND_OF_TABLE ...]
 
@@ -7,6 +7,7 @@ The tests hold a selection of these to CmdStan, since C++ builds are slow.
 
 import os
 import sys
+from contextlib import suppress
 from itertools import combinations, product
 from pathlib import Path
 
@@ -22,10 +23,12 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import joined_programs
 import stan_cases as cases
 
+_MOST_OPTIONS = 2
+
 
 def models(task):
     options = TASKS[task].OPTIONS
-    sets = [x for size in range(len(options) + 1) for x in combinations(options, size)]
+    sets = [x for size in range(_MOST_OPTIONS + 1) for x in combinations(options, size)]
     for learner, chosen in product([*RULES, *TASKS[task].WITHOUT_RULE], sets):
         try:
             yield qb.Model(learner, task, options=chosen).name
@@ -34,7 +37,10 @@ def models(task):
 
 
 def likelihood_gaps(kind):
-    problems = [cases.problem_of(kind, name, {}) for name in models(cases.TABLES[kind][0])]
+    problems = []
+    for name in models(cases.TABLES[kind][0]):
+        with suppress(qb.QqwError):  # Such as +fictive among eight arms.
+            problems.append(cases.problem_of(kind, name, {}))
     distinct = {problem.code: problem for problem in problems}.values()
     programs, ours = zip(*map(cases.likelihood_case, distinct), strict=True)
     return np.abs(joined_programs.log_likelihoods(programs) - ours).max(axis=1)

@@ -59,8 +59,8 @@ def entry_tables(entries, what, meaning):
 def catalogue():
     parts = [
         "# Catalogue of models",
-        "Every rule works in every task below. [Models](models.md) explains the tasks, and how to change "
-        f"a prior. {PRIORS_EXPLAINED} The figures are for outcomes of 0 and 1.",
+        "Every rule works in every task below. [Models](models.md) explains the tasks, and how to "
+        f"change a prior. {PRIORS_EXPLAINED} The figures are for outcomes of 0 and 1.",
         "## Rules",
         *entry_tables(rule_entries(), ["Rule", "Change in Q after outcome r on trial t"], "`{}`"),
     ]

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from scipy.special import expit, log_ndtr, logit, logsumexp
 from scipy.stats import norm
 
@@ -84,6 +85,16 @@ def report(table, model, p):
             else:
                 total += log_ndtr((0.005 - mean) / sd if row.report < 0.5 else (mean - 0.995) / sd)
     return total
+
+
+def wiener(time, separation, drift):
+    """The density of reaching the upper bound from midway, by Feller's series."""
+    if time <= 0:
+        return 0.0
+    k = np.arange(1, 400)
+    series = k * np.exp(-((k * np.pi / separation) ** 2) * time / 2) * np.sin(k * np.pi / 2)
+    tilt = math.exp(drift * separation / 2 - drift**2 * time / 2)
+    return np.pi / separation**2 * tilt * series.sum()
 
 
 def _log_softmax(utilities, chosen):

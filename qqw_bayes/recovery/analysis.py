@@ -51,10 +51,11 @@ def recover(
     models : str, Rule, Model or Fit, or a list or dict of them
         Two or more give a confusion matrix too. A fit also lends its estimates, its trials and its
         method, unless you give others.
-    task : {"report", "bandit", "two_step"}, optional
+    task : str, optional
+        Built in or classic.
     subjects, trials : int or list of int, optional
         The size of each simulated experiment. Lists give a grid of every combination. By default
-        100 subjects (20 for a question about whole studies) and 100 trials.
+        100 subjects (20 for a question about whole studies) and as many trials as in `simulate`.
     replications : int, optional
         Simulated experiments of each model and size. By default 1; for a question about whole
         studies 100, or 20 if they are fitted hierarchically.

@@ -30,7 +30,6 @@ _FIT_OPTIONS = (
     "target_accept",
     "starts",
 )
-_USUAL_TRIALS = 100
 
 
 def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -109,7 +108,7 @@ def experiment_sizes(
     return list(
         product(
             _counts("subjects", usual_subjects if subjects is None else subjects),
-            _counts("trials", _USUAL_TRIALS if trials is None else trials),
+            _counts("trials", world.usual_trials if trials is None else trials),
         )
     )
 

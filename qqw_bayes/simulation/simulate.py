@@ -33,7 +33,6 @@ from qqw_bayes.simulation.play import Play, play_trials, seeded
 from qqw_bayes.simulation.population import TRUE, given_values, refuse_overruled, subject_ids
 from qqw_bayes.simulation.table import tabulate
 
-_USUAL_TRIALS = 100
 _MOST_REPLAYS = 4
 # As a share of the outcome scale.
 _SAME_START = 0.01
@@ -64,7 +63,8 @@ def simulate(
     subjects : int or list of ids, optional
         By default as many as `parameters` describes, or 20.
     trials : int, optional
-        Trials for each subject, over all blocks and contexts. By default 100.
+        Trials for each subject, over all blocks and contexts. By default 100, or as is usual in a
+        classic task.
     parameters : dict or DataFrame, optional
         For any parameter, one value for all or one per subject. The table ``fit.subjects`` will
         do. Values may lie outside the bounds for fitting. The rest are drawn around typical values.
@@ -173,7 +173,7 @@ def simulate_trials(
             raise QqwError("A table as the environment sets subjects and trials. Leave both out.")
         schedule = Schedule(world)
     else:
-        trials = _USUAL_TRIALS if trials is None else trials
+        trials = world.usual_trials if trials is None else trials
         require_count("trials", trials)
         schedule = world.schedule(subject_ids(subjects, given), trials, model, world_rng)
     if covariates is not None:

@@ -65,7 +65,7 @@ model {
     }
 
     for (k in 1:n_options) {
-      value[k] += forgetting_rate * (k != choice[t] && (outcome_unchosen_missing[t] || !offered[t, k])) * (q0 - value[k]);
+      value[k] += forgetting_rate * (k != choice[t] && (outcome_unchosen_missing[t] || offered[t, k] == 0)) * (q0 - value[k]);
     }
     if (!outcome_missing[t]) {
       real goal = (outcome[t] < 0 ? loss_weight : 1) * outcome[t] / outcome_scale;

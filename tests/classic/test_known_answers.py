@@ -9,11 +9,12 @@ import pytest
 import qqw_bayes as qb
 from qqw_bayes.models.classic.aliases import ALIASES
 
-# The first has a bug in hBayesDM. The others are a rule or an option here, under these names.
+# These are a rule or an option here, with other names for their parameters.
 OTHERWISE = {
     "forgetting": ("rw+forgetting", {"phi": "forgetting_rate"}),
     "pearce_hall": ("pearce_hall", {"v0": "q0", "a0": "associability0"}),
 }
+# hBayesDM's alt_gamma has a bug. test_options.py holds ours to an oracle.
 NAMES = [name for name in [*ALIASES, *OTHERWISE] if name != "alt_gamma"]
 
 

@@ -1,4 +1,4 @@
-"""Built-in programs against Stan. benchmarks/every_program.py has all combinations, in CmdStan."""
+"""Built-in programs against Stan. benchmarks/every_program.py has pairs of options, in CmdStan."""
 
 from dataclasses import replace
 

@@ -24,6 +24,8 @@ def test_every_file_passes_stanc_as_it_stands():
         assert not re.search(r"\{\{|\{%|\{#|\$|#include", text), file.name
         if file.parent.name == "rules":
             text = f"functions {{ int steps_log_odds() {{ return 0; }}\n{shared}\n{text} }}"
+        if file.parent.name in ("tasks", "classic") and "diffusion(" in text:
+            text = text.replace("functions {", f"functions {{ {shared}", 1)
         if file.name == "draws.stan":
             text = f"real wiener_rng(real a, real b, real c, real d) {{ return a; }}\n{text}"
         embedded.check(f"functions {{ {text} }}" if file.parent.name == "stan_models" else text)

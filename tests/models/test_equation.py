@@ -17,7 +17,6 @@ from qqw_bayes.engines import embedded
 from qqw_bayes.inference.likelihood import Likelihood, hold_to_stan
 from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.expression import parse
-from qqw_bayes.models.own_rule import TASK_PARAMETERS
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks import TASKS
 
@@ -175,12 +174,12 @@ def test_what_is_refused_and_why(text, message):
         qb.Rule.from_equation(text)
 
 
-def test_every_task_parameter_is_reserved():
-    names = {"p_first", "epsilon"}
-    for task, module in TASKS.items():
-        for option in ("", *module.OPTIONS):
-            names |= set(qb.Model("rw", task, options=option.split()).parameters)
-    assert names - {"alpha"} == TASK_PARAMETERS
+@pytest.mark.parametrize("task", TASKS)
+def test_a_rule_cannot_share_a_parameter_with_its_task(task):
+    for options in ([], *([option] for option in TASKS[task].OPTIONS)):
+        for name in qb.Model("rw", task, options=options).parameters.keys() - {"alpha"}:
+            with pytest.raises(qb.QqwError, match=name):
+                qb.Model(qb.Rule.from_equation(f"{name}*(r - Q)"), task, options=options)
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -247,8 +247,8 @@ HBAYESDM = {
         "Mathys et al., 2011",
         (
             _up_to("kappa", "coupling of the levels", 2, 1),
-            Parameter("omega2", "log volatility of the second level", -10, 0, -3),
-            Parameter("omega3", "log volatility of the third level", -15, 0, -6),
+            Parameter("omega2", "log volatility of the second level", -10, 0, -4, 0.7),
+            Parameter("omega3", "log volatility of the third level", -15, 0, -7, 0.7),
             _beta("zeta", 2, 1),
         ),
     ),

@@ -56,6 +56,8 @@ class Classic:
         The columns that depend on the choice.
     data : mapping
         Defaults for ``data=``.
+    trials : int
+        The usual length of its experiment.
     """
 
     name: str
@@ -67,6 +69,7 @@ class Classic:
     held: Mapping[str, str] = field(default_factory=dict)
     outcomes: tuple[str, ...] = ()
     data: Mapping[str, Any] = field(default_factory=dict)
+    trials: int = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +79,11 @@ class Experiment(Environment):
     task = OWN
     name: str
     design: Design = field(repr=False)
+    trials: int = field(repr=False)
+
+    @property
+    def usual_trials(self) -> int:
+        return self.trials
 
     def _fill(
         self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Model, rng: Any

@@ -224,7 +224,7 @@ class ClassicModel(ProgramModel):
 
     def usual_environment(self) -> Environment:
         if classic := CLASSIC.get(self.source.family):
-            return Experiment(name=classic.name, design=classic.design)
+            return Experiment(name=classic.name, design=classic.design, trials=classic.trials)
         return (self._alias and self._alias.environment) or super().usual_environment()
 
     def planned(self, schedule: Schedule) -> Schedule:

@@ -67,7 +67,7 @@ def require_no_bound(model: ProgramModel, roles: Roles) -> None:
     if not extremes.isdisjoint(t.walk(roles.program)) or lowest & set(map(name_key, read)):
         raise QqwError(
             f"{model.name} takes a bound from the responses, so simulating it needs a real table "
-            "as the environment."
+            "as the environment. A model such as rw+ddm, whose delay has no such bound, does not."
         )
 
 

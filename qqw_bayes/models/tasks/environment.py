@@ -55,6 +55,10 @@ class Environment(ABC):
                     'list of levels, as in conditions={"stake": [1, 5]}.'
                 )
 
+    @property
+    def usual_trials(self) -> int:
+        return 100
+
     def suiting(self, models: Sequence[Model]) -> Environment:
         """The same, with any optional columns that some of these models need."""
         return self

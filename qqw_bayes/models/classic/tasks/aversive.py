@@ -47,4 +47,5 @@ TASK = Classic(
     },
     {"apart": "0"},
     ("outcome",),
+    trials=180,
 )

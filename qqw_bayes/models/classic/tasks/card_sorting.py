@@ -25,4 +25,5 @@ TASK = Classic(
     design,
     [_matches(name) for name in ("color", "form", "number")],
     outcomes=("outcome",),
+    trials=128,
 )

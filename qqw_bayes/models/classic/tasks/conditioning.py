@@ -42,4 +42,5 @@ TASK = Classic(
         ),
     },
     {"every_trial": "0"},
+    trials=160,
 )

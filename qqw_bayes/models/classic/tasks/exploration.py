@@ -34,4 +34,5 @@ TASK = Classic(
     options={"probit": Option("two options, and a normal choice rule", held={"probit": "1"})},
     held={"probit": "0", "retention": "1"},
     outcomes=("reward",),
+    trials=200,
 )

@@ -33,4 +33,5 @@ TASK = Classic(
     {"sensitivity": SENSITIVITY, "forgetting": FORGETTING, "lapse": LAPSE},
     {"loss_weight": "1", "loss_forgetting_rate": "forgetting_rate"},
     ("gain", "loss"),
+    trials=200,
 )

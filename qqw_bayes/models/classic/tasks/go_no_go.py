@@ -43,4 +43,5 @@ TASK = Classic(
     },
     {"loss_weight": "1"},
     ("outcome",),
+    trials=240,
 )

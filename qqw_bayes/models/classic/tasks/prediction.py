@@ -14,4 +14,6 @@ def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str
     table["y"] = rng.integers(2, size=len(table))
 
 
-TASK = Classic("prediction", "binary prediction", design, [Curve("P(y = 1)", lambda x: x["y"])])
+TASK = Classic(
+    "prediction", "binary prediction", design, [Curve("P(y = 1)", lambda x: x["y"])], trials=320
+)

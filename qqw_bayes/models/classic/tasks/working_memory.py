@@ -56,4 +56,5 @@ TASK = Classic(
     },
     {"error_memory": "1", "error_learning": "1"},
     ("reward",),
+    trials=720,
 )
