@@ -51,6 +51,34 @@ def test_a_file_in_hbayesdms_layout_is_fitted_as_it_is(qqw):
     np.testing.assert_allclose(qb.load("fit.nc").subjects["b"], expected["b"], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "column", "typed"),
+    [
+        ("gng_m3", "cue", {1: "go to win", 2: "wait to win", 3: "go to avoid", 4: "wait to avoid"}),
+        ("pearce_hall_scr", "cue", {1: 0, 2: 1}),
+        ("igt_orl", "choice", dict(enumerate("ABCd", start=1))),
+        ("rlwm", "stimulus", {k: f"picture{7 - k}.png" for k in range(1, 7)}),
+    ],
+)
+def test_labels_give_what_numbers_give(name, column, typed):
+    table = qb.simulate(name, subjects=2, trials=60, seed=1)
+    labelled, truth = table.assign(**{column: table[column].map(typed)}), qb.true_parameters(table)
+    found, expected = (qb.log_likelihood(x, name, truth) for x in (labelled, table))
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "cause"),
+    [
+        ("igt_orl", lambda x: x.assign(loss=x["loss"].where(x["loss"] != 0)), "only one of"),
+        ("rlwm", lambda x: x.drop(columns="block"), "set_size"),
+    ],
+)
+def test_a_table_of_doubtful_meaning_is_refused(name, spoil, cause):
+    with pytest.raises(qb.QqwError, match=cause):
+        qb.fit(spoil(qb.simulate(name, subjects=2, trials=60, seed=1)), name, "map")
+
+
 def test_every_program_matches_cmdstan(cmdstan, monkeypatch):
     monkeypatch.setattr(cmdstan, "_STANC_OPTIONS", {})
     by_program = {(x.task, x.program): name for name, x in ALIASES.items()}

@@ -58,6 +58,8 @@ class Classic:
         Defaults for ``data=``.
     trials : int
         The usual length of its experiment.
+    tidy : callable
+        Recodes a table as people type it, or refuses one whose meaning is in doubt.
     """
 
     name: str
@@ -70,6 +72,7 @@ class Classic:
     outcomes: tuple[str, ...] = ()
     data: Mapping[str, Any] = field(default_factory=dict)
     trials: int = 100
+    tidy: Callable[[Trials], Trials] = lambda trials: trials
 
 
 @dataclass(frozen=True, kw_only=True)

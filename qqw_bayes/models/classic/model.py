@@ -164,7 +164,7 @@ class ClassicModel(ProgramModel):
     def read(self, source: Any, **options: Any) -> Trials:
         options.pop("task", None)
         if self.task == OWN:
-            trials = super().read(source, **options)
+            trials = CLASSIC[self.source.family].tidy(super().read(source, **options))
             if "reward" in self.source.columns and "reward" not in trials.table:
                 trials = replace(
                     trials, table=trials.table.assign(reward=tables.net_outcome(trials.table))

@@ -1,4 +1,4 @@
-"""Give hBayesDM's files the columns that our programs take. Values are never rescaled."""
+"""Give users' and hBayesDM's files the columns that our programs take. Nothing is rescaled."""
 
 from dataclasses import replace
 
@@ -18,6 +18,7 @@ _THEIRS = {
     "choice2": ("level2choice",),
 }
 _MOST_OPTIONS = 100
+_MOST_LISTED = 6
 
 
 def _numbers(table: pd.DataFrame, name: str) -> pd.Series | None:
@@ -98,6 +99,34 @@ def as_standard(
     scale = float(table.filter(["outcome", "outcome_unchosen"]).abs().max(axis=None)) or 1.0
     labels = tuple(str(k + 1) for k in range(count))
     return Trials(task, table, labels, scale, plain.notes, "fresh" if blocks else "breaks")
+
+
+def numbered(trials: Trials, name: str) -> Trials:
+    """Number a column of labels from 1, in their sorted order, unless it is so already."""
+    if name not in trials.table:
+        return trials
+    given = trials.table[name]
+    if given.dtype.kind in "iuf" and given.dropna().isin(range(1, _MOST_OPTIONS + 1)).all():
+        return trials
+    places, labels = pd.factorize(given, sort=True)
+    first = ", ".join(f"{k} is {label}" for k, label in enumerate(labels[:_MOST_LISTED], start=1))
+    more = ", and so on" * (len(labels) > _MOST_LISTED)
+    table = trials.table.assign(**{name: np.where(places < 0, np.nan, places + 1)})
+    return replace(trials, table=table, notes=(*trials.notes, f'In "{name}", {first}{more}.'))
+
+
+def with_both_amounts(trials: Trials) -> Trials:
+    """A blank beside an amount may be a zero, or a trial to leave out."""
+    table = trials.table
+    if {"gain", "loss", "choice"} <= set(table):
+        half = (table["gain"].isna() != table["loss"].isna()) & table["choice"].notna()
+        if half.any():
+            row = table[half].iloc[0]
+            raise QqwError(
+                f'Row {row.name} (subject "{row["subject"]}") has only one of "gain" and "loss". '
+                "Write 0 where there was none, or leave the choice blank to drop the trial."
+            )
+    return trials
 
 
 def counted(trials: Trials, name: str, within: list[str]) -> Trials:

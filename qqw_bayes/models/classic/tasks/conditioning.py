@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.models.classic.declaration import Classic, Curve, shuffled, start
+from qqw_bayes.models.classic.tables import numbered
 from qqw_bayes.models.tasks.options import (
     Option,
     positive,
@@ -43,4 +44,5 @@ TASK = Classic(
     },
     {"every_trial": "0"},
     trials=160,
+    tidy=lambda trials: numbered(trials, "cue"),
 )

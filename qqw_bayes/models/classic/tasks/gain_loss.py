@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.models.classic.declaration import Classic, pay, start
+from qqw_bayes.models.classic.tables import with_both_amounts
 from qqw_bayes.models.tasks.environment import bouncing_walk
 from qqw_bayes.models.tasks.options import (
     FORGETTING,
@@ -34,4 +35,5 @@ TASK = Classic(
     {"loss_weight": "1", "loss_forgetting_rate": "forgetting_rate"},
     ("gain", "loss"),
     trials=200,
+    tidy=with_both_amounts,
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.models.classic.declaration import Classic, Curve, pay, shuffled, start
+from qqw_bayes.models.classic.tables import numbered
 from qqw_bayes.models.tasks.options import (
     FORGETTING,
     LAPSE,
@@ -44,4 +45,5 @@ TASK = Classic(
     {"loss_weight": "1"},
     ("outcome",),
     trials=240,
+    tidy=lambda trials: numbered(trials, "cue"),
 )

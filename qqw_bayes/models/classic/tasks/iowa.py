@@ -1,9 +1,13 @@
 """The Iowa gambling task (Bechara et al. 1994)."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.data.trials import Trials
 from qqw_bayes.models.classic.declaration import Classic, Curve, pay, start
+from qqw_bayes.models.classic.tables import with_both_amounts
 from qqw_bayes.models.parameters import Parameter, rate
 from qqw_bayes.models.tasks.options import (
     BONUS,
@@ -24,6 +28,16 @@ def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str
     pay(
         table, "loss", (rng.random(shape) < [0.5, 0.1, 0.5, 0.1]) * [-250, -1250, -50, -250], choice
     )
+
+
+def tidy(trials: Trials) -> Trials:
+    """The decks are also known as A to D."""
+    if "choice" in trials.table:
+        letters = trials.table["choice"].astype("str").str.strip().str.upper()
+        if letters.dropna().isin([*"ABCD"]).all():
+            decks = letters.map({"A": 1.0, "B": 2.0, "C": 3.0, "D": 4.0})
+            trials = replace(trials, table=trials.table.assign(choice=decks))
+    return with_both_amounts(trials)
 
 
 TASK = Classic(
@@ -55,4 +69,5 @@ TASK = Classic(
     },
     outcomes=("gain", "loss"),
     data={"payscale": 100},
+    tidy=tidy,
 )

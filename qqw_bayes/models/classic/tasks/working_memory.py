@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.data.trials import Trials
+from qqw_bayes.errors import QqwError
 from qqw_bayes.models.classic.declaration import Classic, Curve, pay, start
+from qqw_bayes.models.classic.tables import numbered
 from qqw_bayes.models.parameters import Parameter, rate
 from qqw_bayes.models.tasks.options import (
     LAPSE,
@@ -26,6 +29,19 @@ def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str
     table["block"], table["set_size"] = block[trial] + 1, sizes[block[trial]]
     table["stimulus"], table["choice"] = stimulus + 1, choice + 1
     pay(table, "reward", 1 * np.equal.outer(right, np.arange(3)), choice)
+
+
+def tidy(trials: Trials) -> Trials:
+    table = trials.table
+    if (
+        "set_size" in table
+        and (table.groupby(["subject", "block"])["set_size"].nunique() > 1).any()
+    ):
+        raise QqwError(
+            '"set_size" changes within a block. Each set of stimuli is learned afresh, so it needs '
+            'its own value in a column "block".'
+        )
+    return numbered(trials, "stimulus")
 
 
 TASK = Classic(
@@ -57,4 +73,5 @@ TASK = Classic(
     {"error_memory": "1", "error_learning": "1"},
     ("reward",),
     trials=720,
+    tidy=tidy,
 )
