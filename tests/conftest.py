@@ -41,6 +41,19 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session")
+def mirror(shared, tmp_path_factory):
+    """A stand-in for GitHub. The classic studies' files are kept without their commit's folder."""
+    folder, data = tmp_path_factory.mktemp("mirror"), shared.absolute() / "data"
+    for owner in (data / "originals").iterdir():
+        (folder / owner.name).symlink_to(owner)
+    pinned = folder / "laurafontanesi/rlssm/raw/b8b8b590d31effee6b5309813196114f1c26fe27"
+    if not pinned.exists():
+        pinned.parent.mkdir(parents=True)
+        pinned.symlink_to(data / "classic/laurafontanesi/rlssm")
+    return folder
+
+
 @pytest.fixture
 def cmdstan(tmp_path_factory, monkeypatch):
     """The CmdStan engine, with a cache of this run's own. Unoptimised C++ compiles faster."""

@@ -64,7 +64,7 @@ def test_a_notebook_runs(name, tmp_path, monkeypatch, request):
     # Any other notebook gets a mirror with nothing in it, and so cannot download unnoticed.
     mirror = tmp_path / "offline"
     if any("qb.datasets" in "".join(cell["source"]) for cell in code_cells(copy)):
-        mirror = request.getfixturevalue("shared").absolute() / "data" / "originals"
+        mirror = request.getfixturevalue("mirror")
     monkeypatch.setenv("QQW_DATA_MIRROR", str(mirror))
     monkeypatch.setenv("QQW_DATA_CACHE", str(tmp_path / "cache"))
     command = [sys.executable, FOLDER / "execute.py", copy]

@@ -1,6 +1,6 @@
 """Published datasets, downloaded from their authors' repositories on first use.
 
-The data belong to their authors, who state no licence, so this package holds none of them.
+The data belong to their authors, and most state no licence, so this package holds none of them.
 """
 
 import json
@@ -44,6 +44,11 @@ _CHAMBON = (
     "action outcomes differentially affects learning from self-determined versus imposed choices. "
     "Nature Human Behaviour, 4, 1067-1079. https://doi.org/10.1038/s41562-020-0919-5"
 )
+_FONTANESI = (
+    "Fontanesi, Gluth, Spektor & Rieskamp (2019). A reinforcement learning diffusion decision "
+    "model for value-based decisions. Psychonomic Bulletin & Review. "
+    "https://doi.org/10.3758/s13423-018-1554-2"
+)
 _KOOL = (
     "Kool, Gershman & Cushman (2017). Cost-benefit arbitration between multiple reinforcement-"
     "learning systems. Psychological Science, 28(9), 1321-1333. "
@@ -83,6 +88,7 @@ _DATASETS = {
         "bandit", 20, _PALMINTERI, partial(originals.bandit, contexts_per_block=4)
     ),
     "chambon2020_exp4": _Dataset("bandit", 20, _CHAMBON, originals.bandit_in_runs),
+    "fontanesi2019": _Dataset("bandit", 27, _FONTANESI, originals.timed_pairs),
     "kool2017_exp1": _Dataset("two_step", 98, _KOOL, originals.kool_deterministic),
     "kool2017_exp2": _Dataset("two_step", 100, _KOOL, originals.kool_stochastic),
     "decker2016": _Dataset("two_step", 80, _DECKER, originals.hartley_in_lab),

@@ -56,6 +56,25 @@ def bandit_in_runs(paths: list[Path]) -> pd.DataFrame:
     return table.assign(block=changed.groupby(table["subject"]).cumsum())
 
 
+def timed_pairs(paths: list[Path]) -> pd.DataFrame:
+    """Two of four options, with both payoffs shown. The file lists the better one first."""
+    stored = pd.read_csv(paths[0])
+    took_better = stored["accuracy"] == 1
+    return pd.DataFrame(
+        {
+            "subject": stored["participant"],
+            "block": stored["block_label"],
+            "trial": stored["trial_block"],
+            "option1": stored["cor_option"],
+            "option2": stored["inc_option"],
+            "choice": stored["cor_option"].where(took_better, stored["inc_option"]),
+            "outcome": stored["f_cor"].where(took_better, stored["f_inc"]),
+            "outcome_unchosen": stored["f_inc"].where(took_better, stored["f_cor"]),
+            "rt": stored["rt"],
+        }
+    )
+
+
 def kool_deterministic(paths: list[Path]) -> pd.DataFrame:
     """Stimuli 1 to 4 become options 1 and 2 of each first state. A time of -1 is a miss."""
     return _stack(

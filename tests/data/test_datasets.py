@@ -11,6 +11,7 @@ import qqw_bayes as qb
 from qqw_bayes.data import originals
 
 SMALL = "lefebvre2017_exp2"
+TIMED = "fontanesi2019"
 
 
 class QuietHandler(http.server.SimpleHTTPRequestHandler):
@@ -19,8 +20,8 @@ class QuietHandler(http.server.SimpleHTTPRequestHandler):
 
 
 @pytest.fixture(scope="module")
-def address(shared):
-    handler = partial(QuietHandler, directory=shared / "data" / "originals")
+def address(mirror):
+    handler = partial(QuietHandler, directory=mirror)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
@@ -39,7 +40,7 @@ def cached(tmp_path):
     return [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
-@pytest.mark.parametrize("name", qb.datasets.available().index)
+@pytest.mark.parametrize("name", qb.datasets.available().index.drop(TIMED))
 def test_download_equals_the_independently_tidied_table(name, address, shared):
     trials = qb.datasets.load(name, mirror=address)
     path = shared / "data" / "tidy" / f"{name}.csv"
@@ -55,7 +56,20 @@ def test_download_equals_the_independently_tidied_table(name, address, shared):
 
 def test_every_reference_table_is_listed(shared):
     names = {path.stem for path in (shared / "data" / "tidy").glob("*.csv")}
-    assert set(qb.datasets.available().index) == names
+    assert set(qb.datasets.available().index) == names | {TIMED}
+
+
+def test_timed_pairs_keep_what_the_authors_file_says(address, shared):
+    trials = qb.datasets.load(TIMED, mirror=address)
+    stored = pd.read_csv(shared / "data/classic/laurafontanesi/rlssm/data/data_experiment.csv")
+    table = trials.table
+    took_better = table["choice"] == table["option1"]
+    assert (trials.task, len(trials.subjects)) == ("bandit", 27)
+    assert took_better.tolist() == (stored["accuracy"] == 1).tolist()
+    for ours, paid in ((took_better, "f_cor"), (~took_better, "f_inc")):
+        shown = table["outcome"].where(ours, table["outcome_unchosen"])
+        assert shown.tolist() == stored[paid].tolist()
+    assert table["rt"].tolist() == stored["rt"].tolist()
 
 
 def test_the_cache_serves_without_the_mirror_and_one_line_is_printed(address, capfd):
