@@ -1,11 +1,12 @@
 """Effective draws per CPU second, against a well-written NumPyro model in the same run.
 
-    python benchmarks/against_numpyro.py PYTHON_WITH_NUMPYRO [TABLE ...]
+    python benchmarks/against_numpyro.py PYTHON_WITH_NUMPYRO [TABLE or MODEL ...]
 
-Both sides fit `rw` to a published table, on one core and with the same priors. NumPyro's time
-leaves out its compiling. Ours counts everything from the call to the result in a new process, with
-compiling the model, and is the median of three seeds. A long run is thinned to 4,000 draws by
-default, which caps its rate, so a further row keeps as many draws as NumPyro does.
+Both sides fit `rw` to a published table, or one of the models in SIMULATED to 50 simulated
+subjects, on one core and with the same priors. NumPyro's time leaves out its compiling. Ours counts
+everything from the call to the result in a new process, with compiling the model, and is the median
+of three seeds. A long run is thinned to 4,000 draws by default, which caps its rate, so a further
+row keeps as many draws as NumPyro does.
 """
 
 import json
@@ -21,13 +22,28 @@ import qqw_bayes as qb
 
 # NumPyro's kept draws in each of four chains. With 1,000 it does not converge.
 DRAWS = {"lefebvre2017_exp1": 2000, "study2": 1600, "potter2017": 2500}
+# Each model's task, its trials for each subject, and the columns that an experiment would record.
+SIMULATED = {
+    "gng_m3": ("go_no_go", 200, ["cue", "keyPressed", "outcome"]),
+    "igt_pvl_delta": ("iowa", 100, ["choice", "gain", "loss"]),
+    "rw+ddm": ("bandit", 200, ["choice", "outcome", "rt"]),
+}
 
 
-def ours(path, seed, draws=None):
-    trials = qb.read_trials(path, quiet=True)
+def table_for(name):
+    if name not in SIMULATED:
+        return published_table(name)
+    task, trials, columns = SIMULATED[name]
+    table = qb.simulate(name, task, subjects=50, trials=trials, seed=1)
+    return table[["subject", "trial", *columns]]
+
+
+def ours(path, model, seed, draws=None):
+    # Only its model can read a classic task's table.
+    trials = qb.read_trials(path, quiet=True) if model.startswith("rw") else pd.read_csv(path)
     with stopwatch() as taken:
         fit = qb.fit(
-            trials, "rw", seed=int(seed), draws=draws and int(draws), cores=1, progress=False
+            trials, model, seed=int(seed), draws=draws and int(draws), cores=1, progress=False
         )
     z = fit.draws.z
     return hierarchical_summary(fit.draws.group_columns(), z.reshape(*z.shape[:2], -1), taken)
@@ -42,12 +58,12 @@ def main(python, *tables):
     for name in tables or DRAWS:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "table.csv"
-            published_table(name).to_csv(path, index=False)
+            table_for(name).to_csv(path, index=False)
             baseline = HERE / "baselines" / "numpyro_baseline.py"
             theirs = in_new_process(python, baseline, path, "--draws", str(DRAWS.get(name, 1000)))
-            runs = [in_new_process(sys.executable, __file__, "--one", path, x) for x in "123"]
-            draws = str(DRAWS.get(name, 1000) // 2)
-            runs.append(in_new_process(sys.executable, __file__, "--one", path, "1", draws))
+            command = sys.executable, __file__, "--one", path, name if name in SIMULATED else "rw"
+            runs = [in_new_process(*command, seed) for seed in "123"]
+            runs.append(in_new_process(*command, "1", str(DRAWS.get(name, 1000) // 2)))
         table = pd.DataFrame(map(figures, [theirs, *runs]), ["NumPyro", 1, 2, 3, "as many draws"])
         table.loc["ours"] = table[1:4].median()
         for row in ("ours", "as many draws"):
