@@ -224,13 +224,14 @@ class Program(Node):
 
 def walk(node: Any) -> Iterator[Node]:
     """A node, or a tuple of them, and all that lies within, from the outside in."""
-    if isinstance(node, Node):
-        yield node
-        node = tuple(vars(node).values())
-    if isinstance(node, tuple):
-        for part in node:
-            if isinstance(part, Node | tuple):
-                yield from walk(part)
+    waiting = [node]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, Node):
+            yield part
+            waiting += reversed(vars(part).values())
+        elif isinstance(part, tuple):
+            waiting += reversed(part)
 
 
 def transform[T](node: T, change: Callable[[Any], Any]) -> T:

@@ -199,3 +199,9 @@ def test_a_note_says_that_the_blocks_which_a_program_reads_are_absent(saved):
     reset = "if (t > 1 && block[t] != block[t - 1]) Q = [0, 0]';"
     fit = qb.fit(study(), saved(looping(reset + SCORE + LEARN, head=head)), "mle", seed=1)
     assert any("only one block" in note for note in fit.notes)
+
+
+def test_an_empty_column_is_named_alone(saved):
+    table = study().assign(reward=np.nan, choice=lambda x: x["choice"].mask(x.index == 3))
+    with pytest.raises(qb.QqwError, match="a blank in reward, which"):
+        qb.log_likelihood(table, saved(STYLES["tilde"]), POINT)

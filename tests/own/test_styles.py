@@ -82,3 +82,12 @@ def test_a_rewrite_that_would_change_the_likelihood_is_not_used(saved):
     assert qb.log_likelihood(table, saved(code), POINT).item() == pytest.approx(expected)
     with pytest.raises(qb.QqwError, match=r"line .* cannot be simulated"):
         qb.simulate(saved(code), environment=table, seed=1)
+
+
+def test_cmdstan_gives_the_same_posterior(saved, cmdstan):
+    path = saved(STYLES["vectorised"].replace("gamma(4, 1)", "cauchy(0, 3)"))
+    ours, stans = (
+        qb.fit(study(1), path, engine=x, seed=1).draws.z for x in ("embedded", "cmdstan")
+    )
+    gaps = (ours.mean((0, 1)) - stans.mean((0, 1))) / stans.std((0, 1))
+    assert np.abs(gaps).max() < 0.12

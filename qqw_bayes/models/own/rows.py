@@ -110,7 +110,8 @@ def bound_rows(
             f"program such rows, declare {min(gaps)}{_MISSING}."
         )
     if not kept.any():
-        raise QqwError(f"Every row has a blank in {', '.join(gaps)}, which {model.name} reads.")
+        names = " or ".join([name for name, blank in gaps.items() if blank.all()] or gaps)
+        raise QqwError(f"Every row has a blank in {names}, which {model.name} reads.")
     if source.blocks and gaps:
         raise QqwError(f"{model.name} needs blocks of one length. {notes[-1]}")
     if roles and gaps:

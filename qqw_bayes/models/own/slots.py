@@ -80,7 +80,9 @@ def slots_of(
         cell, before = name + at, cells[k - k % (shape or (1,))[-1] : k]
         if as_is or not (moving or kind.base in _VECTORS):
             ends = (None if end in moving else end for end in (kind.lower, kind.upper))
-            code += f"{cell} = {slot('', at, *ends)};" if at else slot("", at, *ends) and ""
+            number = slot("", at, *ends)
+            # A single number is its own slot.
+            code += f"{cell} = {number};" if at else ""
         elif kind.base == "simplex":
             rest = " - ".join(["1", *(name + earlier for earlier in before)])
             if len(before) == shape[-1] - 1:

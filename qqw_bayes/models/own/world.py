@@ -1,5 +1,6 @@
 """Turn a simulated experiment into the table that a user's program expects."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -59,16 +60,19 @@ def option_codes(model: ProgramModel, roles: Roles, name: str, usual: int) -> li
 
 def require_no_bound(model: ProgramModel, roles: Roles) -> None:
     """An environment has no responses yet, such as a fastest time."""
-    extremes = {t.Call(end, (t.Name(x),)) for end in ("min", "max") for x in roles.responses}
-    lowest = {f"min{name_key(x)}" for x in roles.responses} | {
-        f"{name_key(x)}min" for x in roles.responses
-    }
-    read = t.names_in(roles.program.model) - model.given.keys()
-    if not extremes.isdisjoint(t.walk(roles.program)) or lowest & set(map(name_key, read)):
+    if _takes_a_bound_from_responses(model, roles):
         raise QqwError(
             f"{model.name} takes a bound from the responses, so simulating it needs a real table "
             "as the environment. A model such as rw+ddm, whose delay has no such bound, does not."
         )
+
+
+def _takes_a_bound_from_responses(model: ProgramModel, roles: Roles) -> bool:
+    """As ``min(rt)`` does, or ``minRT`` unless it is given."""
+    extremes = {t.Call(end, (t.Name(x),)) for end in ("min", "max") for x in roles.responses}
+    lowest = {name for x in map(name_key, roles.responses) for name in (f"min{x}", f"{x}min")}
+    read = set(map(name_key, t.names_in(roles.program.model) - model.given.keys()))
+    return not (extremes.isdisjoint(t.walk(roles.program)) and lowest.isdisjoint(read))
 
 
 def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
@@ -98,6 +102,19 @@ def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
         place = world.table[theirs[k]].to_numpy(int) - 1 if theirs else table["trial"] % len(codes)
         table[name] = np.take(codes, place)
 
+    _add_columns(table, model, roles, followers, schedule)
+    return replace(schedule, trials=Trials(OWN, table), outcomes=None)
+
+
+def _add_columns(
+    table: pd.DataFrame,
+    model: ProgramModel,
+    roles: Roles,
+    followers: Collection[str],
+    schedule: Schedule,
+) -> None:
+    """Give the program's other columns what the environment has: a state, outcomes and a cue."""
+    world = schedule.trials
     wanted = [x for x in roles.program.data if is_per_trial(x) and not x.name.startswith(EACH)]
     wanted = [x for x in wanted if x.name != "fresh" and not x.name.endswith("_missing")]
     lacking = {column_name(x.name): len(x.type.shape) for x in wanted}
@@ -111,9 +128,9 @@ def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
             world.table["state2"], 1 + crosses, 2 - crosses
         ]
         del lacking[name]
-    if (paid := schedule.outcomes) is not None and paid.shape[1] == 2 and len(theirs) == 1:
+    if (paid := schedule.outcomes) is not None and paid.shape[1] == 2 and "choice" in world.table:
         for name in [x for x in lacking if x in followers and LIKE_A_FORGONE_ONE.search(x)]:
-            table[name] = np.where(world.table[theirs[0]] == 1, paid[:, 1], paid[:, 0])
+            table[name] = np.where(world.table["choice"] == 1, paid[:, 1], paid[:, 0])
             table[[f"{name}_2", f"{name}_1"]] = paid
             del lacking[name]
     likely = [x for x in lacking if LIKE_AN_OUTCOME.search(x)] or [
@@ -129,7 +146,6 @@ def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
             "gives one outcome, and a context for one cue. Add the rest with its conditions=, or "
             "use a table as the environment."
         )
-    return replace(schedule, trials=Trials(OWN, table), outcomes=None)
 
 
 def _add_outcome(
