@@ -6,7 +6,7 @@ Both sides fit `rw` to a published table, or one of the models in SIMULATED to 5
 subjects, on one core and with the same priors. NumPyro's time leaves out its compiling. Ours counts
 everything from the call to the result in a new process, with compiling the model, and is the median
 of three seeds. A long run is thinned to 4,000 draws by default, which caps its rate, so a further
-row keeps as many draws as NumPyro does.
+row keeps as many draws as NumPyro does, where that is more.
 """
 
 import json
@@ -28,6 +28,8 @@ SIMULATED = {
     "igt_pvl_delta": ("iowa", 100, ["choice", "gain", "loss"]),
     "rw+ddm": ("bandit", 200, ["choice", "outcome", "rt"]),
 }
+# NumPyro's warm-up and kept draws for those, in each of two chains. They are too few to converge.
+SHORT_RUNS = {"gng_m3": (500, 1000), "igt_pvl_delta": (150, 250), "rw+ddm": (250, 500)}
 
 
 def table_for(name):
@@ -36,6 +38,13 @@ def table_for(name):
     task, trials, columns = SIMULATED[name]
     table = qb.simulate(name, task, subjects=50, trials=trials, seed=1)
     return table[["subject", "trial", *columns]]
+
+
+def run_length(name):
+    if name not in SHORT_RUNS:
+        return [f"--draws={DRAWS.get(name, 1000)}"]
+    warmup, draws = SHORT_RUNS[name]
+    return ["--chains=2", f"--warmup={warmup}", f"--draws={draws}"]
 
 
 def ours(path, model, seed, draws=None):
@@ -60,15 +69,17 @@ def main(python, *tables):
             path = Path(folder) / "table.csv"
             table_for(name).to_csv(path, index=False)
             baseline = HERE / "baselines" / "numpyro_baseline.py"
-            theirs = in_new_process(python, baseline, path, "--draws", str(DRAWS.get(name, 1000)))
+            theirs = in_new_process(python, baseline, path, *run_length(name))
             command = sys.executable, __file__, "--one", path, name if name in SIMULATED else "rw"
-            runs = [in_new_process(*command, seed) for seed in "123"]
-            runs.append(in_new_process(*command, "1", str(DRAWS.get(name, 1000) // 2)))
-        table = pd.DataFrame(map(figures, [theirs, *runs]), ["NumPyro", 1, 2, 3, "as many draws"])
+            runs = {seed: in_new_process(*command, str(seed)) for seed in (1, 2, 3)}
+            if name not in SIMULATED:
+                draws = str(DRAWS.get(name, 1000) // 2)
+                runs["as many draws"] = in_new_process(*command, "1", draws)
+        table = pd.DataFrame(map(figures, [theirs, *runs.values()]), ["NumPyro", *runs])
         table.loc["ours"] = table[1:4].median()
-        for row in ("ours", "as many draws"):
+        for row in table.index[4:]:
             table.loc[f"ratio, {row}"] = (table.loc[row] / table.loc["NumPyro"])[:3]
-        gap = np.subtract(runs[0]["group_means"], theirs["group_means"]) / theirs["group_sds"]
+        gap = np.subtract(runs[1]["group_means"], theirs["group_means"]) / theirs["group_sds"]
         print(name, table.to_string(float_format="{:.4g}".format, na_rep=""), sep="\n")
         print(f"The groups' means differ by at most {np.abs(gap).max():.2f} SD.", end=" ")
         print({x: theirs[x] for x in ("divergences", "steps_per_draw", "versions")}, flush=True)
