@@ -11,8 +11,9 @@ def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str
     piles = rng.permuted(np.tile(np.arange(4), (len(table), 1)), axis=1)[:, :3]
     right = piles[np.arange(len(table)), (table["trial"].to_numpy() - 1) // 16 % 3]
     table[["color", "form", "number"]] = piles + 1
-    table["choice"] = piles[:, 0] + 1
-    pay(table, "outcome", 1 * np.equal.outer(right, np.arange(4)), piles[:, 0])
+    choice = rng.integers(4, size=len(table))
+    table["choice"] = choice + 1
+    pay(table, "outcome", 1 * np.equal.outer(right, np.arange(4)), choice)
 
 
 def _matches(feature: str) -> Curve:
