@@ -136,8 +136,11 @@ class Likelihood:
         """Each scored trial's log-likelihood in the table's order, shaped (replicate, trial)."""
         order = self.problem.order(self.subjects)
         places = np.argsort(order)
+        # Nested in one expression, these indices take mypy minutes.
+        rows = order[places]
+        scored = self.problem.rows["n_obs"][rows] > 0
         with naming_the_row(self.problem, self.subjects):
-            terms = self.kernel.terms(inputs, places[self.problem.rows["n_obs"][order[places]] > 0])
+            terms = self.kernel.terms(inputs, places[scored])
         if not np.isfinite(np.einsum("rt->", terms)):
             terms[~np.isfinite(terms)] = -np.inf
         return terms
