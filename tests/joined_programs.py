@@ -8,7 +8,7 @@ import stanli
 from qqw_bayes.engines import cmdstan
 from qqw_bayes.language import population, printing
 from qqw_bayes.language import tree as t
-from qqw_bayes.language.parse import parse_program, parse_statements
+from qqw_bayes.language.parse import MOST_CHARACTERS, parse_program, parse_statements
 from qqw_bayes.models.posterior import declared_data
 
 
@@ -82,6 +82,9 @@ def log_likelihoods(cases, engine=by_cmdstan):
         "parameters { vector[size(totals)] weight; } model { target += weight' * totals; }"
     )
     code = printing.program(_joined([*parts, scoring]))
+    if len(code) > MOST_CHARACTERS:
+        halves = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+        return np.concatenate([log_likelihoods(half, engine) for half in halves])
     return engine(code, declared_data(code, values), count * len(cases)).reshape(-1, count)
 
 
