@@ -193,7 +193,8 @@ class Mixture:
         form, dimensions = self.stretch(origin), self.mean.shape[2]
         counts, sums = np.empty(self.weight.shape), np.empty(form.shape)
         for some in _few_at_once(len(form), form.shape[1] * products.shape[2]):
-            stretch = np.maximum(form[some] @ products[some], 1)
+            unclipped = form[some] @ products[some]
+            stretch = np.maximum(unclipped, 1)
             share = _student_kernel(stretch, dimensions)
             share *= self.height[some, :, None]
             share += 1e-300
