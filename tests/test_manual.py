@@ -11,7 +11,7 @@ import qqw_bayes as qb
 ROOT = Path(__file__).parents[1]
 PAGES = {
     path.name: examples
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if (examples := re.findall(r"```python\n(.*?)```", path.read_text("utf-8"), re.DOTALL))
 }
 
@@ -44,7 +44,7 @@ def anchors(path):
 
 def test_links_lead_to_a_file_and_a_heading_and_the_readme_lists_every_page():
     broken, linked = [], set()
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.md")]:
         for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -52,4 +52,4 @@ def test_links_lead_to_a_file_and_a_heading_and_the_readme_lists_every_page():
             if page == ROOT / "README.md":
                 linked.add(target)
     assert broken == []
-    assert set(ROOT.glob("docs/*.md")) <= linked
+    assert set(ROOT.glob("docs/**/*.md")) <= linked

@@ -1,1 +1,1 @@
-"""The subject-blocked sampler, which docs/sampler.md describes."""
+"""The subject-blocked sampler, which docs/contributing/sampler.md describes."""
