@@ -23,7 +23,7 @@ _HOMES = {
     "compare": "comparison.compare",
     "discover": "discovery.analysis",
     "fit": "inference.fitting",
-    "load": "inference.storage",
+    "load": "inference.loading",
     "log_likelihood": "inference.scoring",
     "predictive": "simulation.predictive",
     "prior_predictive": "simulation.prior_check",

@@ -198,7 +198,7 @@ class Fit:
         """
         from qqw_bayes.inference.sensitivity import sensitivity_table
 
-        return sensitivity_table(self)
+        return sensitivity_table(self.problem, self.draws)
 
     @property
     def has_contrasts(self) -> bool:
@@ -259,7 +259,7 @@ class Fit:
         """The fit for ArviZ. An optimum appears as a single draw."""
         from qqw_bayes.inference.tree import as_tree
 
-        return as_tree(self)
+        return as_tree(self.problem, self.result, self.derived)
 
     def inputs(self, n_draws: int | None = None) -> NDArray:
         """The likelihood's inputs, shaped (draw, input, subject), for evenly spaced draws."""
@@ -276,14 +276,15 @@ class Fit:
         """
         from qqw_bayes.inference.tree import log_likelihood_group
 
-        self.idata["log_likelihood"] = log_likelihood_group(self)
+        self.idata["log_likelihood"] = log_likelihood_group(self.problem, self.draws, self.inputs())
         return self.idata
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the fit, with its data and model, as one NetCDF file that `load` reads."""
-        from qqw_bayes.inference.storage import save
+        from qqw_bayes.inference.storage import HOW, save
 
-        save(self, path, force=force)
+        how = {name: getattr(self, name) for name in HOW}
+        save(path, self.problem, self.result, self.idata, how, force=force)
 
     @property
     def title(self) -> str:

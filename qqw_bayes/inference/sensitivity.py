@@ -1,18 +1,15 @@
 """How much a posterior owes to its priors, by ArviZ's power-scaling and without refitting."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
+from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.summaries import group_draws
 from qqw_bayes.inference.tree import log_priors
-
-if TYPE_CHECKING:
-    from qqw_bayes.inference.fit import Fit
+from qqw_bayes.models.problem import Problem
 
 # ArviZ's defaults, from Kallioinen et al. (2024).
 _POWERS = (0.99, 1.01)
@@ -21,8 +18,7 @@ _TAIL = 0.055  # beyond its 89% interval
 _DRAWS_AT_ONCE = 200
 
 
-def sensitivity_table(fit: Fit) -> pd.DataFrame:
-    problem, draws = fit.problem, fit.draws
+def sensitivity_table(problem: Problem, draws: Draws) -> pd.DataFrame:
     likelihood, z = Likelihood(problem), draws.evenly(None)
     parts = np.split(z, np.arange(_DRAWS_AT_ONCE, len(z), _DRAWS_AT_ONCE))
     log_lik = np.concatenate([likelihood.of_coefficients(part) for part in parts])

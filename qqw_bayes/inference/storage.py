@@ -1,4 +1,4 @@
-"""Save a fit as one NetCDF file, and load it again. docs/file-format.md describes the format."""
+"""The parts of a fit as one NetCDF file, and back. docs/file-format.md describes the format."""
 
 import hashlib
 import json
@@ -17,7 +17,6 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference import migration, netcdf
 from qqw_bayes.inference.convergence import Mixing
 from qqw_bayes.inference.draws import Draws
-from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.group import GroupState
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.model import Model
@@ -38,7 +37,7 @@ _GROUP_DIMS = {
     "spread": ("chain", "draw", "coefficient"),
     "correlation": ("chain", "draw", "coefficient", "other_coefficient"),
 }
-_HOW = ("method", "pooling", "engine", "seed", "settings", "versions")
+HOW = ("method", "pooling", "engine", "seed", "settings", "versions")
 
 
 def _model_record(model: Model) -> dict[str, Any]:
@@ -113,27 +112,29 @@ def _to_json(record: dict[str, Any]) -> str:
     return json.dumps(record, default=lambda value: value.tolist())
 
 
-def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
-    groups = {name: node.to_dataset() for name, node in fit.idata.children.items()}
+def save(
+    path: str | os.PathLike[str],
+    problem: Problem,
+    result: Draws | Optima,
+    idata: xr.DataTree,
+    how: dict[str, Any],
+    *,
+    force: bool,
+) -> None:
+    groups = {name: node.to_dataset() for name, node in idata.children.items()}
     groups.pop("log_likelihood", None)
-    groups["trials"] = _trials_group(fit.trials)
-    if isinstance(fit.result, Optima):
-        by_subject = {
-            name: ("subject", getattr(fit.result, name)) for name in ("log_lik", "settled")
-        }
-        on_bound = (("coefficient", "subject"), fit.result.on_bound)
+    groups["trials"] = _trials_group(problem.trials)
+    if isinstance(result, Optima):
+        by_subject = {name: ("subject", getattr(result, name)) for name in ("log_lik", "settled")}
+        on_bound = (("coefficient", "subject"), result.on_bound)
         groups["optima"] = xr.Dataset(by_subject | {"on_bound": on_bound})
     else:
-        figures = vars(fit.result.subject_mixing).items()
+        figures = vars(result.subject_mixing).items()
         groups["mixing"] = xr.Dataset({k: (("coefficient", "subject"), v) for k, v in figures})
-    if isinstance(fit.result, Draws) and fit.result.group is not None:
-        state = {
-            name: (dims, getattr(fit.result.group, name)) for name, dims in _GROUP_DIMS.items()
-        }
+    if isinstance(result, Draws) and result.group is not None:
+        state = {name: (dims, getattr(result.group, name)) for name, dims in _GROUP_DIMS.items()}
         groups["group_state"] = xr.Dataset({k: v for k, v in state.items() if v[1] is not None})
-    labels = _labels(fit.problem) | {
-        k: fit.idata["posterior"][k].to_numpy() for k in ("chain", "draw")
-    }
+    labels = _labels(problem) | {k: idata["posterior"][k].to_numpy() for k in ("chain", "draw")}
     for name, group in groups.items():
         groups[name] = group.assign_coords(
             {k: labels[str(k)] for k in group.dims if k not in group.coords}
@@ -141,12 +142,12 @@ def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {
         "qqw_format": FORMAT_VERSION,
-        "fit": _to_json({name: getattr(fit, name) for name in _HOW}),
-        "model": _to_json(_model_record(fit.model)),
-        "program": subject_code(fit.model, fit.trials, fit.problem.recipe),
+        "fit": _to_json(how),
+        "model": _to_json(_model_record(problem.model)),
+        "program": subject_code(problem.model, problem.trials, problem.recipe),
         "seal": _SEAL.decode(),
     }
-    if findings := fit.problem.task.findings:
+    if findings := problem.task.findings:
         tree.attrs["findings"] = _to_json(asdict(findings))
     content = netcdf.to_bytes(tree)
     digest = hashlib.sha256(content)
@@ -155,7 +156,7 @@ def save(fit: Fit, path: str | os.PathLike[str], *, force: bool) -> None:
         file.writelines([content, _SEAL, digest.digest()])
 
 
-def _fit_from(tree: xr.DataTree, version: int) -> Fit:
+def _parts_from(tree: xr.DataTree, version: int) -> tuple[Problem, Draws | Optima, dict[str, Any]]:
     trials = tree.children["trials"].dataset
     about, record = json.loads(trials.attrs["description"]), json.loads(tree.attrs["model"])
     if version == 1:
@@ -187,48 +188,21 @@ def _fit_from(tree: xr.DataTree, version: int) -> Fit:
         result = Draws(
             links.unconstrain(values), group, arrays("sample_stats"), Mixing(**arrays("mixing"))
         )
-    return Fit(problem, result, **json.loads(tree.attrs["fit"]))
+    return problem, result, json.loads(tree.attrs["fit"])
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` or the command line wrote. Nothing in the file is run.
-
-    Parameters
-    ----------
-    path : path
-        The file, or the folder that holds ``fit.nc``.
-
-    Examples
-    --------
-    >>> import tempfile, qqw_bayes as qb
-    >>> table = pd.DataFrame({"subject": "A", "choice": [1, 1, 1, 2], "outcome": [1, 0, 1, 0]})
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     qb.fit(table, "random", "mle").save(f"{folder}/fit.nc")
-    ...     qb.load(folder).model.name
-    'random'
-    """
-    path = Path(path).expanduser()
-    path = path / "fit.nc" if path.is_dir() else path
-    if not path.is_file():
-        raise QqwError(f"There is no fit file at {path}.")
-    try:
-        content = path.read_bytes()
-        # Damage can make HDF5 loop for ever, so a sealed file is checked before HDF5 sees it.
-        body, digest = memoryview(content)[:-_DIGEST_SIZE], content[-_DIGEST_SIZE:]
-        if _SEAL in content and hashlib.sha256(body).digest() != digest:
-            raise ValueError("it has changed since it was saved")
-        tree = netcdf.from_bytes(content)
-        version = int(tree.attrs["qqw_format"])
-        if version > FORMAT_VERSION:
-            raise QqwError(
-                f"{path} has format {version}, from a newer qqw-bayes; this one reads up to format "
-                f"{FORMAT_VERSION}. Update qqw-bayes."
-            )
-        return _fit_from(tree, version)
-    except QqwError:
-        raise
-    except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
+def read(path: Path) -> tuple[Problem, Draws | Optima, dict[str, Any]]:
+    """The problem, the result and the `HOW` that `save` was given."""
+    content = path.read_bytes()
+    # Damage can make HDF5 loop for ever, so a sealed file is checked before HDF5 sees it.
+    body, digest = memoryview(content)[:-_DIGEST_SIZE], content[-_DIGEST_SIZE:]
+    if _SEAL in content and hashlib.sha256(body).digest() != digest:
+        raise ValueError("it has changed since it was saved")
+    tree = netcdf.from_bytes(content)
+    version = int(tree.attrs["qqw_format"])
+    if version > FORMAT_VERSION:
         raise QqwError(
-            f"{path} is damaged, or is not a fit that qqw-bayes saved ({error}). "
-            "Restore it from a copy, or fit the model again."
-        ) from error
+            f"{path} has format {version}, from a newer qqw-bayes; this one reads up to format "
+            f"{FORMAT_VERSION}. Update qqw-bayes."
+        )
+    return _parts_from(tree, version)

@@ -1,7 +1,5 @@
 """A fit as an ArviZ DataTree."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -10,12 +8,10 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.group import Group
 from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.inference.summaries import group_draws, group_names
 from qqw_bayes.models.parameters import Links
 from qqw_bayes.models.problem import Problem
-
-if TYPE_CHECKING:
-    from qqw_bayes.inference.fit import Fit
 
 _DIMS = ("chain", "draw", "subject")
 # Far above rounding error, and far below any figure that is ever reported.
@@ -62,31 +58,29 @@ def parameter_draws(problem: Problem, draws: Draws) -> dict[str, NDArray]:
     return own | (group_draws(problem, draws) if draws.group else {})
 
 
-def as_tree(fit: Fit) -> xr.DataTree:
-    problem, result = fit.problem, fit.result
+def as_tree(problem: Problem, result: Draws | Optima, derived: dict[str, NDArray]) -> xr.DataTree:
     if isinstance(result, Draws):
-        groups = {"posterior": parameter_draws(problem, result) | fit.derived}
+        groups = {"posterior": parameter_draws(problem, result) | derived}
         groups["log_prior"] = log_priors(problem, result)
         if result.stats:
             groups["sample_stats"] = result.stats | {"diverging": result.stats["diverging"] > 0}
     else:
         values = np.where(problem.uses_coefficient, result.values, np.nan)[:, None, None]
         groups = {"posterior": dict(zip(problem.design.coefficients.names, values, strict=True))}
-        groups["posterior"] |= {name: x[None, None] for name, x in fit.derived.items()}
+        groups["posterior"] |= {name: x[None, None] for name, x in derived.items()}
     return xr.DataTree.from_dict({name: labelled(problem, group) for name, group in groups.items()})
 
 
-def log_likelihood_group(fit: Fit) -> xr.Dataset:
+def log_likelihood_group(problem: Problem, draws: Draws, inputs: NDArray) -> xr.Dataset:
     """Each scored trial's log-likelihood, labelled by its row in the input."""
-    problem = fit.problem
     if not problem.task.has_trial_terms:
         raise QqwError(problem.notes[-1])
-    terms = Likelihood(problem).pointwise(fit.inputs())
+    terms = Likelihood(problem).pointwise(inputs)
     _jitter_constants(terms)
     scored = problem.rows["row"][problem.rows["n_obs"] > 0]
     return xr.Dataset(
-        {"response": (("chain", "draw", "row"), terms.reshape(*fit.draws.z.shape[:2], -1))},
-        coords={"row": fit.trials.table.index[scored].to_numpy()},
+        {"response": (("chain", "draw", "row"), terms.reshape(*draws.z.shape[:2], -1))},
+        coords={"row": problem.trials.table.index[scored].to_numpy()},
     )
 
 

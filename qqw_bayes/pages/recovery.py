@@ -140,8 +140,8 @@ def _recovery_sentences(result: Recovery) -> list[str]:
     if study.criterion:
         unit = "simulated subject" if study.level == "subject" else "simulated study"
         sentences.append(
-            f"The best model for each {unit} was picked by {criterion_title(result)}, and ties "
-            "shared the credit."
+            f"The best model for each {unit} was picked by {criterion_title(result.study)}, "
+            "and ties shared the credit."
         )
     if result.power is not None:
         test = "a regression of subjects' ranked estimates gave p < 0.05"

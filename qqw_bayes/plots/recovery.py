@@ -160,7 +160,7 @@ def confusion(result: Recovery, *, size: Size = None, ax: Any = None) -> Figure:
     for panel, (title, table) in zip(axes, tables.items(), strict=False):
         _matrix(panel, result.at(table, size), "Blues", 0)
         panel.set_title(title, fontsize="medium")
-        panel.set(xlabel=f"best by {criterion_title(result)}", ylabel="simulated")
+        panel.set(xlabel=f"best by {criterion_title(result.study)}", ylabel="simulated")
     return figure
 
 
@@ -218,7 +218,7 @@ def _curves(result: Recovery) -> list[tuple[str, str, pd.DataFrame]]:
         table = own_shares(result.confusion).rename(columns={"share": "value", "simulated": "line"})
         count = result.study.replications * table["n_subjects"] ** (result.study.level == "subject")
         table["error"] = np.sqrt(table["value"] * (1 - table["value"]) / count)
-        curves.append((f"Models by {criterion_title(result)}", "share recognised", table))
+        curves.append((f"Models by {criterion_title(result.study)}", "share recognised", table))
     names = {"rank_correlation": "value", "rank_correlation_se": "error", "parameter": "line"}
     table = result.parameters.rename(columns=names)
     # More subjects hardly change how well each one's parameters come back.

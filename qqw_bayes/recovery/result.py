@@ -41,7 +41,7 @@ class Recovery(Outcome):
     @property
     def is_grid(self) -> bool:
         """Whether experiments of several sizes were simulated."""
-        return len(self.study.sizes) > 1
+        return self.study.is_grid
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
@@ -114,12 +114,7 @@ class Recovery(Outcome):
 
     def at(self, table: pd.DataFrame, size: tuple[int, int] | None = None) -> pd.DataFrame:
         """The rows of a table for one number of subjects and trials: by default the largest."""
-        size = self.study.sizes[-1] if size is None else size
-        if size not in self.study.sizes:
-            raise QqwError(f"This study's (subjects, trials) are {self.study.sizes}, not {size}.")
-        if SIZE[0] in table:
-            return table[(table[SIZE] == list(size)).all(axis=1)]
-        return table.xs(size) if self.is_grid else table
+        return self.study.at(table, size)
 
     @property
     def title(self) -> str:
@@ -128,7 +123,9 @@ class Recovery(Outcome):
     @cached_property
     def conclusion(self) -> list[str]:
         """The findings in sentences, the main one first."""
-        return wording.conclusion(self)
+        return wording.conclusion(
+            self.study, self.parameters, self.tradeoffs, self.confusion, self.power
+        )
 
     def _shown(self) -> dict[str, pd.DataFrame]:
         keys = ["model", "parameter", *(SIZE if self.is_grid else [])]

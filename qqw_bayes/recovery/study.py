@@ -16,6 +16,7 @@ import pandas as pd
 from qqw_bayes import __version__
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.engines import get_engine
+from qqw_bayes.errors import QqwError
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.tasks.environment import Environment
 from qqw_bayes.simulation.covariates import with_covariates
@@ -102,6 +103,19 @@ class Study:
     @property
     def hierarchical(self) -> bool:
         return self.how["pooling"] == "hierarchical"
+
+    @property
+    def is_grid(self) -> bool:
+        return len(self.sizes) > 1
+
+    def at(self, table: pd.DataFrame, size: tuple[int, int] | None = None) -> pd.DataFrame:
+        """The rows of a table of results for one size: by default the largest."""
+        size = self.sizes[-1] if size is None else size
+        if size not in self.sizes:
+            raise QqwError(f"This study's (subjects, trials) are {self.sizes}, not {size}.")
+        if SIZE[0] in table:
+            return table[(table[SIZE] == list(size)).all(axis=1)]
+        return table.xs(size) if self.is_grid else table
 
     @property
     def subjects_apart(self) -> bool:

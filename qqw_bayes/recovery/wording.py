@@ -1,15 +1,10 @@
 """A recovery study's findings in sentences."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from qqw_bayes.inference.diagnostics import listed
 from qqw_bayes.recovery.confusion import CRITERIA
-from qqw_bayes.recovery.study import FAILED
-
-if TYPE_CHECKING:
-    from qqw_bayes.recovery.result import Recovery
+from qqw_bayes.recovery.study import FAILED, Study
 
 # The correlation, share or power that counts as enough.
 ENOUGH = 0.8
@@ -18,25 +13,31 @@ _TRADEOFF = 0.5
 _LOW_COVERAGE = 0.85
 
 
-def conclusion(result: Recovery) -> list[str]:
+def conclusion(
+    study: Study,
+    parameters: pd.DataFrame,
+    tradeoffs: pd.DataFrame,
+    confusion: pd.DataFrame | None,
+    power: pd.DataFrame | None,
+) -> list[str]:
     """Power, then models, then parameters. A grid's details are those of its largest size."""
     sentences = []
-    if result.power is not None:
-        sentences += _power(result, result.power)
-    if result.confusion is not None:
-        sentences += _models(result, result.confusion)
-    for label, own in result.at(result.parameters).groupby("model", sort=False):
-        sentences.append(_parameters(result, str(label), own))
-    if result.is_grid:
-        table = result.parameters.dropna(subset="rank_correlation")
+    if power is not None:
+        sentences += _power(study, power)
+    if confusion is not None:
+        sentences += _models(study, confusion)
+    for label, own in study.at(parameters).groupby("model", sort=False):
+        sentences.append(_parameters(study, str(label), own, study.at(tradeoffs)))
+    if study.is_grid:
+        table = parameters.dropna(subset="rank_correlation")
         needs = _needs(table, table["parameter"] + " in " + table["model"], "rank_correlation")
         sentences += [f"A rank correlation of {ENOUGH} takes: {needs}."] * bool(needs)
     return sentences
 
 
-def _at_largest(result: Recovery) -> str:
-    subjects, trials = result.study.sizes[-1]
-    return f" with {subjects:,} subjects and {trials:,} trials" * result.is_grid
+def _at_largest(study: Study) -> str:
+    subjects, trials = study.sizes[-1]
+    return f" with {subjects:,} subjects and {trials:,} trials" * study.is_grid
 
 
 def _needs(table: pd.DataFrame, names: pd.Series, column: str, by_subjects: bool = False) -> str:
@@ -59,15 +60,15 @@ def _needs(table: pd.DataFrame, names: pd.Series, column: str, by_subjects: bool
     return "; ".join(parts)
 
 
-def _power(result: Recovery, power: pd.DataFrame) -> list[str]:
-    names = power["parameter"] + (" in " + power["model"] if len(result.study.fitted) > 1 else "")
+def _power(study: Study, power: pd.DataFrame) -> list[str]:
+    names = power["parameter"] + (" in " + power["model"] if len(study.fitted) > 1 else "")
     found = [
         f"{names[k]} = {row['true']:g} is found in {row['power']:.0%} ± {row['power_se']:.0%}"
-        for k, row in result.at(power).iterrows()
+        for k, row in study.at(power).iterrows()
     ]
-    sentences = [f"Over {result.study.replications:,} studies{_at_largest(result)}, "]
+    sentences = [f"Over {study.replications:,} studies{_at_largest(study)}, "]
     sentences[0] += f"{'; '.join(found)}."
-    if result.is_grid and (needs := _needs(power[power["true"] != 0], names, "power", True)):
+    if study.is_grid and (needs := _needs(power[power["true"] != 0], names, "power", True)):
         sentences.append(f"A power of {ENOUGH:.0%} takes: {needs}.")
     return sentences
 
@@ -79,32 +80,32 @@ def own_shares(confusion: pd.DataFrame) -> pd.DataFrame:
     return table.assign(share=confusion.to_numpy()[range(len(table)), own])
 
 
-def criterion_title(result: Recovery) -> str:
-    criterion = str(result.study.criterion)
-    left_out = criterion == "evidence" and result.study.hierarchical
+def criterion_title(study: Study) -> str:
+    criterion = str(study.criterion)
+    left_out = criterion == "evidence" and study.hierarchical
     return "leave-one-subject-out LOO" if left_out else CRITERIA[criterion].title
 
 
-def _models(result: Recovery, confusion: pd.DataFrame) -> list[str]:
-    shares, by_study = result.at(confusion), result.study.level == "study"
+def _models(study: Study, confusion: pd.DataFrame) -> list[str]:
+    shares, by_study = study.at(confusion), study.level == "study"
     own = own_shares(shares).set_index("simulated")["share"]
     units = "studies" if by_study else "subjects"
     sentence = (
-        f"By {criterion_title(result)}, the true model wins in {own.mean():.0%} of simulated "
-        f"{units}{_at_largest(result)}."
+        f"By {criterion_title(study)}, the true model wins in {own.mean():.0%} of simulated "
+        f"{units}{_at_largest(study)}."
     )
     for label, share in own[own < ENOUGH].items():
         others = shares.loc[label].drop(label)
         fate = "fails" if others.idxmax() == FAILED else f"is taken for {others.idxmax()}"
         sentence += f" {label} is recognised in only {share:.0%}, and {fate} in {others.max():.0%}."
-    if not result.is_grid:
+    if not study.is_grid:
         return [sentence]
     every = own_shares(confusion)
     needs = _needs(every, every["simulated"], "share", by_study)
     return [sentence, f"To be recognised in {ENOUGH:.0%} of {units} takes: {needs}."]
 
 
-def _parameters(result: Recovery, label: str, table: pd.DataFrame) -> str:
+def _parameters(study: Study, label: str, table: pd.DataFrame, pairs: pd.DataFrame) -> str:
     table = table.set_index("parameter")
     if (table["n_failed"] == table["n"]).all():
         return f"No fit of {label} gave an estimate."
@@ -122,7 +123,7 @@ def _parameters(result: Recovery, label: str, table: pd.DataFrame) -> str:
     sentences = []
     if parts:
         sentences.append(
-            f"By rank correlation, {label}{_at_largest(result)} recovers {'; '.join(parts)}."
+            f"By rank correlation, {label}{_at_largest(study)} recovers {'; '.join(parts)}."
         )
     if correlation.isna().any():
         names = listed(correlation.index[correlation.isna()])
@@ -134,7 +135,6 @@ def _parameters(result: Recovery, label: str, table: pd.DataFrame) -> str:
     ):
         missed = ", ".join(f"{name} in {share:.0%}" for name, share in low.items())
         sentences.append(f"Its 90% intervals cover too seldom: {missed}.")
-    pairs = result.at(result.tradeoffs)
     pairs = pairs[pairs["model"] == label]
     size = pairs["error_correlation"].abs()
     strong = pairs[(size >= _TRADEOFF) & (size > 2 * pairs["error_correlation_se"])]

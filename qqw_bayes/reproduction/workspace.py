@@ -19,7 +19,7 @@ from qqw_bayes.data.write import atomic_path, refuse_existing, refuse_unwritable
 from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import fit
-from qqw_bayes.inference.storage import load
+from qqw_bayes.inference.loading import load
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.problem import Problem
 
