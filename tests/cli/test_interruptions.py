@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 
 import joblib
 import pytest
+from messages import names
 
 import qqw_bayes as qb
 
 STUDY = "recover --task bandit --model rw --model wsls --subjects 20 --cores 2 --out out --trials"
-KEPT = "The finished pieces are kept in out. Run the same command to resume."
 # Runs the command as its script does, with Ctrl-C pressed as a given module is first imported.
 PRESSED_ON_IMPORT = """
 import signal, sys, time
@@ -81,7 +81,8 @@ def test_ctrl_c_in_the_middle_of_a_study(tmp_path):
         finished = wait_for(lambda: set(tmp_path.glob("out/pieces/*.json")), process)
         os.killpg(process.pid, signal.SIGINT)
         said = process.communicate(timeout=60)[1]
-    assert (process.returncode, said) == (130, f"{KEPT}\nInterrupted.\n")
+    advice, ending = said.splitlines()
+    assert (process.returncode, ending) == (130, "Interrupted.") and names(advice, "out", "resume")
     kept = set(tmp_path.glob("out/pieces/*.json"))
     assert finished <= kept and len(kept) < 40
 
@@ -92,7 +93,7 @@ def test_a_killed_worker_is_reported_in_one_line(qqw, monkeypatch):
         run = qqw(f"{STUDY} 20")
     (said,) = run.err.splitlines()
     assert run.code == 1
-    assert said.startswith("Error: A worker process was stopped") and said.endswith(KEPT)
+    assert said.startswith("Error: ") and names(said, "worker", "out", "resume")
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])

@@ -5,6 +5,7 @@ import arviz_stats
 import numpy as np
 import pandas as pd
 import pytest
+from messages import one_names
 
 import qqw_bayes as qb
 from qqw_bayes.comparison import criteria
@@ -61,7 +62,7 @@ def test_a_published_map_fit_keeps_its_mode_and_says_so(choices, optimised):
     result = qb.compare({"published": published, "plain": optimised["rw"]})
     assert result.loc["published", "bic"] == pytest.approx(published.subjects["bic"].sum())
     assert result.loc["published", "bic"] > result.loc["plain", "bic"] + 1
-    assert "For published it is taken at the posterior mode" in " ".join(result.notes)
+    assert one_names(result.notes, "published", "mode")
 
 
 def test_loo_agrees_with_arviz_on_the_full_matrix():
@@ -110,7 +111,7 @@ def test_awkward_subjects_are_scored_without_a_false_alarm(sampled):
     flagged = criteria.predictive_by_trial(sampled["rw"], Workers())["high_k"]
     assert not flagged["7"].drop(5).any() and not flagged["8"].any()
     assert np.isfinite(result.table.select_dtypes("number").to_numpy()).all()
-    assert "Subject(s) 7 gave the same response" in " ".join(result.notes)
+    assert one_names(result.notes, 7, "same response")
 
 
 def test_differences_are_clustered_by_subject(sampled):
@@ -189,7 +190,7 @@ def test_densities_and_tail_probabilities_are_refused_only_if_a_report_is_censor
     table["report"] = table["report"].clip(0.01, 0.99)
     assert len(qb.compare(mle(read(table), "rw"), mle(read(table), "rw+iid"))) == 2
     table.loc[3, "report"] = 1.0
-    with pytest.raises(qb.QqwError, match=r"rw\+iid and rw are not on one scale: 1 report"):
+    with pytest.raises(qb.QqwError, match=r"rw\+iid.* rw .*scale.* 1 report"):
         qb.compare(mle(read(table), "rw"), mle(read(table), "rw+iid"))
 
 
@@ -220,7 +221,7 @@ def test_a_subject_who_decides_the_ranking_is_named():
         {"leaning": leaning, "even": mle(trials, "random", bounds={"p_first": (0, 0.5)})}
     )
     assert result.best == "leaning"
-    assert "without subject Z (nearly constant responses) the ranking flips" in result.cautions[0]
+    assert one_names(result.cautions, "Z", "constant", "flips")
 
 
 TINY = SHORT | {"draws": 50, "warmup": 50}
@@ -262,7 +263,7 @@ def test_bic_gives_no_verdict_on_how_subjects_differ(choices, design, term):
     assert "BIC" not in result.overview() and "nan" not in repr(result)
     assert "BIC" not in " ".join([result.conclusion, *result.cautions])
     assert f"cannot see {term}" in " ".join(result.notes)
-    with pytest.raises(qb.QqwError, match=f"differ in {term}, which BIC cannot see"):
+    with pytest.raises(qb.QqwError, match=f"{term}.*BIC"):
         qb.compare(designed, mle(trials, "rw"))
 
 

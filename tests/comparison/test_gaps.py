@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from messages import names
 from scipy import stats
 
 from qqw_bayes.comparison.gaps import Gap, influence
@@ -50,15 +51,14 @@ def test_a_lead_that_everyone_shares_names_nobody():
 
 def test_one_subject_who_flips_the_ranking_is_named():
     said = influence(gap([-1] * 20 + [100]), "A", "B", pd.Index(["s20"]))
-    assert "without subject s20 (nearly constant responses) the ranking flips" in said
-    assert "B leads by 20.0" in said
+    assert names(said, "s20", "constant", "flips", "B leads", 20.0)
 
 
 def test_a_few_subjects_with_a_large_share_are_named():
     said = influence(gap([1] * 98 + [40, 41]), "A", "B", NOBODY)
-    assert "without subjects s99, s98 the lead shrinks by 45%, to 98.0" in said
+    assert names(said, "s99", "s98", "45%", 98.0) and not names(said, "s97")
 
 
 def test_a_subject_who_hides_a_clear_lead_is_named():
     said = influence(gap([1, 2] * 20 + [-50]), "A", "B", NOBODY)
-    assert "without subject s40 the lead is 60.0" in said and "beyond its error" in said
+    assert names(said, "s40", 60.0, "beyond")

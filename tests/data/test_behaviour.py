@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from messages import names
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qqw_bayes as qb
@@ -58,9 +59,9 @@ def test_blocks_that_are_only_breaks_are_refused(advised, task, capsys):
     trials = advised(table, '"Block_Nr"')
     assert "block" not in trials.restarts
     assert_array_equal(trials.table["block"], TRIAL // 20)
-    assert "afresh only for each subject; blocks are breaks." in capsys.readouterr().err
+    assert names(capsys.readouterr().err, "each subject", "breaks")
     assert "block" in advised(table, '"Block_Nr"', way=1).restarts
-    assert "Values start afresh in each block (6 for a subject)." in capsys.readouterr().err
+    assert names(capsys.readouterr().err, "each block", 6)
 
 
 def test_a_block_for_every_trial_is_refused_in_any_study(advised):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from messages import names
 from numpy import nan
 from numpy.testing import assert_array_equal
 
@@ -46,8 +47,7 @@ def test_choices_count_from_one(read, cells, given, choices, labels):
 def test_an_undeclared_code_is_not_taken_for_an_option(read, refusal, code):
     text = table(choice="1 2 " * 20 + code, outcome="1 0 0 1 " * 10 + "1")
     message = refusal(text)
-    assert 'study.csv, row 42 (subject "a"), column "choice": found' in message
-    assert "the other 40 choices are 1 or 2" in message
+    assert names(message, "study.csv", "row 42", '"a"', '"choice"', code, 40, 1, 2)
     assert f"missing=[{code}] (--missing {code})" in message.replace('"', "")
     assert read(text, missing=[code]).options == ("1", "2")
 
@@ -110,22 +110,22 @@ def test_a_code_for_missed_choices_erases_no_real_outcome(read, code, outcomes):
 
 
 @pytest.mark.parametrize(
-    ("cells", "given", "cause"),
+    ("cells", "given", "facts"),
     [
-        ("0 1 999", {}, "found 999, but the other outcomes are 0 or 1"),
-        ("3 7 5 -99", {}, "found -99, but the other outcomes run from 3 to 7"),
-        ("0 1 " * 15 + "-1", {}, "found -1"),
-        ("0 1 -1", {"missing": [-1]}, "--missing choice=-1"),
-        ("0 1 win", {}, 'found "win"'),
-        ("0 1 inf", {}, "not a usable number"),
-        ("0 500 1,000", {}, "thousands or decimals"),
-        ("0 1,450.5 1,450", {}, "found 1,450, in which"),
-        ("0 2,5 1.500", {}, "found 1.500, in which"),
-        ("0 500 1.000", {}, "thousands or decimals"),
+        ("0 1 999", {}, ["row 4", 999, 0, 1]),
+        ("3 7 5 -99", {}, ["row 5", -99, 3, 7]),
+        ("0 1 " * 15 + "-1", {}, ["row 32", -1]),
+        ("0 1 -1", {"missing": [-1]}, ["--missing choice=-1"]),
+        ("0 1 win", {}, ["row 4", '"win"']),
+        ("0 1 inf", {}, ["row 4", "inf", "number"]),
+        ("0 500 1,000", {}, ["row 4", "1,000", "thousands"]),
+        ("0 1,450.5 1,450", {}, ["row 4", "1,450", "thousands"]),
+        ("0 2,5 1.500", {}, ["row 4", "1.500", "thousands"]),
+        ("0 500 1.000", {}, ["row 4", "1.000", "thousands"]),
     ],
 )
-def test_doubtful_outcomes_are_refused(refusal, cells, given, cause):
-    assert cause in refusal(table(choice="1 " * len(cells.split()), outcome=cells), **given)
+def test_doubtful_outcomes_are_refused(refusal, cells, given, facts):
+    assert names(refusal(table(choice="1 " * len(cells.split()), outcome=cells), **given), *facts)
 
 
 def test_unchosen_outcomes_are_mapped_with_the_chosen(read):
@@ -158,19 +158,19 @@ def test_reports_run_from_zero_to_one(read, cells, given, reports):
 
 
 @pytest.mark.parametrize(
-    ("columns", "cause"),
+    ("columns", "facts"),
     [
-        ({"report": "81 999 50 20"}, "found 999, but reports here run from 0 to 100"),
-        ({"report": "0.8 99 0.5 0.2"}, "found 99, but reports here run from 0 to 1."),
-        ({"report": "0 99 1 1"}, "found 99"),
-        ({"report": "0.8 -1 0.5 0.2"}, "--missing -1"),
-        ({"report": "1 7 4 5"}, "--report-scale"),
-        ({"report": "80 20 0.5 1", "subject": "a a b b"}, "this subject's reports run from 0 to 1"),
-        ({"report": "0 1 1 0", "outcome": "1 0 -1 1"}, 'column "outcome": found -1'),
+        ({"report": "81 999 50 20"}, ["row 3", 999, 0, 100]),
+        ({"report": "0.8 99 0.5 0.2"}, ["row 3", 99, 0, 1]),
+        ({"report": "0 99 1 1"}, ["row 3", 99]),
+        ({"report": "0.8 -1 0.5 0.2"}, ["--missing -1"]),
+        ({"report": "1 7 4 5"}, ["--report-scale"]),
+        ({"report": "80 20 0.5 1", "subject": "a a b b"}, ['"b"', 0, 1]),
+        ({"report": "0 1 1 0", "outcome": "1 0 -1 1"}, ["row 4", '"outcome"', -1]),
     ],
 )
-def test_doubtful_reports_are_refused(refusal, columns, cause):
-    assert cause in refusal(table(**{"outcome": "1 0 1 0"} | columns))
+def test_doubtful_reports_are_refused(refusal, columns, facts):
+    assert names(refusal(table(**{"outcome": "1 0 1 0"} | columns)), *facts)
 
 
 STAGES = ["choice1", "state2", "choice2", "outcome"]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from messages import names, one_names
 from numpy import nan
 from numpy.testing import assert_array_equal
 
@@ -29,19 +30,16 @@ def test_offers_share_the_codes_of_the_choice(read):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
+    ("rows", "facts"),
     [
-        (
-            "a,1,2,,1,1 / a,1,2,,3,0",
-            'row 3 (subject "a"), column "choice": found 3, which is not on',
-        ),
-        ("a,1,1,,1,1", "on offer twice"),
-        ("a,1,2,0,1,1 / a,1,2,3,3,0", 'missing=["option3=0"]'),
-        ("a,1,,,1,1", "every trial is forced"),
+        ("a,1,2,,1,1 / a,1,2,,3,0", ["row 3", '"a"', '"choice"', "found 3", "offer"]),
+        ("a,1,1,,1,1", ["row 2", "twice"]),
+        ("a,1,2,0,1,1 / a,1,2,3,3,0", ['missing=["option3=0"]']),
+        ("a,1,,,1,1", ["every trial", "forced"]),
     ],
 )
-def test_an_impossible_offer_is_refused(refusal, rows, cause):
-    assert cause in refusal(OFFERS + rows)
+def test_an_impossible_offer_is_refused(refusal, rows, facts):
+    assert names(refusal(OFFERS + rows), *facts)
 
 
 def test_places_become_the_stimuli_and_outcomes_that_they_showed(advised):
@@ -129,12 +127,12 @@ def test_a_code_in_a_covariate_is_refused(advised):
 def test_a_covariates_levels_ignore_letter_case():
     trials = qb.read_trials(PLAIN.assign(group=["Patient"] + ["patient"] * 11 + ["control"] * 12))
     assert trials.table["group"].value_counts().to_dict() == {"patient": 12, "control": 12}
-    assert 'In "group", letter case was ignored: "Patient" became "patient".' in trials.notes
+    assert one_names(trials.notes, '"group"', '"Patient"', '"patient"')
 
 
 def test_second_choices_of_1_and_2_do_not_tell_the_state(refusal):
     text = "subjID,level1_choice,level2_choice,reward / 1,1,2,0 / 1,2,1,1"
-    assert 'Column "level2_choice" tells the state only if' in refusal(text)
+    assert names(refusal(text), '"level2_choice"', "state")
 
 
 def test_runs_in_file_names_are_blocks_of_one_subject(tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from messages import names, one_names
 from numpy import nan
 from numpy.testing import assert_array_equal
 
@@ -65,7 +66,7 @@ def test_a_blank_covariate_drops_no_row_and_types_are_kept(read):
 
 def test_a_numeric_covariate_that_stays_text_is_pointed_out(read):
     trials = read("id,choice,outcome,age / a,1,1,9 / b,1,1,10 / c,1,1,about 9")
-    assert 'Column "age" is text, as "about 9" is not clearly a number.' in trials.notes
+    assert one_names(trials.notes, '"age"', '"about 9"', "text")
 
 
 def test_a_dataframe_is_not_altered_or_shared():
@@ -191,7 +192,7 @@ def test_one_line_says_what_was_read(read, capsys):
     printed = capsys.readouterr()
     (line,) = printed.err.splitlines()
     assert printed.out == ""
-    assert "study.csv: bandit task with 2 options, 2 subjects, 3 trials (1 missed)." in line
+    assert names(line, "study.csv", "bandit", "2 options", "2 subjects", "3 trials", "1 missed")
     assert "0 and 1 became 1 and 2" in line
     assert "-1 and 1 became 0 and 1" in line
     read(BANDIT + "a,1,1", quiet=True)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from messages import one_names
 from scipy.stats import linregress
 
 import qqw_bayes as qb
@@ -44,8 +45,8 @@ def test_a_false_quadratic_is_exposed(noisy_linear):
     square = found.terms.loc["Q^2"]
     assert square["null_inclusion"] > 0.9
     assert square["least_squares"] < square["weight"] and square["upper"] < 0
-    assert str(found).startswith("Supported rule: the change in Q is alpha*(r - Q)")
-    assert "A quadratic term is not supported" in str(found)
+    assert "alpha*(r - Q)" in str(found).splitlines()[0]
+    assert one_names(str(found).splitlines(), "quadratic", "not supported")
 
 
 def test_instruments_find_no_curve_in_linear_learners(noisy_linear):

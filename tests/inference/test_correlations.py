@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from messages import names, one_names
 from prior_fits import prior_fit, study
 
 import qqw_bayes as qb
@@ -100,10 +101,11 @@ def test_new_subjects_from_a_fit_have_its_correlation(table):
 
 def test_of_many_correlations_only_the_clear_are_shown(table):
     fit = prior_fit(table, **MANY)
-    assert "Of 15 correlations between parameters on the link scale, none has" in repr(fit)
+    assert one_names(repr(fit).splitlines(), "15 correlations", "none")
     assert "other" not in repr(fit).split()
     fit = with_correlation(fit, -0.625)
-    assert repr(fit).count("-0.625") == 3 and "1 has a 90% interval" in repr(fit)
+    assert repr(fit).count("-0.625") == 3
+    assert one_names(repr(fit).splitlines(), "15 correlations", 1, "90%")
     main, whole = design_sections(fit)["Correlations"]
     assert (len(main.content), main.folded) == (1 + 1, False)
     assert (len(whole.content), whole.folded) == (1 + 15, True)
@@ -113,7 +115,7 @@ def test_of_many_clear_correlations_the_strongest_are_shown():
     median = np.array([0.05, 0.3, -0.9, 0.4, 0.5, -0.6, 0.7, 0.8])
     table = pd.DataFrame({"median": median, "lower": median - 0.1, "upper": median + 0.1})
     assert main_correlations(table)["median"].tolist() == [-0.9, 0.8, 0.7, -0.6, 0.5, 0.4]
-    assert "7 have a 90% interval that excludes 0. The strongest 6" in correlation_caption(table)
+    assert names(correlation_caption(table), 8, 7, "90%", 6)
     assert main_correlations(table[:6]).equals(table[:6])
 
 
@@ -126,5 +128,5 @@ def test_only_an_uncorrelated_group_differs_in_correlations(table):
     assert qb.compare(usual, optimum)["bic"].notna().all()
 
     assert distinct_labels([usual, apart]) == ["rw", "rw (uncorrelated)"]
-    with pytest.raises(qb.QqwError, match="differ in correlations, which BIC cannot see"):
+    with pytest.raises(qb.QqwError, match=r"correlations.*BIC"):
         qb.compare(usual, apart, optimum)

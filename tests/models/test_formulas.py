@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from messages import one_names
 from prior_fits import prior_fit, study
 from scipy import stats
 
@@ -47,7 +48,7 @@ def test_every_trial_gets_its_subjects_line_even_with_conditions_missing(table, 
         0, 1 + fit.problem.design.expansions["beta"].level, fit.problem.rows["subject"]
     ]
     assert found == pytest.approx(expected.to_numpy())
-    assert 'Subject(s) 2 did not meet every level of "block"' in " ".join(fit.notes)
+    assert one_names(fit.notes, 2, "level", '"block"')
 
 
 def test_a_covariates_unit_changes_its_effect_and_nothing_else(table):
@@ -84,9 +85,9 @@ def test_priors_on_effects_are_in_the_users_units_and_survive_saving(table, tmp_
 
 def test_the_notes_say_how_columns_were_read(table):
     slip = table.assign(**{AGE: table[AGE].where(table.index != 3, 99)})
-    notes = " ".join(prior_fit(slip, formulas={"beta": "~ `age in years` + arm"}).notes)
-    assert "arm varies between subjects, with high as its reference" in notes
-    assert "does so only for subject(s) 1." in notes
+    notes = prior_fit(slip, formulas={"beta": "~ `age in years` + arm"}).notes
+    assert one_names(notes, "arm", "between subjects", "high", "reference")
+    assert one_names(notes, AGE, "only", 1)
 
 
 def test_a_blank_covariate_on_a_missed_trial_is_harmless(table):

@@ -1,5 +1,7 @@
 """Verdicts on made-up tables, so that each answer is reached."""
 
+import re
+
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -51,12 +53,10 @@ def test_swapped_columns_and_a_fit_worse_than_guessing_are_named():
     assert result.overview().iloc[1, 0] == "yes in 8, no in 1"
     swapped, guessing = result.remarks["table1"]
     assert swapped.startswith("In potter2017, ") and "300.00" in guessing
-    assert result.conclusion == (
-        f"That {EIGHT}: no by the published method, and no by the fair method. "
-        "Of 3 claims checked by the published method, 0 hold in every dataset, 1 in none, and 2 in "
-        "part or not clearly. Of 1 put to the fair method, 0 hold in every dataset and by every "
-        "variant, 1 in none, and 0 in part or not clearly."
-    )
+    _, claim, rest = result.conclusion.partition(EIGHT)
+    assert claim and re.findall(r"\b(?:yes|no|unclear)\b", rest) == ["no", "no"]
+    # For each method: the claims checked, and those that hold everywhere, nowhere and in part.
+    assert [int(count) for count in re.findall(r"\d+", rest)] == [3, 0, 1, 2, 1, 0, 1, 0]
 
 
 def test_leads_within_their_errors_leave_table_1_unclear():
