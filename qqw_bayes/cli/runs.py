@@ -12,13 +12,14 @@ from qqw_bayes.cli.messages import say, shout
 from qqw_bayes.cli.options import Keywords
 from qqw_bayes.cli.outputs import FIT_FILES, REPORT, Outputs, fit_files, folder_names
 from qqw_bayes.cli.settings import Tables, build_models
-from qqw_bayes.comparison.comparable import distinct_labels, numbered, require_comparable
+from qqw_bayes.comparison.comparable import require_comparable
 from qqw_bayes.comparison.prevalence import suits_selection
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import write_table
 from qqw_bayes.errors import ConvergenceWarning
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_request
+from qqw_bayes.inference.labels import distinct_labels, numbered
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.problem import Problem
 

@@ -8,9 +8,9 @@ from typing import Any, cast
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qqw_bayes.comparison.comparable import distinct_labels
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.labels import distinct_labels
 from qqw_bayes.simulation.regressors import require_fit
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.

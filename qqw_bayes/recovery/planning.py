@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from qqw_bayes.comparison.comparable import numbered, require_comparable
+from qqw_bayes.comparison.comparable import require_comparable
 from qqw_bayes.data.columns import OWN
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_options, check_request
+from qqw_bayes.inference.labels import numbered
 from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.model import Model, as_model, is_program
 from qqw_bayes.models.problem import Problem

@@ -9,8 +9,9 @@ from messages import names, one_names
 from prior_fits import prior_fit, study
 
 import qqw_bayes as qb
-from qqw_bayes.comparison.comparable import distinct_labels, unshared_group_terms
+from qqw_bayes.comparison.comparable import unshared_group_terms
 from qqw_bayes.inference.fitting import check_request
+from qqw_bayes.inference.labels import distinct_labels
 from qqw_bayes.inference.summaries import correlation_caption, main_correlations
 from qqw_bayes.models.posterior import posterior_program
 from qqw_bayes.models.problem import Problem
