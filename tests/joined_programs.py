@@ -9,7 +9,7 @@ from qqw_bayes.engines import cmdstan
 from qqw_bayes.language import population, printing
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.parse import MOST_CHARACTERS, parse_program, parse_statements
-from qqw_bayes.models.posterior import declared_data
+from qqw_bayes.models.stan_code import declared_data
 
 
 def _prefixed(program, prefix):

@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from qqw_bayes.errors import require_known
 from qqw_bayes.models.classic.aliases import ALIASES
 from qqw_bayes.models.classic.tasks import CLASSIC
-from qqw_bayes.models.model import Model, require_known
+from qqw_bayes.models.model import Model
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.rules import RULES
 from qqw_bayes.models.tasks import TASKS

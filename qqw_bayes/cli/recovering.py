@@ -109,7 +109,7 @@ def recover(
     from qqw_bayes.cli.settings import Tables, build_models
     from qqw_bayes.data.columns import OWN
     from qqw_bayes.inference.workers import LostWorkerError
-    from qqw_bayes.models.model import is_program
+    from qqw_bayes.models.pairing import is_program
     from qqw_bayes.simulation.simulate import as_environment
 
     task, truth_files = reading.pop("task", None), study.pop("files", ())

@@ -9,10 +9,12 @@ from qqw_bayes.data.columns import COLUMNS, OWN
 from qqw_bayes.data.plain import PLAIN_OPTIONS
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.classic.model import is_classic
-from qqw_bayes.models.model import Model, is_program, owner_of, require_known
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.names import owner_of
 from qqw_bayes.models.own.model import ProgramModel
+from qqw_bayes.models.pairing import is_program
 
 _FOR_PROGRAMS = ("data", "responses", "outcomes")
 _FLAGS = {

@@ -16,6 +16,7 @@ from qqw_bayes.data.choices import missed_rows, read_bandit_choices, read_two_st
 from qqw_bayes.data.columns import (
     COLUMNS,
     OFFER,
+    OWN,
     RESPONSE,
     find_column,
     identify_columns,
@@ -351,3 +352,11 @@ def as_is_columns(rows: Sheet, as_is: str | Iterable[str] | bool) -> frozenset[s
         rows.names[name] if name in rows and name not in rows.cells else find_column(rows, name)
         for name in map(as_text, filter(None, names))
     )
+
+
+def standard_trials(source: Any, **options: Any) -> Trials:
+    """As `read_trials`, which also reads again what was read for a user's program."""
+    if isinstance(source, Trials) and source.task == OWN:
+        simulated = any(name.startswith(("true_", "mean_1")) for name in source.table)
+        source, options = source.table, {"quiet": True, "as_is": simulated} | options
+    return read_trials(source, **options)

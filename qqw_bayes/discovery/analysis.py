@@ -23,9 +23,8 @@ from qqw_bayes.discovery.result import Discovery
 from qqw_bayes.discovery.rows import regression_rows
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE, sindy_path, with_change
 from qqw_bayes.discovery.stable_point import QUADRATIC, point_intervals, stable_point_test
-from qqw_bayes.errors import QqwError, require_count
+from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.inference.workers import working
-from qqw_bayes.models.model import require_known
 
 _RECIPES = {"default": "clean", "published": "historical"}
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from qqw_bayes.discovery.changes import rule_step
 from qqw_bayes.discovery.library import columns, equation_text, library_terms
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE, sindy_path
-from qqw_bayes.errors import QqwError, require_count
+from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.models.expression import Expression
-from qqw_bayes.models.model import Model, require_known
+from qqw_bayes.models.model import Model
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.simulation.play import seeded
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.expression import Expression, parse
-from qqw_bayes.models.model import require_known
 from qqw_bayes.models.rules import RULES, Rule
 
 LIBRARIES = ("code", "text", "rw")

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.grouping import previous
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.tasks.base import common_rows
 
 ROW_SETS = ("clean", "initial", "historical")

@@ -11,7 +11,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from qqw_bayes.cache import cache_root
-from qqw_bayes.engines import SAMPLER_STATS, NutsRun
+from qqw_bayes.engines.nuts import SAMPLER_STATS, NutsRun
 from qqw_bayes.errors import QqwError
 
 _STANC_OPTIONS = {"O1": True}

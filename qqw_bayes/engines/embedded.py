@@ -14,7 +14,8 @@ import numpy as np
 import stanli
 from numpy.typing import NDArray
 
-from qqw_bayes.engines import SAMPLER_STATS, NutsRun, rehearsal
+from qqw_bayes.engines import rehearsal
+from qqw_bayes.engines.nuts import SAMPLER_STATS, NutsRun
 from qqw_bayes.errors import QqwError
 
 # stanli reads this when it builds a model. Its retained loops can give wrong gradients unannounced.

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.summaries import summarise, summarise_signed
 from qqw_bayes.models.coding import Coding, level_text
-from qqw_bayes.models.model import require_known
 from qqw_bayes.models.problem import Problem
 
 # One column, several, or several with the values to use.

@@ -13,7 +13,7 @@ import pandas as pd
 from qqw_bayes import __version__
 from qqw_bayes.engines import ENGINES, get_engine
 from qqw_bayes.engines.kernel import CHAIN_LANES, LANES
-from qqw_bayes.errors import ConvergenceWarning, QqwError
+from qqw_bayes.errors import ConvergenceWarning, QqwError, require_known
 from qqw_bayes.inference import nuts
 from qqw_bayes.inference.draws import Draws, Sampling
 from qqw_bayes.inference.fit import Fit
@@ -21,7 +21,8 @@ from qqw_bayes.inference.likelihood import hold_to_stan
 from qqw_bayes.inference.mcmc import schedule
 from qqw_bayes.inference.optimise import Optima, optimise
 from qqw_bayes.inference.workers import Workers, working
-from qqw_bayes.models.model import Model, paired, require_known
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.pairing import paired
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 

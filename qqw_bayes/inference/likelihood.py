@@ -15,9 +15,10 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.language import population, printing
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
 from qqw_bayes.models.own.vetting import agrees
-from qqw_bayes.models.posterior import declared_data, scoring_code, study_data
+from qqw_bayes.models.posterior import scoring_code, study_data
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.program import runnable
+from qqw_bayes.models.stan_code import declared_data
 
 # Forward differences at this step keep about seven digits. They fill lanes that would be idle.
 STEP = 1e-7

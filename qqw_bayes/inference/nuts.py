@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.engines import NutsRun, get_engine
+from qqw_bayes.engines import get_engine
+from qqw_bayes.engines.nuts import NutsRun
 from qqw_bayes.inference.draws import Draws, Sampling
 from qqw_bayes.inference.group import Group, GroupState, block_diagonal, diagonal_blocks
 from qqw_bayes.inference.mcmc.chains import Chains, Trace

@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.engines import ENGINES
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.diagnostics import listed
 from qqw_bayes.inference.fit import CODINGS
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.models.coding import Coding
 from qqw_bayes.models.design import Codings
-from qqw_bayes.models.model import Model, owner_of, paired, require_known, storable
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.names import owner_of, storable
+from qqw_bayes.models.pairing import paired
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 

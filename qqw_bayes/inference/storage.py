@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,9 @@ from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.own.records import program_from_record, program_to_record
 from qqw_bayes.models.own.vetting import Findings
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.posterior import subject_code
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rule_records import rule_from_record, rule_to_record
+from qqw_bayes.models.stan_code import subject_code
 
 FORMAT_VERSION = 2
 # This stands in an attribute, and at the file's end before the digest of all that precedes it.
@@ -57,7 +57,7 @@ def _model_record(model: Model) -> dict[str, Any]:
 def _model_from(record: dict[str, Any]) -> Model:
     model: Model
     if record.get("program"):
-        model = program_from_record(record["program"], record["settings"])
+        model = cast(Model, program_from_record(record["program"], record["settings"]))
     else:
         learner = rule_from_record(record["rule"]) if record["rule"] else record["name"]
         model = Model(learner, record["task"], options=record["options"], **record["settings"])

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known, storable
+from qqw_bayes.errors import QqwError, require_known
+from qqw_bayes.models.names import storable
 
 _MAX_LEVELS = 20
 _NAMED_SUBJECTS = 5

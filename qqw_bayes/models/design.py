@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import OWN
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.coding import Coding
 from qqw_bayes.models.expansion import Expansion, expand_by
-from qqw_bayes.models.model import Model, require_known
+from qqw_bayes.models.model import Model
 from qqw_bayes.models.parameters import Links, Parameter
 from qqw_bayes.models.priors import Prior
 

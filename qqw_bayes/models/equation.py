@@ -1,7 +1,6 @@
-"""Turn an equation into a rule, and read the rule out of a model's name."""
+"""Turn an equation into a rule."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
@@ -12,16 +11,26 @@ import numpy as np
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import printing
 from qqw_bayes.models.expression import VARIABLES, Expression, parse, to_stan
-from qqw_bayes.models.own_rule import check_label, checked_step, declare
+from qqw_bayes.models.own_rule import Bounds, checked_step, declare
 from qqw_bayes.models.parameters import Parameter, rate
-from qqw_bayes.models.rules import RULES, Bounds, Rule
-from qqw_bayes.models.stan_rule import read_rule
+
+# The built-in rules' own, whose ranges a power or a divisor in an equation shares.
+EXPONENT = Parameter("exponent", "power of the value's decay", 0.5, 4, typical=1.75, doubt=1)
+DECAY_TIME = Parameter(
+    "decay_time",
+    "trials over which the rate falls to 1/e",
+    0,
+    typical=20,
+    limit=1e5,
+    knee=1,
+    domain=(0, math.inf),
+)
 
 
-def rule_from_equation(
-    text: str, name: str | None, bounds: Bounds | None, typical: Mapping[str, float] | None
-) -> Rule:
-    """The work of `Rule.from_equation`."""
+def equation_fields(
+    text: str, bounds: Bounds | None, typical: Mapping[str, float] | None
+) -> dict[str, Any]:
+    """All of a `Rule` but its name."""
     step = parse(text)
     equation = str(step)
     place = f"the equation {equation!r}"
@@ -39,16 +48,15 @@ def rule_from_equation(
     decays = [p for p in parameters if p.name not in with_outcome and p == _weight(p.name)]
     unused = (f"column{k}" for k in count(1) if f"column{k}" not in step.parameters)
     columns = dict(zip(unused, step.columns, strict=False))
-    return Rule(
-        equation if name in (None, equation) else check_label(str(name)),
-        equation,
-        _stan_functions(step, columns),
-        parameters,
-        scale_free=_is_scale_free(step),
-        on_logit=tuple(replace(p, upper=math.inf) for p in decays),
-        equation=equation,
-        columns=columns,
-    )
+    return {
+        "summary": equation,
+        "code": _stan_functions(step, columns),
+        "parameters": parameters,
+        "scale_free": _is_scale_free(step),
+        "on_logit": tuple(replace(p, upper=math.inf) for p in decays),
+        "equation": equation,
+        "columns": columns,
+    }
 
 
 def _weight(name: str) -> Parameter:
@@ -60,12 +68,12 @@ def _default(name: str, step: Expression) -> Parameter:
     for part in step.walk():
         if part.operands[1:] == (Expression(name),):
             if part.head == "^":
-                power = RULES["qqw_free_exponent"].parameters[-1]
-                return replace(power, name=name, meaning="power in the equation")
+                return replace(EXPONENT, name=name, meaning="power in the equation")
             if part.head == "/":
-                scale = RULES["rw_decay"].parameters[-1]
-                typical = scale.typical if "t" in part.names else 1
-                return replace(scale, name=name, meaning="divisor in the equation", typical=typical)
+                typical = DECAY_TIME.typical if "t" in part.names else 1
+                return replace(
+                    DECAY_TIME, name=name, meaning="divisor in the equation", typical=typical
+                )
     return _weight(name)
 
 
@@ -92,31 +100,3 @@ def _is_scale_free(step: Expression) -> bool:
         return any(np.allclose(growth(term, name), 2) for name in own)
 
     return all(has_own_weight(x) and np.allclose(growth(x, "Q"), growth(x, "Q")[0]) for x in terms)
-
-
-def split_model_name(text: str) -> tuple[Rule | str, list[str]]:
-    """Split a model's name into its rule and its options.
-
-    The rule is a built-in name, the path of a ``.stan`` file, or an equation. An equation takes
-    options only inside square brackets, since its own terms are joined by ``+`` too.
-
-    Examples
-    --------
-    >>> split_model_name("RW + kernel")
-    ('rw', ['kernel'])
-    >>> split_model_name("[a*r + c - b*Q]+kernel")
-    (<Rule a*r + c - b*Q: a*r + c - b*Q>, ['kernel'])
-    """
-
-    def words(joined: str) -> list[str]:
-        return [word.strip() for word in joined.lower().split("+")]
-
-    text = text.strip()
-    if file := re.fullmatch(r"(.*\.stan)\s*(\+[^/\\`]*)?", text, flags=re.IGNORECASE):
-        return read_rule(file[1], None, None, None), words(file[2] or "")[1:]
-    if bracketed := re.fullmatch(r"\[(.*)\]\s*(\+.*)?", text, flags=re.DOTALL):
-        return Rule.from_equation(bracketed[1]), words(bracketed[2] or "")[1:]
-    if re.search(r"[*^(·×`]|\b[Qr]\b", text):
-        return Rule.from_equation(text), []
-    rule, *options = words(text)
-    return rule, options

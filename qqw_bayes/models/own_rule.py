@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.rules import RULE_ARGUMENTS, RULES, Bounds
-from qqw_bayes.models.tasks import TASKS
 
+Bounds = Mapping[str, Sequence[float | None]]
+
+# What a rule's functions may ask for, beside its states and parameters.
+RULE_ARGUMENTS = ("goal", "value", "time", "change")
 LARGEST_STEP = 100
 
 TASK_PARAMETERS = frozenset(
@@ -28,7 +30,6 @@ _FIRST_OPTIONS = (
     "weighted",
     "side",
 )
-_LATER_RULES = ("pearce_hall", "ewa")
 _STAN_WORDS = frozenset(
     "array auto break cholesky_factor_corr cholesky_factor_cov column_stochastic_matrix complex "  # noqa: SIM905
     "complex_matrix complex_row_vector complex_vector continue corr_matrix cov_matrix data else "
@@ -80,17 +81,6 @@ def check_name(name: str, place: str) -> None:
     else:
         return
     raise QqwError(f"In {place}, {name!r} {owner} it, for example to {name.replace('_', '')}1.")
-
-
-def check_label(label: str) -> str:
-    """Refuse a rule's name if it could be taken for another model."""
-    if not isinstance(label, str) or not label.strip() or not label.isprintable():
-        raise QqwError(f"A rule's name is one line of text; got {label!r}.")
-    if label in RULES.keys() - set(_LATER_RULES) or any(
-        label in task.WITHOUT_RULE for task in TASKS.values()
-    ):
-        raise QqwError(f"{label!r} is a built-in model. Give your rule another name.")
-    return label
 
 
 def declare(

@@ -3,18 +3,17 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.language import conditions, printing, simplify
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.merge import merge, reading_columns
 from qqw_bayes.language.parse import parse_expression, parse_functions, parse_program
-from qqw_bayes.models.rules import RULE_ARGUMENTS, STAN_MODELS
+from qqw_bayes.models.own_rule import RULE_ARGUMENTS
+from qqw_bayes.models.rules import STAN_MODELS
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks import TASKS
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 # A task makes further names from those of a rule's states and parameters.
 _DERIVED = ("first_", "second_", "other_", "new_", "level_", "n_", "record_", "my_")
@@ -86,16 +85,15 @@ class Recipe:
         return program
 
 
-def names_in_program(model: Model) -> dict[str, str]:
+def names_in_program(model: Specification) -> dict[str, str]:
     own = {p.name for p in model.rule.parameters} if model.rule else set()
     return {name: stan_name(name) if name in own else name for name in model.parameters}
 
 
-def recipe_of(model: Model, trials: Trials | None) -> Recipe:
+def recipe_of(model: Specification, trials: Trials | None) -> Recipe:
     task, names, rule = TASKS[model.task], names_in_program(model), model.rule
-    held = {
-        k: v if isinstance(v, str) else str(int(v)) for k, v in task.held(model, trials).items()
-    }
+    constants = task.held(model.options, model.burn_in, trials)
+    held = {k: v if isinstance(v, str) else str(int(v)) for k, v in constants.items()}
     return Recipe(
         task.program_name(model),
         rule.code if rule else "",
@@ -166,7 +164,7 @@ def likelihood_code(recipe: Any) -> str:
     return printing.program(runnable(recipe))
 
 
-def step_program(model: Model) -> tuple[str, tuple[str, ...]]:
+def step_program(model: Specification) -> tuple[str, tuple[str, ...]]:
     """A program whose target is a rule's step, and the rule's arguments: its parameters."""
     assert model.rule
     arguments = model.rule.arguments["rule_step"]

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qqw_bayes.errors import QqwError
-from qqw_bayes.models.rules import RULES, Rule
-from qqw_bayes.models.stan_rule import rule_from_code
+from qqw_bayes.models.rules import RULES, Rule, rule_from_code
 
 
 def rule_to_record(rule: Rule) -> dict[str, Any]:

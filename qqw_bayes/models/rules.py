@@ -2,20 +2,29 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.resources import files
+from pathlib import Path
 
+from qqw_bayes.errors import QqwError
 from qqw_bayes.language.parse import parse_functions
+from qqw_bayes.models.equation import DECAY_TIME, EXPONENT, equation_fields
+from qqw_bayes.models.own_rule import Bounds
 from qqw_bayes.models.parameters import Parameter, rate
+from qqw_bayes.models.stan_rule import stan_fields
 
 STAN_MODELS = files("qqw_bayes.stan_models")
-Bounds = Mapping[str, Sequence[float | None]]
-
-
-# What a rule's functions may ask for, beside its states and parameters.
-RULE_ARGUMENTS = ("goal", "value", "time", "change")
+# Learners that have no values, and so no rule. Only the bandit task takes them.
+WITHOUT_RULE = {
+    "random": "biased random choice",
+    "wsls": "noisy win-stay, lose-shift",
+    "kernel": "the choice kernel alone",
+}
+# Users' rules had these names before we did.
+_LATER_RULES = ("pearce_hall", "ewa")
 
 
 @dataclass(frozen=True)
@@ -88,9 +97,9 @@ class Rule:
         >>> rule.name, [p.name for p in rule.parameters]
         ('a*r - b*Q^2 + c', ['a', 'b', 'c'])
         """
-        from qqw_bayes.models.equation import rule_from_equation
-
-        return rule_from_equation(equation, name, bounds, typical)
+        fields = equation_fields(equation, bounds, typical)
+        text = fields["equation"]
+        return cls(text if name in (None, text) else _checked_label(str(name)), **fields)
 
     @classmethod
     def from_stan(
@@ -119,9 +128,14 @@ class Rule:
         >>> Rule.from_stan(STAN_MODELS / "rules" / "rw.stan").parameters[0].name
         'alpha'
         """
-        from qqw_bayes.models.stan_rule import read_rule
-
-        return read_rule(path, name, bounds, typical)
+        file = Path(path).expanduser()
+        try:
+            code = file.read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise QqwError(
+                f"Cannot read the rule {file}: {error.strerror}. Check the path."
+            ) from None
+        return rule_from_code(code, name or file.name, bounds, typical)
 
     @cached_property
     def arguments(self) -> dict[str, tuple[str, ...]]:
@@ -132,6 +146,13 @@ class Rule:
 
     def __repr__(self) -> str:
         return f"<Rule {self.name}: {self.summary}>"
+
+
+def rule_from_code(
+    code: str, name: str, bounds: Bounds | None, typical: Mapping[str, float] | None
+) -> Rule:
+    """As `Rule.from_stan`, for the text of the file."""
+    return Rule(name, **stan_fields(code, _checked_label(name), bounds, typical))
 
 
 def _built_in(name: str, summary: str, *parameters: Parameter) -> Rule:
@@ -160,7 +181,7 @@ RULES = {
             "rw_decay",
             "alpha*exp(-t/decay_time)*(r - Q)",
             rate("alpha", "learning rate at the start", value=1),
-            _positive("decay_time", "trials over which the rate falls to 1/e", 20, 1e5, 1),
+            DECAY_TIME,
         ),
         _built_in(
             "rw_asym",
@@ -169,11 +190,7 @@ RULES = {
             rate("alpha_neg", "learning rate after bad news"),
         ),
         _weighted("qqw", "a*r - b*Q^2"),
-        _weighted(
-            "qqw_free_exponent",
-            "a*r - b*Q^exponent",
-            Parameter("exponent", "power of the value's decay", 0.5, 4, typical=1.75, doubt=1),
-        ),
+        _weighted("qqw_free_exponent", "a*r - b*Q^exponent", EXPONENT),
         _weighted("linear", "a*r - b*Q"),
         replace(
             _built_in(
@@ -208,3 +225,40 @@ RULES = {
         ),
     )
 }
+
+
+def _checked_label(label: str) -> str:
+    """Refuse a rule's name if it could be taken for another model."""
+    if not isinstance(label, str) or not label.strip() or not label.isprintable():
+        raise QqwError(f"A rule's name is one line of text; got {label!r}.")
+    if label in RULES.keys() - set(_LATER_RULES) or label in WITHOUT_RULE:
+        raise QqwError(f"{label!r} is a built-in model. Give your rule another name.")
+    return label
+
+
+def split_model_name(text: str) -> tuple[Rule | str, list[str]]:
+    """Split a model's name into its rule and its options.
+
+    The rule is a built-in name, the path of a ``.stan`` file, or an equation. An equation takes
+    options only inside square brackets, since its own terms are joined by ``+`` too.
+
+    Examples
+    --------
+    >>> split_model_name("RW + kernel")
+    ('rw', ['kernel'])
+    >>> split_model_name("[a*r + c - b*Q]+kernel")
+    (<Rule a*r + c - b*Q: a*r + c - b*Q>, ['kernel'])
+    """
+
+    def words(joined: str) -> list[str]:
+        return [word.strip() for word in joined.lower().split("+")]
+
+    text = text.strip()
+    if file := re.fullmatch(r"(.*\.stan)\s*(\+[^/\\`]*)?", text, flags=re.IGNORECASE):
+        return Rule.from_stan(file[1]), words(file[2] or "")[1:]
+    if bracketed := re.fullmatch(r"\[(.*)\]\s*(\+.*)?", text, flags=re.DOTALL):
+        return Rule.from_equation(bracketed[1]), words(bracketed[2] or "")[1:]
+    if re.search(r"[*^(·×`]|\b[Qr]\b", text):
+        return Rule.from_equation(text), []
+    rule, *options = words(text)
+    return rule, options

@@ -1,18 +1,16 @@
 """Turn a user's file of Stan functions into a rule."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.language import printing
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.parse import parse_functions
-from qqw_bayes.models.own_rule import check_label, check_name, checked_step, declare
+from qqw_bayes.models.own_rule import Bounds, check_name, checked_step, declare
 from qqw_bayes.models.parameters import rate
-from qqw_bayes.models.rules import Bounds, Rule
 
 _EXAMPLE = "real rule_step(real goal, real value, real alpha) { ... }"
 # A rule is pure arithmetic. Saved fits carry its code, so it may not read files, write or hang.
@@ -22,26 +20,11 @@ _FORBIDDEN = re.compile(
 )
 
 
-def read_rule(
-    path: str | os.PathLike[str],
-    name: str | None,
-    bounds: Bounds | None,
-    typical: Mapping[str, float] | None,
-) -> Rule:
-    """The work of `Rule.from_stan`."""
-    file = Path(path).expanduser()
-    try:
-        code = file.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise QqwError(f"Cannot read the rule {file}: {error.strerror}. Check the path.") from None
-    return rule_from_code(code, name or file.name, bounds, typical)
-
-
-def rule_from_code(
+def stan_fields(
     code: str, name: str, bounds: Bounds | None, typical: Mapping[str, float] | None
-) -> Rule:
-    """Check that some code is a rule and nothing more, and find its states and parameters."""
-    functions = functions_of_rule(code, check_label(name))
+) -> dict[str, Any]:
+    """All of a `Rule` but its name, once the code is known to be a rule and nothing more."""
+    functions = functions_of_rule(code, name)
     if "rule_step" not in (x.name for x in functions):
         raise QqwError(f"{name} defines no rule_step. Write: {_EXAMPLE}")
     if len({x.name for x in functions}) < len(functions):
@@ -67,14 +50,13 @@ def rule_from_code(
     step = next(x for x in functions if x.name == "rule_step")
     taken = [argument.name for argument in step.arguments]
     own = printing.statements(t.transform(functions, _as_own_step))
-    return Rule(
-        name,
-        "a rule from a Stan file",
-        own + "\n" + checked_step(taken, f"own_step({', '.join(taken)})"),
-        declare(defaults, bounds, typical, name),
-        states,
-        own_code=printing.statements(functions),
-    )
+    return {
+        "summary": "a rule from a Stan file",
+        "code": own + "\n" + checked_step(taken, f"own_step({', '.join(taken)})"),
+        "parameters": declare(defaults, bounds, typical, name),
+        "states": states,
+        "own_code": printing.statements(functions),
+    }
 
 
 def _as_own_step(node: t.Node) -> t.Node:

@@ -7,9 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.models.model import require_known
 from qqw_bayes.plots.style import INK, colour, legend, model_label, panels, plain
 from qqw_bayes.simulation.play import Mode
 from qqw_bayes.simulation.predictive import predictive as run_checks

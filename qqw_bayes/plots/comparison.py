@@ -11,8 +11,7 @@ from qqw_bayes.comparison.prevalence import Selection
 from qqw_bayes.comparison.ranking import SIGNS
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.wording import TITLES
-from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.plots.style import FAINT, INK, colour, model_label, panels
 
 

@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.coding import level_text
-from qqw_bayes.models.model import require_known
 from qqw_bayes.plots.style import FAINT, colour, fit_labels, legend, panels, plain
 
 _POINTS_ON_A_CURVE = 40

@@ -11,9 +11,8 @@ from qqw_bayes.discovery.changes import rule_step
 from qqw_bayes.discovery.library import columns
 from qqw_bayes.discovery.nulls import simulated_changes
 from qqw_bayes.discovery.result import Discovery
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.expression import parse
-from qqw_bayes.models.model import require_known
 from qqw_bayes.plots.style import FAINT, INK, colour, legend, panels, plain
 
 _SIZES_SHOWN = 10

@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import NATURAL, slope_scales
-from qqw_bayes.models.model import require_known
 from qqw_bayes.plots.style import FAINT, colour, compress, fit_labels, legend, panels, plain
 
 _NAMED_SUBJECTS = 25

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.models.model import require_known
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import usual_regressors
 from qqw_bayes.plots.style import FAINT, INK, colour, fit_labels, legend, panels, plain

@@ -7,8 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.plots.style import FAINT, INK, colour, compress, legend, panels, plain
 from qqw_bayes.recovery.result import Recovery
 from qqw_bayes.recovery.study import NOT_CONVERGED

@@ -9,8 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.plots.games import draw_reports
 from qqw_bayes.plots.style import FAINT, INK, colour, legend, model_label, panels
 from qqw_bayes.reproduction import exponent, methods

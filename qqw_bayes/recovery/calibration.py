@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.diagnostics import listed
-from qqw_bayes.models.model import Model, as_model, require_known
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.pairing import as_model
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.recovery import planning
 from qqw_bayes.recovery.outcome import FIT_COLUMNS, Outcome

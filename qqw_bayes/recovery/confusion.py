@@ -7,8 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.comparison.gaps import TIE
-from qqw_bayes.errors import QqwError
-from qqw_bayes.models.model import require_known
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.recovery.study import CELL, FAILED, SIZE
 
 # Only the winner of each study is wanted, and there are hundreds of studies.

@@ -103,7 +103,8 @@ class Outcome(ABC):
 
     @property
     def subtitle(self) -> str:
-        task = getattr(self.study.environment, "name", self.study.environment.task)
+        world = self.study.environment
+        task = world.task if isinstance(world, Trials) else world.task_name
         return f"{self.extent}; {task} task; {self.how}; seed {self.seed}"
 
     def _present_files(self) -> dict[str, pd.DataFrame]:

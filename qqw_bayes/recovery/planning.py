@@ -14,7 +14,8 @@ from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_options, check_request
 from qqw_bayes.inference.labels import numbered
 from qqw_bayes.models.classic.tasks import CLASSIC
-from qqw_bayes.models.model import Model, as_model, is_program
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.pairing import as_model, is_program
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks.environment import Environment

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.prior_draws import prior_draws
 from qqw_bayes.inference.summaries import FEW_CORRELATIONS, group_draws
 from qqw_bayes.models.configuration import configured
-from qqw_bayes.models.model import require_known, without_level
+from qqw_bayes.models.names import without_level
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.recovery.study import Truth

@@ -7,8 +7,7 @@ from functools import partial
 from threadpoolctl import threadpool_limits
 
 from qqw_bayes.data.write import destination
-from qqw_bayes.errors import require_count
-from qqw_bayes.models.model import require_known
+from qqw_bayes.errors import require_count, require_known
 from qqw_bayes.reproduction.parts import PARTS
 from qqw_bayes.reproduction.result import Reproduction
 from qqw_bayes.reproduction.workspace import Workspace

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.scoring import values_by_subject
 from qqw_bayes.inference.summaries import group_draws
-from qqw_bayes.models.model import Model, owner_of, require_known, storable, without_level
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.names import owner_of, storable, without_level
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.problem import Problem
 

@@ -14,7 +14,8 @@ from qqw_bayes.data.sheet import Column
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.scoring import Values, is_by_position, parameter_columns
-from qqw_bayes.models.model import Model, owner_of, storable
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.names import owner_of, storable
 
 TRUE = "true_"
 _USUAL_SUBJECTS = 20

@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import OWN
-from qqw_bayes.errors import require_count
+from qqw_bayes.errors import require_count, require_known
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.models.model import require_known
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks.base import PAYOFF, take
 from qqw_bayes.models.tasks.checks import Tally, Timeline

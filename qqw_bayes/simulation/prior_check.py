@@ -14,7 +14,8 @@ from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.prior_draws import prior_draws
 from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.inference.tree import labelled, parameter_draws
-from qqw_bayes.models.model import Model, paired
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.pairing import paired
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks.checks import Tally

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.alignment import POSITION, like_input
 from qqw_bayes.data.columns import COLUMNS, OWN
-from qqw_bayes.data.read import read_trials
+from qqw_bayes.data.read import read_trials, standard_trials
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError, require_count
+from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.scoring import Values, fitted_codings, open_problem
 from qqw_bayes.models.classic.model import is_classic
-from qqw_bayes.models.model import Model, as_model, is_program, require_known, standard_trials
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.pairing import as_model, is_program, opened
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks import TASKS
@@ -156,6 +157,7 @@ def simulate_trials(
     `on_divergence` is told of each subject whose values diverge, and why, in place of an error.
     `outcome_range` is that of a study which these subjects join, and sets where their values start.
     """
+    model = opened(model)
     if is_program(model, task):
         model, task = as_model(model, task or OWN, **settings), task if task in TASKS else None
     world = as_environment(environment, task, model)

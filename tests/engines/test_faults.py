@@ -9,7 +9,7 @@ from qqw_bayes.engines import embedded, rehearsal
 from qqw_bayes.engines.kernel import CannotCompileError, Kernel, KernelFaultError
 from qqw_bayes.inference import likelihood
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.stan_rule import rule_from_code
+from qqw_bayes.models.rules import rule_from_code
 
 A = np.array([-1.0, 2.0])
 _FUNCTIONS = (

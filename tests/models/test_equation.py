@@ -15,9 +15,9 @@ import qqw_bayes as qb
 from qqw_bayes.discovery.changes import rule_step
 from qqw_bayes.engines import embedded
 from qqw_bayes.inference.likelihood import Likelihood, hold_to_stan
-from qqw_bayes.models.equation import split_model_name
 from qqw_bayes.models.expression import parse
 from qqw_bayes.models.problem import Problem
+from qqw_bayes.models.rules import split_model_name
 from qqw_bayes.models.tasks import TASKS
 
 FUNCTIONS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from qqw_bayes.data.columns import OWN
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.models.parameters import Parameter
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.checks import Columns
 from qqw_bayes.models.tasks.environment import Environment, Schedule
 from qqw_bayes.models.tasks.options import Option
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 # Adds the task's columns to a table of subjects and trials, given the model's options.
 type Design = Callable[[pd.DataFrame, np.random.Generator, frozenset[str]], None]
@@ -85,11 +83,15 @@ class Experiment(Environment):
     trials: int = field(repr=False)
 
     @property
+    def task_name(self) -> str:
+        return self.name
+
+    @property
     def usual_trials(self) -> int:
         return self.trials
 
     def _fill(
-        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Model, rng: Any
+        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Specification, rng: Any
     ) -> Schedule:
         self.design(table, rng, model.options)
         return Schedule(Trials(OWN, table))

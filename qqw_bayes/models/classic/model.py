@@ -11,15 +11,13 @@ from qqw_bayes.data.columns import COLUMNS, OWN
 from qqw_bayes.data.grouping import place_in_group
 from qqw_bayes.data.plain import read_plain
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.language.drawing import SCORED
 from qqw_bayes.models.classic import tables
 from qqw_bayes.models.classic.aliases import ALIASES, Alias
 from qqw_bayes.models.classic.declaration import Curve, Experiment
 from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.classic.writing import program_text
-from qqw_bayes.models.equation import split_model_name
-from qqw_bayes.models.model import Model, require_known
 from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.own.source import Source
 from qqw_bayes.models.own.task import ProgramTask
@@ -27,7 +25,7 @@ from qqw_bayes.models.own.vetting import Findings
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.presets import Preset
 from qqw_bayes.models.program import stan_file
-from qqw_bayes.models.rules import RULES, Rule
+from qqw_bayes.models.rules import RULES, Rule, split_model_name
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.checks import PLACE, Columns, Tally, Timeline
 from qqw_bayes.models.tasks.environment import Environment, Schedule
@@ -74,8 +72,9 @@ def _named(name: str) -> Shipped:
     rule, *options = alias.rule.split("+")
     held: dict[str, str]
     if alias.task in TASKS:
-        program, usual = stan_file("tasks", alias.task), Model(alias.rule, alias.task)
-        plain = TASKS[alias.task].held(usual, None) | {"outcome_scale": 1, "outcome_sum": 0}
+        program = stan_file("tasks", alias.task)
+        plain = TASKS[alias.task].held(frozenset(options), 0, None)
+        plain |= {"outcome_scale": 1, "outcome_sum": 0}
         held = {k: x if isinstance(x, str) else str(int(x)) for k, x in plain.items()}
     else:
         task = CLASSIC[alias.task]

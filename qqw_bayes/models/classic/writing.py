@@ -11,9 +11,9 @@ from qqw_bayes.language import tree as t
 from qqw_bayes.language.merge import merge
 from qqw_bayes.language.parse import parse_data, parse_expression
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.posterior import declaration_of, prior_statements
 from qqw_bayes.models.program import library, rule_functions, stan_name
 from qqw_bayes.models.rules import Rule
+from qqw_bayes.models.stan_code import declaration_of, prior_statements
 
 # Columns that a rule or a named model may read, beyond its task's.
 _FURTHER = "vector[n_trials] trial_in_block; array[n_trials] int context; vector[n_trials] iter;"

@@ -15,8 +15,8 @@ from qqw_bayes.language import tree as t
 from qqw_bayes.models.own.layout import Layout, needed
 from qqw_bayes.models.own.slots import Slot
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.posterior import declared_data
 from qqw_bayes.models.priors import FAMILIES, TABULATED, Prior
+from qqw_bayes.models.stan_code import declared_data
 
 # Stan's distributions that are one of our families under other arguments.
 _OTHERWISE: dict[str, Callable[..., tuple[Any, ...]]] = {

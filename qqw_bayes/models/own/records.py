@@ -5,7 +5,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from qqw_bayes.models.classic.model import ClassicModel, Shipped
-from qqw_bayes.models.own.model import Binding, ProgramModel
+from qqw_bayes.models.own.bound import Binding
+from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.own.source import Source
 from qqw_bayes.models.parameters import Parameter
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,11 @@ from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import RUN_LENGTH, TRIAL_COUNT, is_per_trial
 from qqw_bayes.language.roles import Roles
 from qqw_bayes.models.own import binding
+from qqw_bayes.models.own.bound import BoundProgram
 from qqw_bayes.models.own.layout import EACH
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import Prepared, take
 from qqw_bayes.models.tasks.checks import PLACE, Columns
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.own.model import ProgramModel
 
 _MISSING = "_missing"
 _MOST_STARTS = 0.25  # of all trials
@@ -37,13 +35,13 @@ _HARMLESS = (
 )
 
 
-def _start(model: ProgramModel, trials: Trials, read: set[str]) -> Prepared:
+def _start(model: BoundProgram, trials: Trials, read: set[str]) -> Prepared:
     if model.source.task is None:
         sequence = binding.sequences(trials, read, model.sessions)
         rows = {"row": np.arange(len(sequence)), "subject": codes(trials.table, ["subject"])}
         return Prepared(rows | {"sequence": sequence, PLACE: place_in_group(sequence) + 1.0})
     task, declared = TASKS[model.task], {x.name for x in model.source.program.data}
-    plain, held = task.held(model, None), task.held(model, trials)
+    plain, held = (task.held(model.options, model.burn_in, x) for x in (None, trials))
     for name in plain.keys() - declared - set(_HARMLESS):
         if held.get(name) != plain[name]:
             raise QqwError(
@@ -60,7 +58,7 @@ def _only_scored(roles: Roles | None) -> set[str]:
 
 
 def bound_rows(
-    model: ProgramModel, trials: Trials, program: t.Program, roles: Roles | None
+    model: BoundProgram, trials: Trials, program: t.Program, roles: Roles | None
 ) -> tuple[Prepared, tuple[str, ...]]:
     """The program's data, and the responses whose blanks it must skip. ``n_obs`` is left out."""
     source, wanted = model.source, {x.name: x for x in program.data if is_per_trial(x)}
@@ -143,7 +141,7 @@ def _resets(roles: Roles) -> Iterator[tuple[int, str, float]]:
 
 
 def _refuse_lost_resets(
-    model: ProgramModel, roles: Roles, rows: Columns, table: pd.DataFrame, gaps: Columns
+    model: BoundProgram, roles: Roles, rows: Columns, table: pd.DataFrame, gaps: Columns
 ) -> None:
     """Leaving out a block's first row would run that block on from the last."""
     for (line, name, value), (column, blank) in product(_resets(roles), gaps.items()):
@@ -160,7 +158,7 @@ def _refuse_lost_resets(
             )
 
 
-def _structure_note(model: ProgramModel, trials: Trials, program: t.Program) -> list[str]:
+def _structure_note(model: BoundProgram, trials: Trials, program: t.Program) -> list[str]:
     read = {x.name for x in program.data} | {model.sessions}
     if "block" in read and trials.table["block"].nunique() == 1:
         return [

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from qqw_bayes.language.drawing import MASS, SCORED
 from qqw_bayes.language.readings import TERM
 from qqw_bayes.language.roles import Roles, scored_by
 from qqw_bayes.models.own import outcomes
+from qqw_bayes.models.own.bound import BoundProgram
 from qqw_bayes.models.own.checks import response_checks
 from qqw_bayes.models.own.derived import Derivation, derivation
 from qqw_bayes.models.own.rows import bound_rows
@@ -33,9 +34,6 @@ from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import Arms, Prepared, Task
 from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline
 
-if TYPE_CHECKING:
-    from qqw_bayes.models.own.model import ProgramModel
-
 
 @cache
 def _say_once(line: str) -> None:
@@ -45,7 +43,7 @@ def _say_once(line: str) -> None:
 class ProgramTask(Task):
     """One that takes a built-in task's data leaves the outcomes and the checks to that task."""
 
-    def __init__(self, model: ProgramModel, trials: Trials, findings: Findings | None) -> None:
+    def __init__(self, model: BoundProgram, trials: Trials, findings: Findings | None) -> None:
         self._model, self._trials = model, trials
         self.findings = findings or vetted(model, trials)
         self._base = TASKS.get(model.task)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +19,12 @@ from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
 from qqw_bayes.language.drawing import CODES, MASS, SCORED, CannotDrawError, drawing
 from qqw_bayes.language.readings import COUNTED, RECORD
 from qqw_bayes.language.roles import Roles
+from qqw_bayes.models.own.bound import BoundProgram
 from qqw_bayes.models.own.rows import bound_rows, in_order
 from qqw_bayes.models.own.slots import Slot
 from qqw_bayes.models.parameters import Links
-from qqw_bayes.models.posterior import declared_data
+from qqw_bayes.models.stan_code import declared_data
 from qqw_bayes.models.tasks.checks import Columns
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.own.model import ProgramModel
 
 _POINTS = 8
 # How far the log of all a response's probabilities together may lie from 0.
@@ -63,7 +61,7 @@ def source_line(code: str, line: int) -> int:
 
 
 def engine_for(
-    model: ProgramModel, findings: Findings, code: str, data: Any, *more: Any, **options: Any
+    model: BoundProgram, findings: Findings, code: str, data: Any, *more: Any, **options: Any
 ) -> Any:
     """The kernel or, if that cannot run the code, stanli."""
     if not findings.slow:
@@ -91,7 +89,7 @@ def drawing_data(roles: Roles, rows: Columns, findings: Findings) -> tuple[Colum
 class _Trial:
     """One form of the program, run at a few points of its priors."""
 
-    def __init__(self, model: ProgramModel, trials: Trials, form: str) -> None:
+    def __init__(self, model: BoundProgram, trials: Trials, form: str) -> None:
         self._model, self._trials, self.findings = model, trials, Findings(form)
         self._roles = model.layout.roles(form)
         prepared, blank = bound_rows(model, trials, model.layout.forms[form], self._roles)
@@ -213,7 +211,7 @@ def agrees(ours: NDArray, stans: NDArray) -> bool:
     return np.allclose(ours[judged], stans[judged], rtol=1e-8, atol=1e-8)
 
 
-def vetted(model: ProgramModel, trials: Trials) -> Findings:
+def vetted(model: BoundProgram, trials: Trials) -> Findings:
     """The first form that runs, and gives the likelihood that Stan finds in the original."""
     mistakes = []
     for form in model.layout.forms:
@@ -236,7 +234,7 @@ def vetted(model: ProgramModel, trials: Trials) -> Findings:
     raise mistakes[0]
 
 
-def unread(model: ProgramModel, program: t.Program) -> list[Slot]:
+def unread(model: BoundProgram, program: t.Program) -> list[Slot]:
     """The free parameters on which no term depends."""
     controls = (
         flow.heading(x)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,18 +15,16 @@ from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import is_per_trial
 from qqw_bayes.language.roles import Roles, scored_by
 from qqw_bayes.models.own.binding import column_name
+from qqw_bayes.models.own.bound import BoundProgram
 from qqw_bayes.models.own.layout import EACH
 from qqw_bayes.models.own.outcomes import LIKE_A_FORGONE_ONE, LIKE_AN_OUTCOME, outcomes_of
 from qqw_bayes.models.tasks.environment import Schedule
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.own.model import ProgramModel
 
 # Stands for a continuous response until it is drawn. As a time, it exceeds any likely delay.
 _PLACEHOLDER = 5.0
 
 
-def _number(node: t.Expression | None, model: ProgramModel) -> int | None:
+def _number(node: t.Expression | None, model: BoundProgram) -> int | None:
     match node:
         case t.Number():
             return int(node.value)
@@ -36,7 +33,7 @@ def _number(node: t.Expression | None, model: ProgramModel) -> int | None:
     return model.given.get(node.name) if isinstance(node, t.Name) else None
 
 
-def option_codes(model: ProgramModel, roles: Roles, name: str, usual: int) -> list[int]:
+def option_codes(model: BoundProgram, roles: Roles, name: str, usual: int) -> list[int]:
     """How a program numbers the options, and how many it has if it says so."""
     kind = model.source.columns[name].type
     low, high = (_number(end, model) for end in (kind.lower, kind.upper))
@@ -58,7 +55,7 @@ def option_codes(model: ProgramModel, roles: Roles, name: str, usual: int) -> li
     return list(range(1, (next(filter(None, sizes), None) or high or usual) + 1))
 
 
-def require_no_bound(model: ProgramModel, roles: Roles) -> None:
+def require_no_bound(model: BoundProgram, roles: Roles) -> None:
     """An environment has no responses yet, such as a fastest time."""
     if _takes_a_bound_from_responses(model, roles):
         raise QqwError(
@@ -67,7 +64,7 @@ def require_no_bound(model: ProgramModel, roles: Roles) -> None:
         )
 
 
-def _takes_a_bound_from_responses(model: ProgramModel, roles: Roles) -> bool:
+def _takes_a_bound_from_responses(model: BoundProgram, roles: Roles) -> bool:
     """As ``min(rt)`` does, or ``minRT`` unless it is given."""
     extremes = {t.Call(end, (t.Name(x),)) for end in ("min", "max") for x in roles.responses}
     lowest = {name for x in map(name_key, roles.responses) for name in (f"min{x}", f"{x}min")}
@@ -75,7 +72,7 @@ def _takes_a_bound_from_responses(model: ProgramModel, roles: Roles) -> bool:
     return not (extremes.isdisjoint(t.walk(roles.program)) and lowest.isdisjoint(read))
 
 
-def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
+def adapted(schedule: Schedule, model: BoundProgram, roles: Roles) -> Schedule:
     """The environment's choices become the program's, and its outcomes a column for each option."""
     world = schedule.trials
     theirs = [name for name in ("choice", "choice1", "choice2") if name in world.table]
@@ -108,7 +105,7 @@ def adapted(schedule: Schedule, model: ProgramModel, roles: Roles) -> Schedule:
 
 def _add_columns(
     table: pd.DataFrame,
-    model: ProgramModel,
+    model: BoundProgram,
     roles: Roles,
     followers: Collection[str],
     schedule: Schedule,

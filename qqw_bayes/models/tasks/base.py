@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,9 @@ from qqw_bayes.language import readings
 from qqw_bayes.language import tree as t
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.presets import Preset
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.checks import PLACE, Columns, Tally, Timeline
 from qqw_bayes.models.tasks.environment import Environment
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 # What each arm pays, in a built-in task.
 PAYOFF = "payoff"
@@ -100,14 +98,14 @@ class Task(ABC):
     findings: Any = None
 
     @abstractmethod
-    def prepare(self, trials: Trials, model: Model) -> Prepared:
+    def prepare(self, trials: Trials, model: Specification) -> Prepared:
         """Choose the trials that count, and make the program's data."""
 
-    def unidentified(self, model: Model) -> str | None:
+    def unidentified(self, model: Specification) -> str | None:
         """Why no data could tell this model's free parameters apart, if that is so."""
         return None
 
-    def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
+    def incomparable(self, models: Mapping[str, Specification], table: pd.DataFrame) -> str | None:
         """Why these models' likelihoods are not on one scale, if that is so."""
         return None
 
@@ -147,7 +145,7 @@ class Task(ABC):
         """Refuse draws that were made from terms which are not log probabilities."""
 
     @abstractmethod
-    def tracing(self, program: t.Program, model: Model) -> t.Program:
+    def tracing(self, program: t.Program, model: Specification) -> t.Program:
         """The program, recording what `quantities` needs."""
 
     @abstractmethod
@@ -167,7 +165,7 @@ class Task(ABC):
         return ""
 
     @abstractmethod
-    def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
+    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
         """How values became responses, for a methods section."""
 
 
@@ -186,36 +184,42 @@ class RuleTask(Task):
     # Data that only `consequences` need, as Stan declarations.
     WORLD: ClassVar[str] = ""
 
+    @property
+    def usual_environment(self) -> Environment:
+        return next(iter(self.ENVIRONMENTS.values()))
+
     @abstractmethod
-    def parameters(self, model: Model) -> list[Parameter]:
+    def parameters(self, model: Specification) -> list[Parameter]:
         """The task's own parameters under this model's options."""
 
     @abstractmethod
     def published(self, learner: str, options: frozenset[str]) -> Preset:
         """The settings of LaFollette et al."""
 
-    def implied_options(self, model: Model) -> set[str]:
+    def implied_options(self, model: Specification) -> set[str]:
         """Options that a model has without naming them."""
         return set()
 
-    def check(self, model: Model) -> None:
+    def check(self, model: Specification) -> None:
         """Refuse options or settings that contradict each other."""
 
-    def suited(self, trials: Trials, model: Model) -> Trials:
+    def suited(self, trials: Trials, model: Specification) -> Trials:
         """The trials, with any column that only this model reads in its standard form."""
         return trials
 
-    def censors(self, model: Model) -> bool:
+    def censors(self, model: Specification) -> bool:
         """Whether some responses score a probability, where others score a density."""
         return False
 
-    def program_name(self, model: Model) -> str:
+    def program_name(self, model: Specification) -> str:
         """The file in stan_models/tasks."""
         return model.task
 
     @abstractmethod
-    def held(self, model: Model, trials: Trials | None) -> dict[str, int | str]:
-        """What is constant for this model and table, or for a plain table.
+    def held(
+        self, options: frozenset[str], burn_in: int, trials: Trials | None
+    ) -> dict[str, int | str]:
+        """What is constant for a model and a table, or for a plain table.
 
         It is folded into the program. Parameters that the model lacks are 0 unless given here.
         """
@@ -229,7 +233,7 @@ class RuleTask(Task):
         return {}
 
     @abstractmethod
-    def traced(self, model: Model) -> tuple[str, ...]:
+    def traced(self, model: Specification) -> tuple[str, ...]:
         """What `quantities` needs of the program, as `readings.tracing` names it."""
 
     def drawn_columns(self, free: bool) -> tuple[str, ...]:
@@ -241,7 +245,7 @@ class RuleTask(Task):
     def following(self, rows: Columns) -> tuple[str, dict[str, str]]:
         return self.WORLD, self.consequences(rows)
 
-    def tracing(self, program: t.Program, model: Model) -> t.Program:
+    def tracing(self, program: t.Program, model: Specification) -> t.Program:
         return readings.tracing(program, self.traced(model))
 
 

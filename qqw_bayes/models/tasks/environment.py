@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from qqw_bayes.data.columns import COLUMNS
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
+from qqw_bayes.models.specification import Specification
 
 
 @dataclass(frozen=True)
@@ -56,15 +54,20 @@ class Environment(ABC):
                 )
 
     @property
+    def task_name(self) -> str:
+        """The task, as users call it."""
+        return self.task
+
+    @property
     def usual_trials(self) -> int:
         return 100
 
-    def suiting(self, models: Sequence[Model]) -> Environment:
+    def suiting(self, models: Sequence[Specification]) -> Environment:
         """The same, with any optional columns that some of these models need."""
         return self
 
     def schedule(
-        self, subjects: pd.Index, n_trials: int, model: Model, rng: np.random.Generator
+        self, subjects: pd.Index, n_trials: int, model: Specification, rng: np.random.Generator
     ) -> Schedule:
         if n_trials < self.blocks:
             raise QqwError(f"{n_trials} trials cannot fill {self.blocks} blocks. Ask for more.")
@@ -78,7 +81,7 @@ class Environment(ABC):
 
     @abstractmethod
     def _fill(
-        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Model, rng: Any
+        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Specification, rng: Any
     ) -> Schedule:
         """Add the task's columns. A run is one subject's block, and `place` counts within it."""
 

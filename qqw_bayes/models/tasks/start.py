@@ -1,14 +1,10 @@
 """Where values start in a choice task."""
 
-from typing import TYPE_CHECKING
-
 from qqw_bayes.models.parameters import Parameter
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
+from qqw_bayes.models.specification import Specification
 
 
-def start_parameter(model: Model) -> Parameter:
+def start_parameter(model: Specification) -> Parameter:
     """Zero among gains and losses, and otherwise the middle of the outcomes' range.
 
     From zero, a rule that can rescale its values is not identified, since an inverse temperature

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.parameters import Parameter, rate, value_weight
 from qqw_bayes.models.presets import RATES, Preset
+from qqw_bayes.models.rules import WITHOUT_RULE
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.bandit import times
 from qqw_bayes.models.tasks.bandit.environment import Bandit
 from qqw_bayes.models.tasks.base import (
@@ -28,9 +30,6 @@ from qqw_bayes.models.tasks.base import (
 from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline, win_threshold
 from qqw_bayes.models.tasks.options import BONUS, FORGETTING, LAPSE, SENSITIVITY, Option
 from qqw_bayes.models.tasks.start import start_parameter
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 _GUESSERS = ("random", "wsls")
 _POINTS_ON_A_CURVE = 30
@@ -50,7 +49,7 @@ _FURTHER = {
 _SWITCHES = ("fictive", "confirmation", "ddm")
 
 
-def _has_kernel(model: Model) -> bool:
+def _has_kernel(model: Specification) -> bool:
     return "kernel" in {model.learner, *model.options}
 
 
@@ -83,7 +82,7 @@ def _shows_unchosen(trials: Trials) -> bool:
     return "outcome_unchosen" in trials.table and trials.table["outcome_unchosen"].notna().any()
 
 
-def _require_use(model: Model, trials: Trials, rows: Columns) -> None:
+def _require_use(model: Specification, trials: Trials, rows: Columns) -> None:
     """Refuse an option that has nothing to act on in this table, or no meaning."""
     free = (rows["choice"] > 0) & (rows["forced"] == 0)
     paired = {"fictive": rows["choice"] > 0, "ddm": free}
@@ -108,11 +107,7 @@ class BanditTask(RuleTask):
         "kernel": "a trace of recent choices attracts or repels the next",
         "bias": "a constant preference for the first option",
     } | {name: option.meaning for name, option in _FURTHER.items()}
-    WITHOUT_RULE: ClassVar = {
-        "random": "biased random choice",
-        "wsls": "noisy win-stay, lose-shift",
-        "kernel": "the choice kernel alone",
-    }
+    WITHOUT_RULE = WITHOUT_RULE
     ENVIRONMENTS: ClassVar = {
         "reversing": Bandit(reverse_every=25),
         "fixed": Bandit(),
@@ -127,7 +122,7 @@ class BanditTask(RuleTask):
         array[n_trials] int option2;
         array[n_trials] vector[n_options] payoff;"""
 
-    def parameters(self, model: Model) -> list[Parameter]:
+    def parameters(self, model: Specification) -> list[Parameter]:
         if model.learner in _GUESSERS:
             named = {
                 "random": ("p_first", "probability of the first option"),
@@ -154,7 +149,7 @@ class BanditTask(RuleTask):
         priors |= {"beta": "gamma(1.2, 0.2)", "kernel_weight": "normal(0, 1)"}
         return Preset(priors | {"exponent": "uniform(0.5, 4)"})
 
-    def check(self, model: Model) -> None:
+    def check(self, model: Specification) -> None:
         if model.options and model.learner in _GUESSERS:
             raise QqwError(f"{model.learner} takes no options: it has no utilities to add to.")
         if model.learner in model.named_options:
@@ -168,10 +163,10 @@ class BanditTask(RuleTask):
         if "confirmation" in model.options and model.rule and model.rule.scale_free:
             raise QqwError("+confirmation needs a rule of prediction errors, such as rw_asym.")
 
-    def suited(self, trials: Trials, model: Model) -> Trials:
+    def suited(self, trials: Trials, model: Specification) -> Trials:
         return times.in_seconds(trials) if model.reads_times else trials
 
-    def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
+    def incomparable(self, models: Mapping[str, Specification], table: pd.DataFrame) -> str | None:
         timed = {model.reads_times: label for label, model in models.items()}
         if len(timed) == 1:
             return None
@@ -180,7 +175,7 @@ class BanditTask(RuleTask):
             "compared. Use +ddm for every model or for none."
         )
 
-    def unidentified(self, model: Model) -> str | None:
+    def unidentified(self, model: Specification) -> str | None:
         stretches = model.rule and model.rule.scale_free and {"a", "beta"} <= set(model.free)
         if stretches and not model.parameters["q0"].value:
             return (
@@ -189,11 +184,13 @@ class BanditTask(RuleTask):
             )
         return None
 
-    def program_name(self, model: Model) -> str:
+    def program_name(self, model: Specification) -> str:
         return f"bandit_{model.learner}" if model.learner in _GUESSERS else "bandit"
 
-    def held(self, model: Model, trials: Trials | None) -> dict[str, int | str]:
-        held: dict[str, int | str] = {name: name in model.options for name in _SWITCHES}
+    def held(
+        self, options: frozenset[str], burn_in: int, trials: Trials | None
+    ) -> dict[str, int | str]:
+        held: dict[str, int | str] = {name: name in options for name in _SWITCHES}
         held |= {"loss_weight": 1, "separation": 1}
         if not (trials and trials.offers):
             held |= {"offered": 1, "n_offered": "n_options", "option1": 1, "option2": 2}
@@ -203,7 +200,7 @@ class BanditTask(RuleTask):
             held["outcome_unchosen_missing"] = 1
         return held
 
-    def prepare(self, trials: Trials, model: Model) -> Prepared:
+    def prepare(self, trials: Trials, model: Specification) -> Prepared:
         table, offered = trials.table, _offered(trials)
         choice = coded(table, "choice")
         forced = _forced(trials).astype(int)
@@ -250,7 +247,7 @@ class BanditTask(RuleTask):
             "choice": "outcome[t] = payoff[t, choice[t]];" + unchosen * ("outcome_unchosen" in rows)
         }
 
-    def traced(self, model: Model) -> tuple[str, ...]:
+    def traced(self, model: Specification) -> tuple[str, ...]:
         return "choice_probability", "value", "value_after", "kernel", "goal", "other_goal", "drift"
 
     def quantities(self, seen: Columns, scale: float) -> Columns:
@@ -309,7 +306,7 @@ class BanditTask(RuleTask):
         }
         return " ".join(sentence for sentence, applies in parts.items() if applies)
 
-    def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
+    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
         if "ddm" in model.options:
             return times.SENTENCE
         guesses = model.learner in _GUESSERS

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.environment import Environment, Schedule, bouncing_walk, require_within
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ class Bandit(Environment):
         )
 
     def _fill(
-        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Model, rng: Any
+        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Specification, rng: Any
     ) -> Schedule:
         given, rows = self._means(), np.arange(len(table))
         n_contexts, n_options = given.shape

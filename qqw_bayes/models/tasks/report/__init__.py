@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,10 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.presets import RATES, Preset
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.base import Prepared, RuleTask, common_rows, learning, with_blanks
 from qqw_bayes.models.tasks.checks import Columns, Tally, Timeline
 from qqw_bayes.models.tasks.report.environment import Reports
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 # A report within half a step of the slider's end says only that the response lay beyond it.
 END_OF_SLIDER = 0.005
@@ -51,7 +49,7 @@ class ReportTask(RuleTask):
     RESPONSE, EXPECTED = "report", "expected_report"
     RIDGES: ClassVar = {"sigma": ("autocorrelation", _log_fresh_share)}
 
-    def parameters(self, model: Model) -> list[Parameter]:
+    def parameters(self, model: Specification) -> list[Parameter]:
         start = Parameter("q0", "belief before the first outcome", 0, 1, 0.5, 1, domain=(0, 1))
         if "logit" in model.options:
             # Unbounded log odds only delay learning, and run on until they round to certainty.
@@ -94,15 +92,15 @@ class ReportTask(RuleTask):
             options=frozenset({"iid"} if "probability" in options else {"iid", "logit"}),
         )
 
-    def implied_options(self, model: Model) -> set[str]:
+    def implied_options(self, model: Specification) -> set[str]:
         prefers = model.rule and model.rule.prefers_logit and "probability" not in model.options
         return {"logit"} if prefers else set()
 
-    def check(self, model: Model) -> None:
+    def check(self, model: Specification) -> None:
         if {"logit", "probability"} <= model.options:
             raise QqwError(f"{model.name} names two scales. Keep +logit or +probability.")
 
-    def unidentified(self, model: Model) -> str | None:
+    def unidentified(self, model: Specification) -> str | None:
         stretches = model.rule and model.rule.scale_free and "logit" not in model.options
         if stretches and {"a", "q0", "gain", "bias"} <= set(model.free):
             return (
@@ -111,10 +109,10 @@ class ReportTask(RuleTask):
             )
         return None
 
-    def censors(self, model: Model) -> bool:
+    def censors(self, model: Specification) -> bool:
         return "iid" not in model.options
 
-    def incomparable(self, models: Mapping[str, Model], table: pd.DataFrame) -> str | None:
+    def incomparable(self, models: Mapping[str, Specification], table: pd.DataFrame) -> str | None:
         by_noise = {not model.censors: label for label, model in reversed(list(models.items()))}
         at_ends = ((table["report"] < END_OF_SLIDER) | (table["report"] > 1 - END_OF_SLIDER)).sum()
         if len(by_noise) == 1 or not at_ends:
@@ -126,10 +124,12 @@ class ReportTask(RuleTask):
             "alone, fix it at 0."
         )
 
-    def held(self, model: Model, trials: Trials | None) -> dict[str, int | str]:
-        return {"gain": 1, "iid": "iid" in model.options, "on_log_odds": "logit" in model.options}
+    def held(
+        self, options: frozenset[str], burn_in: int, trials: Trials | None
+    ) -> dict[str, int | str]:
+        return {"gain": 1, "iid": "iid" in options, "on_log_odds": "logit" in options}
 
-    def prepare(self, trials: Trials, model: Model) -> Prepared:
+    def prepare(self, trials: Trials, model: Specification) -> Prepared:
         rows = common_rows(trials) | with_blanks(trials.table, "report")
         scored = ~rows["report_missing"]
         gap = rows["time"] - previous(rows["time"], rows["sequence"], scored)
@@ -138,7 +138,7 @@ class ReportTask(RuleTask):
     def rounded(self, drawn: Columns) -> Columns:
         return {"report": np.clip(drawn["report"], 0, 1).round(2)}
 
-    def traced(self, model: Model) -> tuple[str, ...]:
+    def traced(self, model: Specification) -> tuple[str, ...]:
         return "value", "value_after", "expected_report"
 
     def quantities(self, seen: Columns, scale: float) -> Columns:
@@ -155,7 +155,7 @@ class ReportTask(RuleTask):
         change = response["report"] - earlier
         yield Tally("update", cells, outcome * _BINS + level, change, "change {}")
 
-    def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
+    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
         if "iid" in model.options:
             return "reports had independent normal noise."
         return "reports had autocorrelated normal noise, censored at the ends of the slider."

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.environment import Environment, Schedule, require_within
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Reports(Environment):
             require_within("rate", self.rate, 0, 1)
 
     def _fill(
-        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Model, rng: Any
+        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Specification, rng: Any
     ) -> Schedule:
         rates = np.empty((place.max() + 1, run.max() + 1))
         rates[0] = rng.uniform(0.1, 0.9, len(rates[0])) if self.rate is None else self.rate

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.parameters import Parameter, value_weight
 from qqw_bayes.models.presets import RATES, Preset
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.base import (
     Arms,
     Prepared,
@@ -29,15 +30,12 @@ from qqw_bayes.models.tasks.options import FORGETTING
 from qqw_bayes.models.tasks.start import start_parameter
 from qqw_bayes.models.tasks.two_step.environment import USUAL_TRANSITION, TwoStep
 
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
-
 
 def _chooses_twice(trials: Trials) -> bool:
     return "choice2" in trials.table and trials.table["choice2"].notna().any()
 
 
-def _first_stage_weight(name: str, meaning: str, model: Model) -> Parameter:
+def _first_stage_weight(name: str, meaning: str, model: Specification) -> Parameter:
     """It takes either sign, so that it can be 0, unless bounds or the preset keep it positive."""
     positive = value_weight(name, meaning)
     bounds = model.settings["bounds"].get(name)
@@ -47,7 +45,7 @@ def _first_stage_weight(name: str, meaning: str, model: Model) -> Parameter:
     return replace(positive, lower=-math.inf, typical=0.0, doubt=5.0, link_unit=2.5)
 
 
-def _transition(model: Model, usual: NDArray) -> tuple[float, tuple[str, ...]]:
+def _transition(model: Specification, usual: NDArray) -> tuple[float, tuple[str, ...]]:
     """The probability of the usual state that subjects plan with, and a note if it is in doubt."""
     default = 1.0 if len(usual) >= 20 and usual.all() else USUAL_TRANSITION
     transition = model.transition or default
@@ -71,7 +69,7 @@ class TwoStepTask(RuleTask):
     SETTINGS = ("transition", "burn_in")
     WORLD = "array[n_trials] int crosses; array[n_trials] vector[4] payoff;"
 
-    def parameters(self, model: Model) -> list[Parameter]:
+    def parameters(self, model: Specification) -> list[Parameter]:
         weighted = "weighted" in model.options
         listed = [start_parameter(model)]
         listed.append(Parameter("eligibility", "credit to the first choice", 0, 1, 0.5))
@@ -112,7 +110,7 @@ class TwoStepTask(RuleTask):
             burn_in=9,
         )
 
-    def check(self, model: Model) -> None:
+    def check(self, model: Specification) -> None:
         transition, burn_in = model.transition, model.burn_in
         if transition is not None and not 0.5 < transition <= 1:
             raise QqwError(
@@ -122,18 +120,20 @@ class TwoStepTask(RuleTask):
         if burn_in < 0 or burn_in != int(burn_in):
             raise QqwError(f"burn_in is a number of trials, 0 or more; got {burn_in}.")
 
-    def held(self, model: Model, trials: Trials | None) -> dict[str, int | str]:
-        held: dict[str, int | str] = {"weighted": "weighted" in model.options, "n_finals": 2}
+    def held(
+        self, options: frozenset[str], burn_in: int, trials: Trials | None
+    ) -> dict[str, int | str]:
+        held: dict[str, int | str] = {"weighted": "weighted" in options, "n_finals": 2}
         held |= (
             {"n_starts": 2} if trials and "state1" in trials.table else {"n_starts": 1, "state1": 1}
         )
         if trials and not _chooses_twice(trials):
             held |= {"n_finals": 1, "choice2": 1}
-        if not model.burn_in:
+        if not burn_in:
             held |= {"start_before": 0, "choice_before": 0, "left_before": 0}
         return held
 
-    def prepare(self, trials: Trials, model: Model) -> Prepared:
+    def prepare(self, trials: Trials, model: Specification) -> Prepared:
         table, twice = trials.table, _chooses_twice(trials)
         rows = common_rows(trials)
         rows |= {name: coded(table, name) for name in ("state1", "left1", "choice1", "state2")}
@@ -177,7 +177,7 @@ class TwoStepTask(RuleTask):
             "choice2": "outcome[t] = payoff[t, 2 * state2[t] + choice2[t] - 2];",
         }
 
-    def traced(self, model: Model) -> tuple[str, ...]:
+    def traced(self, model: Specification) -> tuple[str, ...]:
         values = ("first_value", "first_value_after", "second_value", "second_value_after")
         return *values, "planned", "habit", "choice1_probability", "choice2_probability"
 
@@ -219,7 +219,7 @@ class TwoStepTask(RuleTask):
         )
         yield Tally("stay", cells, cell, stayed, "stay after {}")
 
-    def response_sentence(self, model: Model, constants: Mapping[str, Any]) -> str:
+    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
         burn_in = f", after {model.burn_in} burn-in trials" * bool(model.burn_in)
         return (
             "choices followed a softmax of model-based and model-free values, with a transition "

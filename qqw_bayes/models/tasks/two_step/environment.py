@@ -3,17 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.models.specification import Specification
 from qqw_bayes.models.tasks.environment import Environment, Schedule, bouncing_walk, require_within
-
-if TYPE_CHECKING:
-    from qqw_bayes.models.model import Model
 
 USUAL_TRANSITION = 0.7
 
@@ -54,17 +52,17 @@ class TwoStep(Environment):
         if self.drift is not None:
             require_within("drift", self.drift, 0, 9 if self.deterministic else 1)
 
-    def transition(self, model: Model) -> float:
+    def transition(self, model: Specification) -> float:
         """The probability of the usual state that the model plans with."""
         return model.transition or (1.0 if self.deterministic else USUAL_TRANSITION)
 
-    def suiting(self, models: Sequence[Model]) -> TwoStep:
+    def suiting(self, models: Sequence[Specification]) -> TwoStep:
         sides = self.sides or any("side" in model.options for model in models)
         stakes = self.stakes or any("stake" in model.columns_read for model in models)
         return replace(self, sides=sides, stakes=stakes)
 
     def _fill(
-        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Model, rng: Any
+        self, table: pd.DataFrame, run: NDArray, place: NDArray, model: Specification, rng: Any
     ) -> Schedule:
         n_rows = len(table)
         span, drift = ((0.0, 9.0), 2.0) if self.deterministic else ((0.25, 0.75), 0.025)
