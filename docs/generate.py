@@ -13,7 +13,7 @@ from qqw_bayes.cli.listing import classic_entries, rule_entries, task_entries
 from qqw_bayes.models.classic.aliases import ALIASES
 from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.tasks import TASKS
-from qqw_bayes.pages.methods import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
+from qqw_bayes.pages.priors import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
 
 NOTICE = "<!-- Written by docs/generate.py. Change the code, and run it again. -->"
 TOPICS = {
@@ -26,7 +26,7 @@ TOPICS = {
     "Discovery": "discover Discovery discovery.recover_equation discovery.stable_points "
     "discovery.stable_point_test",
     "Recovery": "recover Recovery calibrate Calibration",
-    "Reports": "report reproduce Reproduction",
+    "Reports": "report estimates_table methods_text reproduce Reproduction",
     "Plots": " ".join(f"plot.{name}" for name in qb.plot.__all__),
     "Errors": "QqwError ConvergenceWarning",
 }

@@ -11,7 +11,7 @@ from qqw_bayes.models.model import Model
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.rules import RULES
 from qqw_bayes.models.tasks import TASKS
-from qqw_bayes.pages.methods import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
+from qqw_bayes.pages.priors import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
 from qqw_bayes.simulation.environments import SHORTHANDS
 
 # A heading, or the cells of a row.

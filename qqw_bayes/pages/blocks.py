@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.summaries import short_number
@@ -28,7 +27,7 @@ class Block:
     text : str
         The words, or the caption of a table or figure.
     content
-        A table's rows, with its header first; a figure's address and width; a list's items;
+        A table's rows, with its header first; what draws a figure; a list's items;
         a program's text.
     folded : bool
         Whether a table shows only when its caption is clicked.
@@ -69,9 +68,18 @@ def _cell(value: Any) -> str:
 
 
 def figure(draw: Callable[[], Any], caption: str) -> Block:
-    """A picture inside the page or, if these data do not allow it, the reason."""
+    """It is drawn only when the page is written."""
+    return Block("figure", caption, draw)
+
+
+def pictured(block: Block) -> Block:
+    """With a figure's address and width or, if these data do not allow one, the reason."""
+    if block.kind != "figure":
+        return block
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     try:
-        drawn = draw()
+        drawn = block.content()
     except QqwError as error:
         return Block("note", f"A figure is left out here. {error}")
     picture = io.BytesIO()
@@ -79,4 +87,6 @@ def figure(draw: Callable[[], Any], caption: str) -> Block:
     # savefig would draw everything twice.
     FigureCanvasAgg(drawn).print_png(picture)
     address = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
-    return Block("figure", caption, (address, round(drawn.get_figwidth() * _CSS_PIXELS_PER_INCH)))
+    return Block(
+        "figure", block.text, (address, round(drawn.get_figwidth() * _CSS_PIXELS_PER_INCH))
+    )

@@ -6,22 +6,20 @@ from functools import partial
 import pandas as pd
 
 from qqw_bayes import plots
-from qqw_bayes.comparison.pointwise import FLAT_WEIGHT
 from qqw_bayes.comparison.prevalence import Selection, select, suits_selection
 from qqw_bayes.comparison.result import Comparison
-from qqw_bayes.comparison.selection import PARTICLES
 from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import (
-    GROUP_COLUMNS,
     NATURAL,
-    for_reading,
     short_number,
     slope_scales,
 )
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
 from qqw_bayes.pages.designs import compared_design_sections, design_sections
-from qqw_bayes.pages.methods import data_sentence, fit_methods
+from qqw_bayes.pages.estimates import estimates_table
+from qqw_bayes.pages.methods import SELECTION, data_sentence, fit_methods, how_compared, shared
+from qqw_bayes.pages.priors import PARAMETER_COLUMNS, parameter_row
 from qqw_bayes.simulation.predictive import predictive
 
 # More models than this hide each other in a plot, and each costs a simulation.
@@ -31,7 +29,7 @@ _REPLICATIONS = 100
 
 def fit_page(fit: Fit) -> Page:
     fits = {fit.model.name: fit}
-    estimates = [_estimates(fit.model.name, fit), *_estimate_figures(fits)]
+    estimates = [_estimates(fit), *_estimate_figures(fits)]
     estimates.append(_subjects(fit))
     alarm = Block("alarm", "NOT CONVERGED. Do not rely on these estimates; see the diagnostics.")
     return Page(
@@ -43,7 +41,7 @@ def fit_page(fit: Fit) -> Page:
             "Posteriors" if fit.method == "mcmc" else "Estimates": estimates,
             **design_sections(fit),
             "Predictive checks": _checks(fits),
-            "Methods": fit_methods(fits),
+            "Methods": fit_methods(fits) + _prior_tables(fits),
         },
     )
 
@@ -64,18 +62,21 @@ def comparison_page(result: Comparison) -> Page:
         )
         conclusion.append(figure(partial(plots.comparison, result), caption))
     selection = select(fits, progress=False) if suits_selection(fits) else None
-    estimates = [_estimates(k, fit, folded=k != result.best) for k, fit in fits.items()]
     return Page(
         f"Comparison of {len(fits)} model{'s' * (len(fits) > 1)}",
         data_sentence(fits[result.best].trials),
         {
-            "Conclusion": [*conclusion, Block("note", " ".join(result.notes))],
+            "Conclusion": conclusion,
             **({"Model frequencies": _frequencies(selection)} if selection else {}),
             "Diagnostics": _diagnostics(fits),
-            "Posteriors" if sampled else "Estimates": estimates + _estimate_figures(leading),
+            "Posteriors" if sampled else "Estimates": [
+                _estimates(result),
+                *_estimate_figures(leading),
+            ],
             **compared_design_sections(fits),
             "Predictive checks": _checks(leading),
-            "Methods": fit_methods(fits, _how_compared(result, selection)),
+            "Methods": fit_methods(fits, how_compared(result) + [SELECTION] * bool(selection))
+            + _prior_tables(fits),
         },
     )
 
@@ -115,16 +116,14 @@ def _diagnostics(fits: Mapping[str, Fit]) -> list[Block]:
         Block("text" if fit.converged else "alarm", f"{label}: {fit.verdict}")
         for label, fit in fits.items()
     ]
-    for note in dict.fromkeys(note for fit in fits.values() for note in fit.notes):
-        owners = [label for label, fit in fits.items() if note in fit.notes]
-        blocks.append(Block("note", f"{', '.join(owners)}: " * (len(owners) < len(fits)) + note))
+    for labels, notes in shared(fits, lambda fit: fit.notes).items():
+        blocks += texts("note", [f"{labels}: " * bool(labels) + note for note in notes])
     return blocks
 
 
-def _estimates(label: str, fit: Fit, *, folded: bool = False) -> Block:
-    what = "subjects' estimates" if fit.group is None else f"the group. {GROUP_COLUMNS}"
-    state = "" if fit.converged else " [NOT CONVERGED]"
-    return table(for_reading(fit.overview()), f"{label}{state}: {what}", folded=folded)
+def _estimates(result: Fit | Comparison) -> Block:
+    estimates = estimates_table(result)
+    return table(estimates, estimates.attrs["caption"])
 
 
 def _subjects(fit: Fit) -> Block:
@@ -160,26 +159,13 @@ def _checks(fits: Mapping[str, Fit]) -> list[Block]:
     ]
 
 
-def _how_compared(result: Comparison, selection: Selection | None) -> str:
-    sentences = list(result.notes)
-    if result.criterion == "elpd_loo_subject":
-        sentences.append(
-            "For subject LOO, each subject's parameters were integrated out by adaptive importance "
-            "sampling, and the group's draws were reweighted to leave that subject out, with "
-            "moment matching where the weights were uneven."
+def _prior_tables(fits: Mapping[str, Fit]) -> list[Block]:
+    """What the priors in the text amount to, on each parameter's own scale."""
+    blocks = []
+    for label, fit in ((label, fit) for label, fit in fits.items() if fit.method != "mle"):
+        listed = fit.problem.design.coefficients.parameters
+        frame = pd.DataFrame(map(parameter_row, listed), columns=PARAMETER_COLUMNS)
+        blocks.append(
+            table(frame.drop(columns="prior"), f"What the priors of {label} allow", folded=True)
         )
-    if "elpd_loo" in result.scores.criteria:
-        sentences.append(
-            "Trial LOO and WAIC follow Vehtari et al., 2017. Their weights were Pareto-smoothed "
-            f"(Vehtari et al., 2024) for every trial on which one exceeded {FLAT_WEIGHT:g} times "
-            "their mean."
-        )
-    if selection:
-        sentences.append(
-            "Subjects' marginal likelihoods were estimated by adaptive importance sampling, and "
-            "entered random-effects model selection (Stephan et al., 2009) with a flat Dirichlet "
-            "prior and protected exceedance probabilities (Rigoux et al., 2014). Its posterior was "
-            f"sampled by sequential Monte Carlo (Chopin, 2002) with {PARTICLES:,} particles and "
-            "the Gibbs step of Penny et al., 2010."
-        )
-    return " ".join(sentences)
+    return blocks

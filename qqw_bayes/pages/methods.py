@@ -1,172 +1,225 @@
-"""A methods paragraph to adapt for a paper, with priors, versions and citations."""
+"""A methods text for a paper. Each clause follows from what ran, and is said once for all fits."""
 
-import platform
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 
-import numpy as np
 import pandas as pd
 
+from qqw_bayes.comparison.pointwise import FLAT_WEIGHT
+from qqw_bayes.comparison.result import Comparison
+from qqw_bayes.comparison.selection import PARTICLES
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.summaries import INTERVAL, short_number
-from qqw_bayes.models.model import Model
+from qqw_bayes.models.description import TOPICS
 from qqw_bayes.models.own.model import ProgramModel
-from qqw_bayes.models.parameters import Parameter
+from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks import TASKS
-from qqw_bayes.pages.blocks import Block, table
+from qqw_bayes.pages import priors
+from qqw_bayes.pages.blocks import Block, texts
+from qqw_bayes.pages.references import cited_in
 
-PARAMETER_COLUMNS = ("parameter", "bounds", "prior", "90% of prior", "meaning")
-PRIORS_EXPLAINED = (
-    "link_normal(mean, sd) is normal on the link scale: the logit between two bounds, the log "
-    "above one, or else the value. In a hierarchical fit the prior is that of the group's median."
+SELECTION = (
+    "Subjects' marginal likelihoods were estimated by adaptive importance sampling, and entered "
+    "random-effects model selection (Stephan et al., 2009) with a flat Dirichlet prior and "
+    "protected exceedance probabilities (Rigoux et al., 2014). Its posterior was sampled by "
+    f"sequential Monte Carlo (Chopin, 2002) with {PARTICLES:,} particles and a Gibbs step "
+    "(Penny et al., 2010)."
 )
-_REFERENCES = {
-    "Brunton et al., 2016": "Brunton, Proctor & Kutz (2016). Discovering governing equations from "
-    "data by sparse identification of nonlinear dynamical systems. PNAS, 113(15), 3932-3937.",
-    "Chopin, 2002": "Chopin (2002). A sequential particle filter method for static models. "
-    "Biometrika, 89(3), 539-552. https://doi.org/10.1093/biomet/89.3.539",
-    "Penny et al., 2010": "Penny, Stephan, Daunizeau, Rosa, Friston, Schofield & Leff (2010). "
-    "Comparing families of dynamic causal models. PLoS Computational Biology, 6(3), e1000709.",
-    "Rigoux et al., 2014": "Rigoux, Stephan, Friston & Daunizeau (2014). Bayesian model selection "
-    "for group studies - revisited. NeuroImage, 84, 971-985.",
-    "Stephan et al., 2009": "Stephan, Penny, Daunizeau, Moran & Friston (2009). Bayesian model "
-    "selection for group studies. NeuroImage, 46(4), 1004-1017.",
-    "Modrák et al., 2025": "Modrák et al. (2025). Simulation-based calibration checking for "
-    "Bayesian computation: The choice of test quantities shapes sensitivity. Bayesian Analysis, "
-    "20(2), 461-488. https://doi.org/10.1214/23-BA1404",
-    "Säilynoja et al., 2022": "Säilynoja et al. (2022). Graphical test for discrete uniformity and "
-    "its applications in goodness-of-fit evaluation and multiple sample comparison. Statistics and "
-    "Computing, 32(32). https://doi.org/10.1007/s11222-022-10090-6",
-    "Talts et al., 2018": "Talts, Betancourt, Simpson, Vehtari & Gelman (2018). Validating "
-    "Bayesian inference algorithms with simulation-based calibration. arXiv:1804.06788.",
-    "Wilson & Collins, 2019": "Wilson & Collins (2019). Ten simple rules for the computational "
-    "modeling of behavioral data. eLife, 8, e49547. https://doi.org/10.7554/eLife.49547",
-    "Vehtari et al., 2017": "Vehtari, Gelman & Gabry (2017). Practical Bayesian model evaluation "
-    "using leave-one-out cross-validation and WAIC. Statistics and Computing, 27(5), 1413-1432. "
-    "https://doi.org/10.1007/s11222-016-9696-4",
-    "Vehtari et al., 2021": "Vehtari et al. (2021). Rank-normalization, folding, and localization: "
-    "An improved R-hat for assessing convergence of MCMC. Bayesian Analysis, 16(2). "
-    "https://doi.org/10.1214/20-BA1221",
-    "Vehtari et al., 2024": "Vehtari, Simpson, Gelman, Yao & Gabry (2024). Pareto smoothed "
-    "importance sampling. Journal of Machine Learning Research, 25(72), 1-58.",
-}
-
-
-def parameter_row(parameter: Parameter) -> tuple[str, ...]:
-    """The cells of `PARAMETER_COLUMNS`."""
-    meaning = parameter.meaning
-    if parameter.value is not None:
-        return parameter.name, f"fixed at {parameter.value:g}", "", "", meaning
-    if parameter.above:
-        meaning += f" (the figures are for its excess over {parameter.above})"
-    ends = parameter.constrain(parameter.prior_quantile(np.array(INTERVAL)))
-    span = " to ".join(short_number(float(f"{end:.2g}")) for end in ends)
-    bounds = f"{parameter.lower:g} to {parameter.upper:g}"
-    return parameter.name, bounds, str(parameter.prior), span, meaning
 
 
 def data_sentence(trials: Trials) -> str:
     task = f", {TASKS[trials.task].TITLE} task" if trials.task in TASKS else ""
-    return f"{_subjects(len(trials.subjects))}, {len(trials.table):,} trials{task}"
+    return f"{_count(len(trials.subjects), 'subject')}, {len(trials.table):,} trials{task}"
 
 
-def _subjects(count: int) -> str:
-    return f"{count:,} subject{'s' * (count > 1)}"
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * bool(count != 1)}"
 
 
-def fit_methods(fits: Mapping[str, Fit], comparing: str = "") -> list[Block]:
+def _joined(items: Iterable[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def shared[T](results: Mapping[str, T], say: Callable[[T], Iterable[str]]) -> dict[str, list[str]]:
+    """What is said of each result, once each, under the labels that it holds for: "" for all."""
+    owners: dict[str, dict[str, None]] = {}
+    for label, result in results.items():
+        for clause in say(result):
+            owners.setdefault(clause, {})[label] = None
+    grouped: dict[str, list[str]] = {}
+    for clause, labels in owners.items():
+        grouped.setdefault("" if len(labels) == len(results) else _joined(labels), []).append(
+            clause
+        )
+    return grouped
+
+
+def _sentences[T](results: Mapping[str, T], say: Callable[[T], Iterable[str]]) -> list[str]:
+    sentences = []
+    for labels, clauses in shared(results, say).items():
+        if labels:
+            sentences.append(f"In {labels}, {'; '.join(clauses)}.")
+        else:
+            sentences += [f"{clause[0].upper()}{clause[1:]}." for clause in clauses]
+    return sentences
+
+
+def _listing(start: str, fits: Mapping[str, Fit], say: Callable[[Fit], list[str]]) -> list[str]:
+    """One sentence that lists what all fits have, and then what only some have."""
+    grouped = shared(fits, say)
+    common = [" " + _joined(grouped.pop(""))] if "" in grouped else []
+    own = [f"in {labels}, {_joined(entries)}" for labels, entries in grouped.items()]
+    return [start + ", " * (not common) + "; ".join(common + own) + "."] * bool(common or own)
+
+
+def models_paragraph(problems: Mapping[str, Problem]) -> str:
+    return " ".join(sentence for topic in TOPICS for sentence in _sentences(problems, topic))
+
+
+def fit_methods(fits: Mapping[str, Fit], comparing: Iterable[str] = ()) -> list[Block]:
     """The methods section for some fits of the same trials."""
-    first = next(iter(fits.values()))
-    sentences = [
-        f"We modelled {first.problem.n_obs.sum():,} responses of "
-        f"{_subjects(len(first.problem.subjects))} in the {first.problem.task.TITLE} task.",
-        first.problem.task.design_sentence(first.problem.rows),
-        *(model_sentence(label, fit.model) for label, fit in fits.items()),
+    problems = {label: fit.problem for label, fit in fits.items()}
+    first = next(iter(problems.values()))
+    task = "" if first.task.TITLE == "user-defined" else f" in the {first.task.TITLE} task"
+    models = [
+        f"We fitted the model{'s' * (len(fits) > 1)} {_joined(fits)} to "
+        f"{_count(first.n_obs.sum(), 'response')} of {_count(len(first.subjects), 'subject')}"
+        f"{task}.",
+        *_sentences(problems, _data),
+        first.task.design_sentence(first.rows),
+        models_paragraph(problems),
+        *_listing("The free parameters were", fits, priors.free_parameters),
+        *_listing("The fixed parameters were", fits, priors.fixed_parameters),
     ]
-    for describe in (_response_sentence, _estimation_sentence):
-        groups: dict[str, list[str]] = {}
-        for label, fit in fits.items():
-            groups.setdefault(describe(fit), []).append(label)
-        for sentence, labels in groups.items():
-            which = f"For {', '.join(labels)}, " if len(groups) > 1 else ""
-            sentences.append(which + sentence if which else sentence[0].upper() + sentence[1:])
-    priors = [_prior_table(label, fit, folded=len(fits) > 1) for label, fit in fits.items()]
-    if any(fit.method != "mle" for fit in fits.values()):
-        priors.append(Block("note", PRIORS_EXPLAINED))
-    priors += [
-        Block("code", f"The program {label}", fit.model.source.text)
+    estimation = [
+        *_sentences(fits, _population),
+        *_listing("The priors, cut to the parameters' ranges, were", fits, priors.priors),
+        *_listing("The priors of the SDs between subjects were", fits, priors.spread_priors),
+        *_listing("The priors of effects, per unit, were", fits, priors.effect_priors),
+        *_sentences(fits, _algorithm),
+        *_sentences(fits, _effort),
+        *_convergence(fits),
+        software(fits.values()),
+    ]
+    paragraphs = [" ".join(filter(None, own)) for own in (models, estimation, comparing)]
+    programs = [
+        Block("code", f"The Stan program of {label}, for one subject", _program(fit), folded=True)
         for label, fit in fits.items()
-        if isinstance(fit.model, ProgramModel)
     ]
-    paragraph = " ".join(filter(None, [*sentences, comparing, software(fits.values())]))
-    return [Block("text", paragraph), *priors, *references(paragraph)]
+    said = [paragraph for paragraph in paragraphs if paragraph]
+    return [*texts("text", said), *references(" ".join(said)), *programs]
 
 
-def model_sentence(label: str, model: Model) -> str:
-    if isinstance(model, ProgramModel):
-        parts = [f"The model {label} was {model.summary}"]
-    elif model.rule is None:
-        parts = [f"The model {label} was {TASKS[model.task].WITHOUT_RULE[model.learner]}"]
-    else:
-        source = " (LaFollette et al., 2025)" * model.learner.startswith("qqw")
-        parts = [
-            f"In {label}, a value Q was updated after outcome r by: {model.rule.summary}{source}"
-        ]
-    options = TASKS[model.task].OPTIONS if model.named_options else {}
-    parts += [meaning for option, meaning in options.items() if option in model.options]
-    parts += [f"{name} had a value for each level of {by}" for name, by in model.by.items()]
-    parts += [f"{name} followed {formula}" for name, formula in model.formulas.items()]
-    if model.settings["preset"]:
-        parts.append("priors and conventions were those of LaFollette et al., 2025")
-    return "; ".join(parts) + "."
+def _program(fit: Fit) -> str:
+    if isinstance(fit.model, ProgramModel):
+        return fit.model.source.text
+    return fit.model.stan_code("none", fit.trials)
 
 
-def _response_sentence(fit: Fit) -> str:
-    return fit.problem.task.response_sentence(fit.model, fit.problem.constants)
+def _data(problem: Problem) -> Iterable[str]:
+    trials = problem.trials
+    if silent := len(trials.subjects) - len(problem.subjects):
+        yield f"we left out {_count(silent, 'further subject')} with no response to score"
+    total = trials.table["subject"].isin(problem.subjects).sum()
+    if unused := total - problem.n_rows.sum():
+        why = "incomplete or in the burn-in" if problem.model.burn_in else "incomplete"
+        yield f"we neither scored nor learned from {unused:,} of {total:,} trials, being {why}"
+    if problem.model.rule:
+        low, high = trials.outcome_range
+        yield f"outcomes were coded from {low:g} to {high:g}"
 
 
-def _estimation_sentence(fit: Fit) -> str:
-    if fit.method != "mcmc":
-        goal = "maximum likelihood" if fit.method == "mle" else "posterior mode"
-        return f"each subject's {goal} was found from several starts (seed {fit.seed})."
-    population = "each subject's parameters had independent priors"
-    if fit.pooling == "hierarchical":
-        shape = "correlated" if fit.problem.design.correlated else "independent"
-        population = (
-            f"subjects' parameters had {shape} normal group distributions on the link scale"
-        )
-        if fit.problem.design.correlated:
-            which = "between sessions" if fit.model.retest else "between parameters"
-            shape = f"{fit.problem.design.lkj_shape:g}"
-            population += f", with an LKJ({shape}) prior on the correlations {which}"
-    chains, draws = fit.draws.z.shape[:2]
-    sampler = "NUTS" if fit.settings["sampler"] == "nuts" else "a subject-blocked MCMC sampler"
-    return (
-        f"{population}, and the posterior was sampled with {sampler} ({chains} chains of "
-        f"{draws:,} kept draws, seed {fit.seed}). The criteria of convergence, which were "
-        f"{'met' if fit.converged else 'NOT met'}, were an R-hat of at most {MAX_R_HAT} and "
-        f"effective sample sizes of at least {MIN_ESS} (Vehtari et al., 2021)."
-    )
-
-
-def _prior_table(label: str, fit: Fit, *, folded: bool) -> Block:
+def _population(fit: Fit) -> Iterable[str]:
     design = fit.problem.design
-    listed = list(design.coefficients.parameters)
-    if fit.pooling == "hierarchical":
-        effects = design.group_parameters().parameters[len(listed) :]
-        spreads = [replace(p.spread, meaning="SD between subjects, link scale") for p in listed]
-        listed += [replace(p, meaning="effect of the scaled term, link scale") for p in effects]
-        listed += spreads
-    listed += [p for p in fit.model.parameters.values() if p.value is not None]
-    frame = pd.DataFrame(map(parameter_row, listed), columns=PARAMETER_COLUMNS)
+    if fit.pooling != "hierarchical":
+        yield "each subject was fitted alone"
+        return
+    yield (
+        "the fit was hierarchical: subjects' parameters were normally distributed on their link "
+        "scales (the logit between two bounds, the log beyond one), and a parameter's prior was "
+        "that of the group's median"
+    )
+    if design.correlated:
+        which = "sessions" if fit.model.retest else "parameters"
+        yield f"correlations between {which} had an LKJ({design.lkj_shape:g}) prior"
+    elif len(design.owners) > 1:
+        yield "parameters were independent over subjects"
+
+
+def _algorithm(fit: Fit) -> Iterable[str]:
     if fit.method == "mle":
-        return table(
-            frame.drop(columns=[*PARAMETER_COLUMNS[2:4]]), f"Bounds of {label}", folded=folded
+        yield "the likelihood was maximised by BFGS"
+    elif fit.method == "map":
+        yield "the posterior mode was found by BFGS, on the scales on which the priors are written"
+    elif fit.settings["sampler"] == "nuts":
+        yield (
+            "the posterior was sampled with Stan's No-U-Turn sampler, at a target acceptance rate "
+            f"of {fit.settings['target_accept']:g}"
         )
-    return table(frame, f"Bounds and priors of {label}", folded=folded)
+    elif "subject_steps" not in fit.settings:
+        yield "the posterior was sampled by MCMC, with a block for each subject"
+    else:
+        group = ", and interweaves centred and non-centred updates of the group (Yu & Meng, 2011)"
+        yield (
+            "the posterior was sampled by MCMC, which updates each subject by Metropolis-Hastings "
+            "with mixture proposals (Tran et al., 2016)" + group * (fit.pooling == "hierarchical")
+        )
+
+
+def _effort(fit: Fit) -> Iterable[str]:
+    if fit.method != "mcmc":
+        starts = fit.settings.get("starts") or "several"
+        yield f"each search began from {starts} starting points (seed {fit.seed})"
+        return
+    chains, draws = fit.draws.z.shape[:2]
+    yield f"we kept {draws:,} draws from each of {chains} chains after warm-up (seed {fit.seed})"
+
+
+def _convergence(fits: Mapping[str, Fit]) -> list[str]:
+    sampled = {label: fit for label, fit in fits.items() if fit.method == "mcmc"}
+    if not sampled:
+        return _sentences(fits, _failures)
+    checks = pd.concat(fit.diagnostics for fit in sampled.values())
+    return [
+        f"We required, for every parameter, an R-hat of at most {MAX_R_HAT} and bulk and tail "
+        f"effective sample sizes of at least {MIN_ESS} (Vehtari et al., 2021). The largest R-hat "
+        f"was {checks['r_hat'].max():.3f}, and the smallest effective sample size "
+        f"{checks[['ess_bulk', 'ess_tail']].min(axis=None):,.0f}.",
+        *_sentences(fits, _failures),
+    ]
+
+
+def _failures(fit: Fit) -> Iterable[str]:
+    checks = fit.diagnostics
+    if fit.method == "mcmc":
+        if (diverging := fit.draws.stats.get("diverging")) is not None:
+            yield f"the sampler made {_count(int(diverging.sum()), 'divergent transition')}"
+        if not fit.converged:
+            yield "the chains did NOT converge"
+        return
+    if failed := checks.loc[~checks["ok"], "subject"].nunique():
+        yield f"the search did NOT converge for {_count(failed, 'subject')}"
+    if bound := checks.loc[checks["on_bound"], "subject"].nunique():
+        yield f"an estimate lay at the end of its range for {_count(bound, 'subject')}"
+
+
+def how_compared(result: Comparison) -> list[str]:
+    sentences = list(result.notes)
+    if result.criterion == "elpd_loo_subject":
+        sentences.append(
+            "For subject LOO, each subject's parameters were integrated out by adaptive importance "
+            "sampling, and the group's draws were reweighted to leave that subject out, with "
+            "moment matching where the weights were uneven."
+        )
+    if "elpd_loo" in result.scores.criteria:
+        sentences.append(
+            "Trial LOO and WAIC (Vehtari et al., 2017) had their weights Pareto-smoothed "
+            f"(Vehtari et al., 2024) for every trial on which one exceeded {FLAT_WEIGHT:g} times "
+            "their mean."
+        )
+    return sentences
 
 
 def software(fits: Iterable[Fit], *libraries: str) -> str:
@@ -176,16 +229,10 @@ def software(fits: Iterable[Fit], *libraries: str) -> str:
         for name, found in fit.versions.items()
     )
     further = [f"{name} {version(name)}" for name in libraries]
-    return (
-        f"Likelihoods were written in Stan. Software: {', '.join([*used, *further])}; this page "
-        f"was made with Python {platform.python_version()}."
-    )
+    return f"Likelihoods were written in Stan. Software: {', '.join([*used, *further])}."
 
 
-def references(paragraph: str) -> list[Block]:
-    """The works that a paragraph cites."""
-    from qqw_bayes.data.datasets import citation
-
-    known = _REFERENCES | {"LaFollette et al., 2025": citation("study1")}
-    cited = [known[key] for key in sorted(known) if key in paragraph]
+def references(text: str) -> list[Block]:
+    """The works that a text cites."""
+    cited = cited_in(text)
     return [Block("heading", "References"), Block("list", content=cited)] if cited else []

@@ -7,14 +7,10 @@ import pandas as pd
 
 from qqw_bayes import plots
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.models.problem import Problem
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
-from qqw_bayes.pages.methods import (
-    PARAMETER_COLUMNS,
-    PRIORS_EXPLAINED,
-    model_sentence,
-    parameter_row,
-    references,
-)
+from qqw_bayes.pages.methods import models_paragraph, references
+from qqw_bayes.pages.priors import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
 from qqw_bayes.recovery.calibration import FALSE_ALARMS, Calibration
 from qqw_bayes.recovery.outcome import Outcome
 from qqw_bayes.recovery.result import Recovery
@@ -134,7 +130,7 @@ def _recovery_sentences(result: Recovery) -> list[str]:
     ]
     intervals = "posterior quantiles" if method == "mcmc" else "profiles of the maximised function"
     sentences.append(
-        f"Following Wilson & Collins, 2019, we fitted the simulated data by {result.how}; 90% "
+        f"As is usual (Wilson & Collins, 2019), we fitted the simulated data by {result.how}; 90% "
         f"intervals were {intervals}."
     )
     if study.criterion:
@@ -170,7 +166,7 @@ def _methods(result: Outcome, sentences: list[str]) -> list[Block]:
     paragraph = " ".join(
         [
             f"We simulated {result.extent}, in {place}.",
-            *(model_sentence(label, model) for label, model in models.items()),
+            models_paragraph({k: Problem(study.sample, model) for k, model in models.items()}),
             *sentences,
             *[f"Fitting used {', '.join(options)}."] * bool(options),
             f"The seed was {study.seed}. Likelihoods were written in Stan. Software: "

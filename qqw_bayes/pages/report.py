@@ -11,8 +11,9 @@ from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.data.write import atomic_path, expand_home, refuse_existing
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.pages.blocks import Page
+from qqw_bayes.pages.blocks import Page, pictured
 from qqw_bayes.pages.fits import comparison_page, fit_page
+from qqw_bayes.pages.methods import fit_methods, how_compared
 from qqw_bayes.pages.reproduction import reproduction_page
 from qqw_bayes.reproduction.result import Reproduction
 
@@ -57,10 +58,45 @@ def report(
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
     )
+    templates.filters["pictured"] = pictured
     html = templates.get_template("page.html").render(page=_page(result), version=__version__)
     with atomic_path(path, force=force, kind="page") as draft:
         draft.write_text(html, encoding="utf-8")
     return path
+
+
+def methods_text(result: Fit | Comparison | Discovery | Outcome | Reproduction) -> str:
+    """What was done, in words for a paper's methods section, and then the works that it cites.
+
+    The text follows from the model that ran: its rule and any guard or clipping, starting values,
+    options, formulas, bounds and priors, the sampler or optimiser, diagnostics and software.
+    A classic model is named and cited, and a program of your own is named, so give their Stan code
+    in a supplement. The page that `report` writes has this text and that code.
+
+    Parameters
+    ----------
+    result : Fit, Comparison, Discovery, Recovery, Calibration or Reproduction
+
+    Returns
+    -------
+    str
+        Paragraphs with blank lines between them, and under "References" one work to a line.
+
+    Examples
+    --------
+    >>> import qqw_bayes as qb
+    >>> fit = qb.fit(qb.simulate("qqw", "bandit", subjects=3, seed=1), "qqw", "mle", seed=1)
+    >>> print(methods_text(fit))  # doctest: +ELLIPSIS
+    We fitted the model qqw to ... responses of 3 subjects in the bandit task...
+    """
+    if isinstance(result, Fit):
+        blocks = fit_methods({result.model.name: result})
+    elif isinstance(result, Comparison):
+        blocks = fit_methods(result.fits, how_compared(result))
+    else:
+        blocks = _page(result).sections["Methods"]
+    worded = (block for block in blocks if block.kind in ("text", "heading", "list"))
+    return "\n\n".join(block.text or "\n".join(block.content) for block in worded)
 
 
 def _page(result: object) -> Page:
@@ -81,6 +117,6 @@ def _page(result: object) -> Page:
     if isinstance(result, Calibration):
         return calibration_page(result)
     raise QqwError(
-        "report takes the result of fit, compare, discover, recover, calibrate or reproduce, not a "
+        "Give the result of fit, compare, discover, recover, calibrate or reproduce, not a "
         f"{type(result).__name__}."
     )

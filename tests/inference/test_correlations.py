@@ -16,7 +16,6 @@ from qqw_bayes.inference.summaries import correlation_caption, main_correlations
 from qqw_bayes.models.posterior import posterior_program
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.pages.designs import design_sections
-from qqw_bayes.pages.methods import fit_methods
 
 pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")
 TINY = {"chains": 2, "draws": 20, "warmup": 50, "budget": 1, "seed": 1, "cores": 1}
@@ -78,7 +77,7 @@ def test_a_fit_without_a_group_is_unaffected(table, how):
 def test_one_coefficient_has_nothing_to_correlate_with(table, settings):
     fit = qb.fit(table, "random", **settings, **TINY)
     assert fit.correlations is None and "orrelation" not in repr(fit)
-    assert "LKJ" not in fit_methods({"random": fit})[0].text
+    assert "LKJ" not in qb.methods_text(fit)
 
 
 @pytest.mark.parametrize("correlated", [None, False])
@@ -89,7 +88,7 @@ def test_a_saved_fit_keeps_its_group(table, tmp_path, correlated):
     assert repr(loaded) == repr(fit)
     assert (loaded.correlations is not None) == expected
     assert ("correlation" in loaded.idata["log_prior"]) == expected
-    assert ("LKJ(2)" in fit_methods({"rw": loaded})[0].text) == expected
+    assert ("LKJ(2)" in qb.methods_text(loaded)) == expected
 
 
 def test_new_subjects_from_a_fit_have_its_correlation(table):

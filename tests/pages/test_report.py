@@ -51,8 +51,7 @@ def test_a_comparison_page_leads_with_its_conclusion_and_its_failures(tmp_path):
     assert re.search(r'<h2>Conclusion</h2>\s*<p class="alarm">NOT CONVERGED', page.html)
     assert result.conclusion in page.text and "script" not in page.tags
     assert page.html.count("<img") == 5
-    assert "NOT met" in page.text and "alpha_spread" in page.text
-    assert page.html.count("<li>") == 3
+    assert all(line in page.text for line in qb.methods_text(result).splitlines())
 
 
 def test_a_comparison_page_has_the_effects_of_every_model(tmp_path):

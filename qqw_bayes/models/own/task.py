@@ -204,6 +204,3 @@ class ProgramTask(Task):
 
     def design_sentence(self, rows: Columns) -> str:
         return self._base.design_sentence(rows) if self._base else ""
-
-    def response_sentence(self, model: Any, constants: Mapping[str, Any]) -> str:
-        return f"the program scored {' and '.join(self.responses) or 'the data'} as it states."

@@ -164,9 +164,11 @@ class Task(ABC):
         """Which trials were treated in some special way, for a methods section."""
         return ""
 
-    @abstractmethod
-    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
-        """How values became responses, for a methods section."""
+    def mechanism(
+        self, model: Specification, rows: Columns, constants: Mapping[str, Any]
+    ) -> list[str]:
+        """What the task's program does under this model's options, as clauses of a methods text."""
+        return []
 
 
 class RuleTask(Task):

@@ -306,8 +306,33 @@ class BanditTask(RuleTask):
         }
         return " ".join(sentence for sentence, applies in parts.items() if applies)
 
-    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
-        if "ddm" in model.options:
-            return times.SENTENCE
-        guesses = model.learner in _GUESSERS
-        return "choices did not depend on values." if guesses else "choices followed a softmax."
+    def mechanism(
+        self, model: Specification, rows: Columns, constants: Mapping[str, Any]
+    ) -> list[str]:
+        if model.learner == "random":
+            return ["the first option is chosen with probability p_first, and any others equally"]
+        if model.learner == "wsls":
+            return [
+                f"a choice is repeated after an outcome above {constants['win_above']:g} and "
+                "changed after any other, but is a guess with probability epsilon, or when there "
+                "is no such outcome to go by (Wilson & Collins, 2019)"
+            ]
+        terms = ["beta*Q"] * bool(model.rule) + ["kernel_weight*K"] * _has_kernel(model)
+        terms += ["bonus/sqrt(1 + visits)"] * ("bonus" in model.options)
+        shows_other = not np.all(rows.get("outcome_unchosen_missing", True))
+        clauses = {
+            "the chosen option's value is updated": model.rule,
+            "the other option's value is updated too where its outcome was shown": (
+                model.rule and shows_other
+            ),
+            f"an option's utility is {' + '.join(terms)}": True,
+            "the choice kernel K starts at 0, and moves at kernel_rate towards 1 if the option was "
+            "chosen and towards 0 if it was passed over (Wilson & Collins, 2019)": (
+                _has_kernel(model)
+            ),
+            "the first option's utility also has a constant, bias": "bias" in model.options,
+            "choices follow a softmax of the utilities": not model.reads_times,
+            **{own.meaning: name in model.options for name, own in _FURTHER.items()},
+            times.DETAILS: model.reads_times,
+        }
+        return [clause for clause, applies in clauses.items() if applies]

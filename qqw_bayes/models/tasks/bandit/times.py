@@ -20,9 +20,9 @@ DIFFUSION = Option(
         replace(positive("delay", "time outside the decision, in seconds", 0.3, 0.7), limit=10),
     ),
 )
-SENTENCE = (
-    "choices and their times followed a diffusion with unit noise and no starting bias, mixed with "
-    "guesses whose times were exponential with a mean of 2 s."
+DETAILS = (
+    "the diffusion has unit noise and no starting bias, and a share lapse of responses are "
+    "contaminants: guesses whose times are exponential with a mean of 2 s"
 )
 _NAMES = ("rt", "responsetime", "reactiontime", "rtms", "rts")
 # Medians between these could be slow seconds or impossible milliseconds.

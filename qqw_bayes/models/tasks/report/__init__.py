@@ -155,7 +155,21 @@ class ReportTask(RuleTask):
         change = response["report"] - earlier
         yield Tally("update", cells, outcome * _BINS + level, change, "change {}")
 
-    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
-        if "iid" in model.options:
-            return "reports had independent normal noise."
-        return "reports had autocorrelated normal noise, censored at the ends of the slider."
+    def mechanism(
+        self, model: Specification, rows: Columns, constants: Mapping[str, Any]
+    ) -> list[str]:
+        has, stretched = model.options.__contains__, "0.5 + gain*(Q - 0.5)"
+        clauses = {
+            "the change is added to Q, which is then clipped to lie between 0 and 1": (
+                not has("logit")
+            ),
+            "the change is added to the log odds of Q": has("logit"),
+            "the expected report is "
+            + (stretched if has("gain") else "Q")
+            + " + bias" * has("bias")
+            + ", after that trial's update": True,
+            "reports have independent normal noise": has("iid"),
+            "reports have normal noise with first-order autocorrelation, and count as censored "
+            f"within {END_OF_SLIDER} of either end of the slider": not has("iid"),
+        }
+        return [clause for clause, applies in clauses.items() if applies]

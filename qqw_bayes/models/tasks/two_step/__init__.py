@@ -219,9 +219,36 @@ class TwoStepTask(RuleTask):
         )
         yield Tally("stay", cells, cell, stayed, "stay after {}")
 
-    def response_sentence(self, model: Specification, constants: Mapping[str, Any]) -> str:
-        burn_in = f", after {model.burn_in} burn-in trials" * bool(model.burn_in)
-        return (
-            "choices followed a softmax of model-based and model-free values, with a transition "
-            f"probability of {constants['transition']:g}{burn_in}."
+    def mechanism(
+        self, model: Specification, rows: Columns, constants: Mapping[str, Any]
+    ) -> list[str]:
+        weighted, usual = "weighted" in model.options, constants["transition"]
+        pull = "stickiness*repeat" + " + side_stickiness*same_side" * ("side" in model.options)
+        utility = (
+            f"beta*(w*MB + (1 - w)*MF + {pull})"
+            if weighted
+            else f"beta_mb*MB + beta_mf*MF + {pull}"
         )
+        clauses = {
+            "the second-stage value learns from the outcome, and the model-free first-stage value "
+            "MF learns from the second-stage value as it was, and also gains eligibility times the "
+            "second stage's change": True,
+            "the model-based value MB is the best value of the next state, expected under a "
+            f"transition probability of {usual:g} (Daw et al., 2011)": True,
+            f"first-stage choices follow a softmax of {utility}, where repeat is 1 for the option "
+            "that was chosen last": True,
+            "each start state has its own MF, and repeat counts only if the start state repeats": (
+                rows["state1"].max() > 1
+            ),
+            "the term same_side is 1 for the option on the side that was pressed last": (
+                "side" in model.options
+            ),
+            f"second-stage choices follow a softmax of {'beta' if weighted else 'beta2'}*Q": (
+                rows["n_obs"].max() > 1
+            ),
+            FORGETTING.meaning: "forgetting" in model.options,
+            f"the first {model.burn_in} trials of each block only set the last choice": (
+                model.burn_in
+            ),
+        }
+        return [clause for clause, applies in clauses.items() if applies]

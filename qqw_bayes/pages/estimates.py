@@ -1,0 +1,134 @@
+"""A table of estimates to paste into a paper."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from qqw_bayes.comparison.result import Comparison
+from qqw_bayes.errors import QqwError
+from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.summaries import NATURAL, slope_scales
+
+type Row = dict[str, str]
+
+_LEGEND = {
+    "90% interval": "Posterior medians, with central 90% credible intervals. A parameter's row "
+    "is for the group's median, with any covariates at their centres.",
+    "90% of subjects": "90% of subjects: the range of true values in the population.",
+    "pd": "pd: the posterior probability of the more likely sign.",
+    "Quartiles": "Quartiles: those of the subjects' own estimates, around their median.",
+    "On a bound": "On a bound: the number of subjects whose estimate is a bound.",
+}
+
+
+def estimates_table(result: Fit | Comparison) -> pd.DataFrame:
+    """The estimates as a paper prints them: rounded, as text, and with what each one means.
+
+    A hierarchical fit has a row for the group's median of each parameter, and then for any effect
+    of a formula, difference between levels of ``by``, and test-retest reliability. Per-subject fits
+    give the median and quartiles over subjects. For unrounded numbers, see `Fit.group`,
+    `Fit.effects` and `Fit.subjects`.
+
+    Parameters
+    ----------
+    result : Fit or Comparison
+        A comparison gives every model's rows, the best first.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by ``Parameter``, and for a comparison first by ``Model``. ``attrs["caption"]``
+        explains the columns. If a fit has not converged, a column ``Converged`` says so. Take it
+        away with ``to_clipboard()``, ``to_csv()`` or ``to_latex(escape=True)``.
+
+    Examples
+    --------
+    >>> import qqw_bayes as qb
+    >>> fit = qb.fit(qb.simulate("rw", "bandit", subjects=8, seed=1), "rw", seed=1)
+    >>> table = estimates_table(fit)
+    >>> table.loc["alpha", "Meaning"], table.columns.tolist()[1:]
+    ('learning rate', ['Median', '90% interval', '90% of subjects'])
+    """
+    if not isinstance(result, Fit | Comparison):
+        raise QqwError(
+            f"estimates_table takes the result of fit or compare, not a {type(result).__name__}."
+        )
+    if isinstance(result, Comparison):
+        return table_of(result.fits)
+    return table_of({"": result}).droplevel("Model")
+
+
+def table_of(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    rows = [{"Model": label} | row for label, fit in fits.items() for row in _rows(fit)]
+    table = pd.DataFrame(rows).fillna("")
+    if not all(fit.converged for fit in fits.values()):
+        table["Converged"] = ["yes" if fits[k].converged else "NO" for k in table["Model"]]
+    table = table.set_index(["Model", "Parameter"])
+    table = table.loc[:, (table != "").any()]
+    table.attrs["caption"] = " ".join(text for name, text in _LEGEND.items() if name in table)
+    return table
+
+
+def _rows(fit: Fit) -> Iterator[Row]:
+    design, slopes = fit.problem.design, slope_scales(fit.problem.design)
+    meanings = {p.name: p.meaning for p in design.coefficients.parameters}
+    meanings |= dict.fromkeys(fit.derived, "derived in the program")
+    meanings |= {name: f"slope{_on(scale)}" for name, scale in slopes.items()}
+    for name, own in fit.overview().iterrows():
+        if fit.group is not None:
+            subjects = _span(own["subjects_lower"], own["subjects_upper"])
+            yield _row(str(name), meanings[name], own) | {"90% of subjects": subjects}
+            continue
+        ends = own["lower quartile"], own["upper quartile"]
+        median = _rounded(own["median"], *ends)
+        row = {"Parameter": str(name), "Meaning": meanings[name], "Median": median}
+        if len(fit.problem.subjects) > 1:
+            row["Quartiles"] = _span(*ends)
+        elif fit.method == "mcmc":
+            alone = fit.subjects.iloc[0]
+            row["Subject's 90% interval"] = _span(alone[f"{name}_lower"], alone[f"{name}_upper"])
+        if fit.method != "mcmc" and name not in fit.derived:
+            checks = fit.diagnostics
+            row["On a bound"] = f"{checks['on_bound'][checks['parameter'] == name].sum():,}"
+        yield row
+    yield from _design_rows(fit)
+
+
+def _design_rows(fit: Fit) -> Iterator[Row]:
+    effects = () if fit.effects is None else fit.effects.to_dict("records")
+    for own in effects:
+        kind = "difference from the reference" if "=" in own["term"] else "effect per unit"
+        kind = "interaction" if ":" in own["term"] else kind
+        yield _row(f"{own['parameter']}: {own['term']}", kind + _on(own["scale"]), own)
+    contrasts = fit.contrasts().to_dict("records") if fit.has_contrasts and fit.model.by else ()
+    for own in (x for x in contrasts if x["parameter"] in fit.model.by):
+        yield _row(f"{own['parameter']}, {own['contrast']}", "difference of medians", own)
+    for own in () if fit.reliability is None else fit.reliability.to_dict("records"):
+        yield _row(f"{own['parameter']}, {own['sessions']}", "test-retest correlation", own)
+
+
+def _on(scale: str) -> str:
+    return "" if scale == NATURAL else f", {scale} scale"
+
+
+def _row(name: str, meaning: str, figures: Any) -> Row:
+    ends = figures["lower"], figures["upper"]
+    row = {"Parameter": name, "Meaning": meaning, "Median": _rounded(figures["median"], *ends)}
+    row["90% interval"] = _span(*ends)
+    if (direction := figures.get("p_direction")) is not None:
+        row["pd"] = "> 0.999" if direction > 0.999 else f"{direction:.3f}"
+    return row
+
+
+def _rounded(value: float, low: float, high: float) -> str:
+    """To two digits of the interval's width or, if it has none, three of the value."""
+    if not math.isfinite(value):
+        return ""
+    size = high - low if 1e-6 * abs(value) < high - low < math.inf else abs(value) / 10 or 0.1
+    return f"{value:.{min(max(1 - math.floor(math.log10(size)), 0), 6)}f}"
+
+
+def _span(low: float, high: float) -> str:
+    return f"[{_rounded(low, low, high)}, {_rounded(high, low, high)}]"
