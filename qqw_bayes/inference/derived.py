@@ -1,4 +1,6 @@
-"""The values of the parameters that a user's program derives from those that it declares."""
+"""Derived quantities in a fit's tables: for each subject, and for a typical one."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -6,80 +8,85 @@ from numpy.typing import NDArray
 
 from qqw_bayes.inference.convergence import mixing
 from qqw_bayes.inference.draws import Draws, evenly
-from qqw_bayes.inference.summaries import INTERVAL, NATURAL, summarise
+from qqw_bayes.inference.optimise import Optima
+from qqw_bayes.inference.quantities import Quantity, Values, named_values
+from qqw_bayes.inference.summaries import INTERVAL, NATURAL, summarise, summarise_signed
 from qqw_bayes.models.problem import Problem
 
 _NEW_SUBJECTS = 20_000
+TYPICAL = (
+    "For the group, a derived quantity is that of a typical subject, whose every parameter is at "
+    "the group's median."
+)
 
 
-def derived_values(problem: Problem, values: NDArray) -> dict[str, NDArray]:
-    """By name, shaped (..., subject), from coefficients shaped (..., coefficient, subject).
-
-    Under ``by`` there is one for each level, and under a formula one at the centre.
-    """
-    model, design = problem.model, problem.design
-    data = problem.data(np.arange(len(problem.subjects)))
-    derivation = problem.task.derivation(data)
-    if not derivation or not derivation.quantities:
+def subject_values(
+    problem: Problem, result: Draws | Optima, quantities: Sequence[Quantity]
+) -> dict[str, NDArray]:
+    """By name, shaped (chain, draw, subject), or (subject,) for optima."""
+    if not quantities:
         return {}
-    kernel = problem.task.kernel(derivation.code, data, problem.n_rows, problem.sizes)
-    flat, found = values.reshape(-1, *values.shape[-2:]), {}
-    inputs = np.empty((len(flat), len(model.parameters) + 1, flat.shape[2]))
-    for which, (name, sources) in enumerate(derivation.quantities.items()):
-        by = [own for own in model.by if own in sources]
-        if len({model.by[own] for own in by}) > 1 or sources.isdisjoint(model.free):
-            continue
-        levels = (
-            [x.name.removeprefix(by[0]) for x in design.expansions[by[0]].coefficients]
-            if by
-            else [""]
-        )
-        for level, label in enumerate(levels):
-            for k, (own, parameter) in enumerate(model.parameters.items()):
-                fixed = parameter.value
-                place = design.owners.index(own) + level * (own in by) if fixed is None else 0
-                inputs[:, k] = flat[:, place] if fixed is None else fixed
-            inputs[:, -1] = which
-            totals = kernel.totals(inputs)
-            found[name + label] = np.where(np.isfinite(totals), totals, np.nan).reshape(
-                *values.shape[:-2], -1
-            )
-    return found
+    if isinstance(result, Optima):
+        values = named_values(problem, result.values)
+        return {x.name: np.where(_has(problem, x), x(values), np.nan) for x in quantities}
+    values = named_values(problem, problem.design.coefficients.constrain(result.z))
+    return {x.name: x(values) for x in quantities}
+
+
+def typical_values(problem: Problem, draws: Draws) -> Values:
+    """Each coefficient's median, shaped (chain, draw, 1): the population's, or these subjects'."""
+    links = problem.design.coefficients
+    if draws.group:
+        medians = links.constrain(draws.group.effect[..., : len(links.names), None])
+        return named_values(problem, medians)
+    medians = np.empty((*draws.z.shape[:3], 1))
+    for chain, z in enumerate(draws.z):
+        own = links.constrain(z)
+        for d, used in enumerate(problem.uses_coefficient):
+            medians[chain, :, d, 0] = np.median(own[:, d, used], axis=1) if used.any() else np.nan
+    return named_values(problem, medians)
+
+
+def _has(problem: Problem, quantity: Quantity) -> NDArray:
+    """Which subjects met every condition that a quantity reads."""
+    read = [name in quantity.sources for name in problem.design.coefficients.names]
+    return problem.uses_coefficient[read].all(axis=0)
 
 
 def with_derived_subjects(
-    problem: Problem, table: pd.DataFrame, derived: dict[str, NDArray]
+    problem: Problem,
+    table: pd.DataFrame,
+    quantities: Sequence[Quantity],
+    derived: dict[str, NDArray],
 ) -> pd.DataFrame:
     """Each subject's derived values after its others, and any intervals at the end."""
     table = table.copy()
-    for place, (name, values) in enumerate(derived.items(), len(problem.design.owners)):
+    for place, quantity in enumerate(quantities, len(problem.design.owners)):
+        values, has = derived[quantity.name], _has(problem, quantity)
         figures = summarise(values) if values.ndim > 1 else {"median": values}
-        table.insert(place, name, figures["median"])
+        table.insert(place, quantity.name, np.where(has, figures["median"], np.nan))
         for figure in (k for k in ("sd", "lower", "upper") if k in figures):
-            table[f"{name}_{figure}"] = figures[figure]
+            table[f"{quantity.name}_{figure}"] = np.where(has, figures[figure], np.nan)
     return table
 
 
-def with_derived_group(problem: Problem, table: pd.DataFrame, draws: Draws) -> pd.DataFrame:
-    """Rows for the values that follow from the group's medians, in a subject with typical data."""
+def with_derived_group(
+    problem: Problem, table: pd.DataFrame, draws: Draws, quantities: Sequence[Quantity]
+) -> pd.DataFrame:
+    """A row for each quantity: its value in a typical subject, and its range in new ones."""
     assert draws.group
-    links, count = problem.design.coefficients, len(problem.subjects)
-    centre = draws.group.effect[..., : len(links.names), None]
-    # Beside the parameters, only a subject's own data can matter, and that is rare.
-    typical = derived_values(problem, np.repeat(links.constrain(centre), count, axis=-1))
-    if not typical:
+    if not quantities:
         return table
-    medians = np.stack([np.median(x, axis=-1) for x in typical.values()], axis=2)
-    noise = np.random.default_rng(0).standard_normal(
-        (_NEW_SUBJECTS // count + 1, len(links.names), count)
-    )
-    if draws.group.correlation is not None:
-        noise = np.linalg.cholesky(evenly(draws.group.correlation, None).mean(axis=0)) @ noise
-    middle, spread = (np.median(x, axis=(0, 1)) for x in (centre, draws.group.spread[..., None]))
-    new = derived_values(problem, links.constrain(middle + spread * noise)).values()
-    lowest, highest = np.transpose([np.nanquantile(x, INTERVAL) for x in new])
-    mixed = mixing(medians)
-    rows = pd.DataFrame(summarise(medians), pd.Index(list(typical), name="parameter")).assign(
+    typical = typical_values(problem, draws)
+    medians = np.concatenate([quantity(typical) for quantity in quantities], axis=2)
+    new = named_values(problem, _new_subjects(problem, draws))
+    ranges = [
+        np.quantile(quantity(new), INTERVAL) if _has(problem, quantity).any() else [np.nan] * 2
+        for quantity in quantities
+    ]
+    mixed, (lowest, highest) = mixing(medians), np.transpose(ranges)
+    index = pd.Index([quantity.name for quantity in quantities], name="parameter")
+    rows = pd.DataFrame(summarise_signed(medians), index).assign(
         subjects_lower=lowest,
         subjects_upper=highest,
         scale=NATURAL,
@@ -88,3 +95,31 @@ def with_derived_group(problem: Problem, table: pd.DataFrame, draws: Draws) -> p
         converged=table["converged"].all(),
     )
     return pd.concat([table, rows])
+
+
+def _new_subjects(problem: Problem, draws: Draws) -> NDArray:
+    """Coefficients from the estimated population, shaped (repeat, coefficient, subject)."""
+    assert draws.group
+    links, count = problem.design.coefficients, len(problem.subjects)
+    shape = (_NEW_SUBJECTS // count + 1, len(links.names), count)
+    noise = np.random.default_rng(0).standard_normal(shape)
+    if draws.group.correlation is not None:
+        noise = np.linalg.cholesky(evenly(draws.group.correlation, None).mean(axis=0)) @ noise
+    middle = np.median(draws.group.effect[..., : len(links.names), None], axis=(0, 1))
+    spread = np.median(draws.group.spread[..., None], axis=(0, 1))
+    return links.constrain(middle + spread * noise)
+
+
+def undefined_notes(
+    problem: Problem, quantities: Sequence[Quantity], derived: dict[str, NDArray]
+) -> list[str]:
+    """Say for how many subjects a quantity is blank because it could not be computed."""
+    notes = []
+    for quantity in quantities:
+        blank = np.isnan(derived[quantity.name]).reshape(-1, len(problem.subjects)).any(axis=0)
+        if count := int((blank & _has(problem, quantity)).sum()):
+            notes.append(
+                f"{quantity.name} is blank for {count:,} subject(s): it is undefined, as a "
+                "division by 0 or the log of a negative number is, at values that their data allow."
+            )
+    return notes

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +12,22 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import OWN
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError
+from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference import diagnostics, summaries
-from qqw_bayes.inference.contrasts import Columns, contrast_table, median_table
-from qqw_bayes.inference.derived import derived_values, with_derived_group, with_derived_subjects
+from qqw_bayes.inference.contrasts import Columns, Population
+from qqw_bayes.inference.derived import (
+    TYPICAL,
+    subject_values,
+    typical_values,
+    undefined_notes,
+    with_derived_group,
+    with_derived_subjects,
+)
 from qqw_bayes.inference.design_notes import design_notes
 from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.optimise import Optima
+from qqw_bayes.inference.quantities import Quantity, Values, derived_quantities
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.problem import Problem
 
@@ -48,6 +56,8 @@ class Fit:
         The sampler's or the optimiser's settings.
     versions : dict
         The versions of the software that made the fit.
+    expressions : dict
+        What `derive` has added, by name.
     """
 
     problem: Problem
@@ -58,6 +68,7 @@ class Fit:
     seed: int
     settings: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    expressions: dict[str, str] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -84,10 +95,10 @@ class Fit:
         """
         if isinstance(self.result, Optima):
             table = summaries.optima_table(self.problem, self.result)
-            return with_derived_subjects(self.problem, table, self.derived)
-        table = summaries.subject_table(self.problem, self.result, self.diagnostics)
-        table = with_derived_subjects(self.problem, table, self.derived)
-        if codings := self.problem.design.codings:
+        else:
+            table = summaries.subject_table(self.problem, self.result, self.diagnostics)
+        table = with_derived_subjects(self.problem, table, self._quantities, self.derived)
+        if self.method == "mcmc" and (codings := self.problem.design.codings):
             # Plain values, since pandas writes attrs into some files as JSON.
             table.attrs[CODINGS] = {k: list(map(asdict, v.values())) for k, v in codings.items()}
         return table
@@ -99,23 +110,72 @@ class Fit:
         ``median``, ``lower``, ``upper``, ``mean`` and ``sd`` describe the posterior of the
         population's median. Nine subjects in ten lie from ``subjects_lower`` to ``subjects_upper``.
         All these are on ``scale``, which is "natural" except for a slope. ``spread`` is the SD
-        between subjects on ``spread_scale``.
+        between subjects on ``spread_scale``. A derived quantity also has ``p_direction``.
         """
         if self.pooling != "hierarchical":
             return None
         table = summaries.group_table(self.problem, self.draws, self.diagnostics)
-        return with_derived_group(self.problem, table, self.draws) if self.derived else table
+        return with_derived_group(self.problem, table, self.draws, self._quantities)
+
+    def derive(self, *expressions: str, **named: str) -> Fit:
+        """The same fit with functions of its parameters added to its tables, contrasts and plots.
+
+        Each is computed in every posterior draw, so its interval allows for how the parameters
+        trade off. For the group, it is the value in a typical subject, whose every parameter is
+        at the group's median. An optimum has no interval.
+
+        Parameters
+        ----------
+        *expressions, **named : str
+            Arithmetic as in a `Rule`, in the names of parameters and of earlier quantities. A
+            parameter under ``by`` gives one value for each level, and ``w[stake=5]`` names one
+            level. An expression without a keyword is its own name.
+
+        Returns
+        -------
+        Fit
+
+        Examples
+        --------
+        >>> import qqw_bayes as qb
+        >>> fit = qb.fit(qb.simulate("rw_asym", "bandit", subjects=3, seed=1), "rw_asym", "map")
+        >>> fit.derive(bias="alpha_pos - alpha_neg").overview().index.tolist()
+        ['alpha_pos', 'alpha_neg', 'beta', 'bias']
+        """
+        texts = [*expressions, *named.values()]
+        if not texts or not all(isinstance(text, str) for text in texts):
+            raise QqwError('derive takes text, as in fit.derive(bias="alpha_pos - alpha_neg").')
+        every = self.expressions | {text.strip(): text for text in expressions} | named
+        derived_quantities(self.problem, every)  # so that a mistake shows now
+        return replace(self, expressions=every)
+
+    @property
+    def _quantities(self) -> list[Quantity]:
+        every = derived_quantities(self.problem, self.expressions)
+        return [level for quantity in every for level in quantity.by_level(self.problem)]
 
     @cached_property
     def derived(self) -> dict[str, NDArray]:
-        """What your own program derives from its parameters, by any chain and draw, and subject."""
-        if not self.problem.task.findings:
-            return {}
-        if isinstance(self.result, Optima):
-            return derived_values(self.problem, self.result.values)
-        return derived_values(
-            self.problem, self.problem.design.coefficients.constrain(self.draws.z)
-        )
+        """What `derive` or your own program computes, by any chain and draw, and by subject."""
+        return subject_values(self.problem, self.result, self._quantities)
+
+    @property
+    def names(self) -> list[str]:
+        """The estimates that each subject has: parameters, levels, slopes, and derived values."""
+        return [*self.problem.design.coefficients.names, *self.derived]
+
+    def median_draws(self, name: str) -> NDArray:
+        """A typical subject's value of one of `names`, shaped (chain, draw).
+
+        Its parameters are the population's medians or, without a group, those of these subjects.
+        """
+        require_known("parameter", name, self.names, " in this fit")
+        quantity = next((x for x in self._quantities if x.name == name), Quantity.plain(name))
+        return quantity(self._typical)[..., 0]
+
+    @cached_property
+    def _typical(self) -> Values:
+        return typical_values(self.problem, self.draws)
 
     @cached_property
     def effects(self) -> pd.DataFrame | None:
@@ -168,7 +228,7 @@ class Fit:
         >>> fit.contrasts()["contrast"].tolist()
         ['arm: b - a']
         """
-        return contrast_table(self.problem, self._group_draws, between, at or {})
+        return self._population.contrasts(between, at or {})
 
     def medians(self, over: Columns) -> pd.DataFrame:
         """The population's median in each combination of some columns' values.
@@ -184,7 +244,7 @@ class Fit:
             ``parameter`` and the columns, then the posterior's ``median``, 90% interval, ``mean``
             and ``sd``.
         """
-        return median_table(self.problem, self._group_draws, over)
+        return self._population.medians(over)
 
     def sensitivity(self) -> pd.DataFrame:
         """How far each estimate moves when the priors, or the likelihood, are raised to a power.
@@ -205,13 +265,14 @@ class Fit:
         return self.pooling == "hierarchical" and bool(self.model.varying)
 
     @property
-    def _group_draws(self) -> Draws:
+    def _population(self) -> Population:
         if not self.has_contrasts:
             raise QqwError(
                 "Groups and conditions can be compared in a hierarchical fit with formulas=, by= "
                 "or retest=, and this fit is not one."
             )
-        return self.draws
+        quantities = derived_quantities(self.problem, self.expressions)
+        return Population(self.problem, self.draws, quantities)
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
@@ -239,7 +300,9 @@ class Fit:
         about_data = diagnostics.data_notes(self.problem)
         about_design = design_notes(self.problem)
         slow = [own.slow] if (own := self.problem.task.findings) and own.slow else []
-        return [*slow, *self.trials.notes, *self.problem.notes, *about_design, *about_data, *bounds]
+        about_model = [*self.problem.notes, *about_design, *about_data, *bounds]
+        blanks = undefined_notes(self.problem, self._quantities, self.derived)
+        return [*slow, *self.trials.notes, *about_model, *blanks]
 
     @property
     def verdict(self) -> str:
@@ -259,7 +322,9 @@ class Fit:
         """The fit for ArviZ. An optimum appears as a single draw."""
         from qqw_bayes.inference.tree import as_tree
 
-        return as_tree(self.problem, self.result, self.derived)
+        grouped = self.derived if self.pooling == "hierarchical" else ()
+        medians = {f"{name}_median": self.median_draws(name) for name in grouped}
+        return as_tree(self.problem, self.result, self.derived | medians)
 
     def inputs(self, n_draws: int | None = None) -> NDArray:
         """The likelihood's inputs, shaped (draw, input, subject), for evenly spaced draws."""
@@ -298,8 +363,7 @@ class Fit:
         """The group's estimates or, without a group, the quartiles of the subjects'."""
         if self.group is not None:
             return self.group
-        estimates = self.subjects[[*self.problem.design.coefficients.names, *self.derived]]
-        quartiles = estimates.quantile([0.25, 0.5, 0.75]).T.rename_axis("parameter")
+        quartiles = self.subjects[self.names].quantile([0.25, 0.5, 0.75]).T.rename_axis("parameter")
         return quartiles.set_axis(["lower quartile", "median", "upper quartile"], axis=1)
 
     def _tables(self) -> list[pd.DataFrame]:
@@ -312,6 +376,7 @@ class Fit:
     @property
     def _footnotes(self) -> list[str]:
         said = [summaries.GROUP_COLUMNS] * (self.group is not None)
+        said += [TYPICAL] * bool(said and self.derived)
         if self.correlations is not None:
             said.append(summaries.correlation_caption(self.correlations))
             if len(self.correlations) > summaries.FEW_CORRELATIONS:
@@ -319,7 +384,10 @@ class Fit:
         return said + self.notes
 
     def __repr__(self) -> str:
-        tables = [table.to_string(float_format=summaries.short_number) for table in self._tables()]
+        tables = [
+            table.to_string(float_format=summaries.short_number, na_rep="")
+            for table in self._tables()
+        ]
         return "\n\n".join(
             [f"{self.title}\n{self.verdict}", *tables, "\n".join(self._footnotes)]
         ).rstrip()

@@ -37,7 +37,7 @@ _GROUP_DIMS = {
     "spread": ("chain", "draw", "coefficient"),
     "correlation": ("chain", "draw", "coefficient", "other_coefficient"),
 }
-HOW = ("method", "pooling", "engine", "seed", "settings", "versions")
+HOW = ("method", "pooling", "engine", "seed", "settings", "versions", "expressions")
 
 
 def _model_record(model: Model) -> dict[str, Any]:

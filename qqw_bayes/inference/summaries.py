@@ -25,19 +25,14 @@ GROUP_COLUMNS = (
 
 
 def short_number(value: float) -> str:
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 100
-        else f"{value:.4g}"
-        if abs(value) >= 1
-        else f"{value:.3g}"
-    )
+    return format(value, ",.0f" if abs(value) >= 100 else ".4g" if abs(value) >= 1 else ".3g")
 
 
 def summarise(draws: NDArray) -> dict[str, NDArray]:
     """The median, central 90% interval, mean and SD of draws shaped (chain, draw, column)."""
     ordered = np.moveaxis(draws, 2, 0).copy().reshape(draws.shape[2], -1)
     ordered.sort()
+    ordered[np.isnan(ordered[:, -1])] = np.nan  # the draws that are defined are no posterior
     places = np.array([0.5, *INTERVAL]) * (ordered.shape[1] - 1)
     below, share = places.astype(int), places % 1
     median, lower, upper = (ordered[:, below] * (1 - share) + ordered[:, below + 1] * share).T
@@ -76,7 +71,7 @@ def slope_scales(design: Design) -> dict[str, str]:
 
 def summarise_signed(draws: NDArray) -> dict[str, NDArray]:
     """As `summarise`, with the probability of the more likely sign."""
-    positive = (draws > 0).mean(axis=(0, 1))
+    positive = np.heaviside(draws, 0).mean(axis=(0, 1))
     return summarise(draws) | {"p_direction": np.maximum(positive, 1 - positive)}
 
 

@@ -10,6 +10,7 @@ from qqw_bayes.inference.group import Group
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.inference.summaries import group_draws, group_names
+from qqw_bayes.models.names import storable
 from qqw_bayes.models.parameters import Links
 from qqw_bayes.models.problem import Problem
 
@@ -20,7 +21,7 @@ _JITTER = 1e-9
 
 def labelled(problem: Problem, variables: dict[str, NDArray]) -> xr.Dataset:
     """Label arrays shaped (chain, draw) or (chain, draw, subject)."""
-    dataset = xr.Dataset({name: (_DIMS[: a.ndim], a) for name, a in variables.items()})
+    dataset = xr.Dataset({storable(name): (_DIMS[: a.ndim], a) for name, a in variables.items()})
     coords = {dim: np.arange(dataset.sizes[dim]) for dim in _DIMS[:2]}
     if "subject" in dataset.dims:
         coords["subject"] = problem.subjects.to_numpy(object)

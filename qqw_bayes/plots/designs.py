@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.coding import level_text
-from qqw_bayes.plots.style import FAINT, colour, fit_labels, legend, panels, plain
+from qqw_bayes.plots.style import FAINT, colour, fit_label, legend, panels, plain
 
 _POINTS_ON_A_CURVE = 40
 
@@ -27,7 +27,7 @@ def effects(fit: Fit, *, parameter: str | None = None, ax: Any = None) -> Figure
         The one parameter to show. By default each has a panel.
     ax : Axes, or one for each panel, optional
     """
-    (label,) = fit_labels([fit])
+    label = fit_label(fit)
     if fit.effects is None:
         raise QqwError("This fit has no effects. Fit with formulas=, or plot its contrasts.")
     table, names, sizes = fit.effects.copy(), [], []
@@ -58,7 +58,7 @@ def contrasts(
     """
     table, label = source, ""
     if isinstance(source, Fit):
-        table, label = source.contrasts(), fit_labels([source])[0]
+        table, label = source.contrasts(), fit_label(source)
     if not (isinstance(table, pd.DataFrame) and "contrast" in table and len(table)):
         raise QqwError("Give a fit, or a table from its contrasts().")
     names = table["contrast"].str.replace(") × (", ")\n× (").str.replace(" at ", "\nat ")
@@ -74,7 +74,7 @@ def reliability(fit: Fit, *, ax: Axes | None = None) -> Figure:
         A fit with ``retest=``.
     ax : Axes, optional
     """
-    (label,), table = fit_labels([fit]), fit.reliability
+    label, table = fit_label(fit), fit.reliability
     if table is None:
         raise QqwError('This fit has no reliabilities. Fit with retest="session".')
     figure, (panel,) = panels(1, ax, size=(5.6, 1.2 + 0.4 * len(table)))
@@ -101,20 +101,19 @@ def medians(
         The one parameter to show. By default each that depends on the columns has a panel.
     ax : Axes, or one for each panel, optional
     """
-    (label,) = fit_labels([fit])
+    label = fit_label(fit)
     if by == column:
         raise QqwError(f'by= takes a column other than "{column}".')
     further = dict.fromkeys([] if by is None else [by])
     names = _chosen(fit.medians([column, *further]), parameter)
     figure, axes = panels(len(names), ax)
+    seen = fit.trials.table[column].iloc[fit.problem.rows["row"]]
+    codings = [part.codings.get(column) for part in fit.problem.design.expansions.values()]
+    curve = not any(coding and coding.levels for coding in codings) and seen.nunique() > 2
+    grid = np.linspace(seen.min(), seen.max(), _POINTS_ON_A_CURVE) if curve else None
+    every = fit.medians({column: grid} | further)
     for name, panel in zip(names, axes, strict=True):
-        seen = fit.trials.table[column].iloc[fit.problem.rows["row"]]
-        curve = (
-            not fit.problem.design.expansions[name].codings[column].levels and seen.nunique() > 2
-        )
-        grid = np.linspace(seen.min(), seen.max(), _POINTS_ON_A_CURVE) if curve else None
-        table = fit.medians({column: grid} | further)
-        table = table[table.iloc[:, 0] == name]
+        table = every[every.iloc[:, 0] == name]
         # By position, since a user's column may share a name with a statistic.
         groups = list(table.groupby(table.iloc[:, 2 if further else 0], sort=False))
         for k, (value, rows) in enumerate(groups):
@@ -130,7 +129,7 @@ def medians(
                 panel.plot(places, median, "o:", label=named, **style)
                 panel.set_xticks(range(len(x)), [plain(level_text(level)) for level in x])
                 panel.set_xlim(-0.5, len(x) - 0.5)
-        panel.set(xlabel=plain(column), ylabel=f"median {name}, 90% interval", title=label)
+        panel.set(xlabel=plain(column), ylabel=f"median {plain(name)}, 90% interval", title=label)
     legend(axes, ax is None)
     return figure
 

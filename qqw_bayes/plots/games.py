@@ -1,7 +1,6 @@
 """Plot one subject's trials: what happened, and what a model made of it."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,19 @@ from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.labels import Fits
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import usual_regressors
-from qqw_bayes.plots.style import FAINT, INK, colour, fit_labels, legend, panels, plain
+from qqw_bayes.plots.style import (
+    FAINT,
+    INK,
+    colour,
+    fit_label,
+    labelled_fits,
+    legend,
+    panels,
+    plain,
+)
 from qqw_bayes.simulation.play import Play, play_trials, rows_of_subjects, seeded
 from qqw_bayes.simulation.regressors import replayed
 from qqw_bayes.simulation.table import is_simulated
@@ -49,7 +58,7 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
     if isinstance(source, Fit):
         trials, rows = source.trials, _rows(source.trials, subject, context)
         held = replayed(source, rows["subject"].iloc[0]).loc[rows.index]
-        title = f"{_title(rows, trials)}: {fit_labels([source])[0]}"
+        title = f"{_title(rows, trials)}: {fit_label(source)}"
     else:
         trials = read_trials(source, quiet=True)
         rows = _rows(trials, subject, context)
@@ -87,7 +96,7 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
 
 
 def trajectory(
-    *fits: Fit, subject: object = None, context: object = None, ax: Any = None
+    *fits: Fits, subject: object = None, context: object = None, ax: Any = None
 ) -> Figure:
     """One subject's responses, with what each fit expects given the real trials before.
 
@@ -98,7 +107,7 @@ def trajectory(
     Parameters
     ----------
     *fits : Fit
-        Fits of the same trials.
+        Fits of the same trials, or one list of them, or one dict of them by label.
     subject, context : optional
         By default the first subject and, if there are contexts, that subject's first context.
     ax : Axes, optional
@@ -110,45 +119,40 @@ def trajectory(
     >>> trajectory(fit, subject=2).axes[0].get_title()
     'Subject 2'
     """
-    labels, trials = fit_labels(fits), fits[0].trials
+    labelled = labelled_fits(fits)
+    trials = next(iter(labelled.values())).trials
     rows = _rows(trials, subject, context)
     figure, (panel,) = panels(1, ax, size=(_SIZE[0], 3.6))
-    if any(fit.problem.task.findings for fit in fits):
-        _draw_means(panel, fits, labels, rows, context)
-    else:
-        _draw_expected(panel, fits, labels, rows, context)
+    is_own = any(fit.problem.task.findings for fit in labelled.values())
+    (_draw_means if is_own else _draw_expected)(panel, labelled, rows, context)
     _mark_blocks(panel, rows)
     panel.set(title=_title(rows, trials), xlabel=_trial_label(trials))
     legend([panel], ax is None)
     return figure
 
 
-def _draw_means(
-    panel: Axes, fits: Sequence[Fit], labels: list[str], rows: pd.DataFrame, context: object
-) -> None:
+def _draw_means(panel: Axes, fits: dict[str, Fit], rows: pd.DataFrame, context: object) -> None:
     """For any program: the mean of responses that are drawn on each trial, in the first's codes."""
-    subject, response = rows["subject"].iloc[0], fits[0].problem.task.drawn_columns(False)[0]
-    for number, (fit, label) in enumerate(zip(fits, labels, strict=True)):
+    subject, first = rows["subject"].iloc[0], next(iter(fits.values()))
+    response = first.problem.task.drawn_columns(False)[0]
+    for number, (label, fit) in enumerate(fits.items()):
         problem, own = fit.problem, _rows(fit.trials, subject, context)
         name, at = problem.task.drawn_columns(False)[0], rows_of_subjects(problem, subject)
         inputs = np.resize(fit.inputs(_DRAWS), (_DRAWS, *fit.inputs(1).shape[1:]))
         drawn = play_trials(problem, inputs, Play("one_step", seeded(0)), rows=at, keep=[name])
-        held = pd.DataFrame(
-            {name: drawn[name].mean(axis=1)}, fit.trials.table.index[problem.rows["row"][at]]
-        )
+        means = (drawn | problem.task.bounded(drawn))[name].mean(axis=1)
+        held = pd.DataFrame({name: means}, fit.trials.table.index[problem.rows["row"][at]])
         if len(own) == len(rows) and np.array_equal(own[name], rows[response], equal_nan=True):
             _draw_curve(panel, held.reindex(own.index), name, colour(number), label)
     panel.plot(_x(rows), rows[response], "o", color=INK, ms=3, label="observed")
     panel.set_ylabel(plain(response))
 
 
-def _draw_expected(
-    panel: Axes, fits: Sequence[Fit], labels: list[str], rows: pd.DataFrame, context: object
-) -> None:
-    trials, subject = fits[0].trials, rows["subject"].iloc[0]
+def _draw_expected(panel: Axes, fits: dict[str, Fit], rows: pd.DataFrame, context: object) -> None:
+    trials, subject = next(iter(fits.values())).trials, rows["subject"].iloc[0]
     first, shown = _first_on_offer(rows, trials)
     column = TASKS[trials.task].EXPECTED.replace("_1", f"_{first}")
-    for number, (fit, label) in enumerate(zip(fits, labels, strict=True)):
+    for number, (label, fit) in enumerate(fits.items()):
         own = _rows(fit.trials, subject, context)
         if fit.trials.task != trials.task or not np.array_equal(
             own["outcome"], rows["outcome"], equal_nan=True

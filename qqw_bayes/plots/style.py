@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.labels import distinct_labels
+from qqw_bayes.inference.labels import Fits, by_label
 from qqw_bayes.simulation.regressors import require_fit
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
@@ -65,9 +65,9 @@ def compress(panel: Axes, which: str, typical: float) -> None:
     getattr(panel, f"{which}axis").set_major_formatter("{x:g}")
 
 
-def legend(axes: Sequence[Axes], own_figure: bool) -> None:
+def legend(axes: Sequence[Axes], own_figure: bool, entries: dict[str, Any] | None = None) -> None:
     """Name everything labelled once: below a figure of ours, or inside the user's first axes."""
-    entries: dict[str, Any] = {}
+    entries = dict(entries or {})
     for panel in axes:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -76,20 +76,28 @@ def legend(axes: Sequence[Axes], own_figure: bool) -> None:
         return
     if own_figure:
         figure = cast(Figure, axes[0].figure)
-        across = max(1, int(figure.get_figwidth() / (0.6 + 0.075 * max(map(len, entries)))))
+        widest = 0.6 + 0.075 * max(map(len, entries))
+        across = max(1, int(figure.get_figwidth() / widest))
+        # Further lines make the figure larger, and not its panels smaller.
+        taller = figure.get_figheight() + 0.18 * (math.ceil(len(entries) / across) - 1)
+        figure.set_size_inches(max(figure.get_figwidth(), widest), taller)
         figure.legend(**shown, loc="outside lower center", ncols=across, fontsize="small")
     else:
-        axes[0].legend(**shown, fontsize="small")
+        if earlier := axes[0].get_legend():
+            axes[0].add_artist(earlier)
+            earlier.set_loc("upper left")
+        axes[0].legend(**shown, fontsize="small", loc="lower right" if earlier else "best")
 
 
-def fit_labels(fits: Sequence[Fit]) -> list[str]:
-    """Each fit's model, with what tells it from namesakes, and a warning if it did not converge."""
-    if not fits:
-        raise QqwError("Give at least one fit to plot.")
-    for fit in fits:
-        require_fit(fit)
-    labels = distinct_labels(fits)
-    return [model_label(label, fit.converged) for label, fit in zip(labels, fits, strict=True)]
+def labelled_fits(arguments: Sequence[Fits]) -> dict[str, Fit]:
+    """Fits by their labels in a legend, which say if one did not converge."""
+    fits = by_label(arguments, "This plot")
+    return {model_label(label, fit.converged): fit for label, fit in fits.items()}
+
+
+def fit_label(fit: Fit) -> str:
+    require_fit(fit)
+    return model_label(fit.model.name, fit.converged)
 
 
 def model_label(name: str, converged: bool) -> str:

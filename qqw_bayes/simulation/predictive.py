@@ -1,31 +1,31 @@
 """Posterior predictive checks: does a fitted model behave as its subjects did?"""
 
-import warnings
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qqw_bayes.data.columns import OWN
-from qqw_bayes.errors import require_count, require_known
+from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.models.problem import Problem
-from qqw_bayes.models.tasks.base import PAYOFF, take
-from qqw_bayes.models.tasks.checks import Tally, Timeline
-from qqw_bayes.simulation.borrowing import BorrowedOutcomes, table_payoffs
-from qqw_bayes.simulation.play import Mode, Play, play_trials, rows_of_subjects, seeded
-from qqw_bayes.simulation.regressors import interval_ends, require_fit
+from qqw_bayes.inference.labels import Fits, by_label
+from qqw_bayes.models.coding import level_text
+from qqw_bayes.simulation import replications
+from qqw_bayes.simulation.play import Mode, seeded
+from qqw_bayes.simulation.regressors import interval_ends
+from qqw_bayes.simulation.replications import Replications
+from qqw_bayes.simulation.statistics import OwnStatistic, Statistics, checked
 
-_RESPONSES_AT_ONCE = 1_000_000
+type Rows = NDArray | slice
 
 
 def predictive(
-    fit: Fit,
+    fit: Fits,
     kind: Mode = "free_running",
     *,
+    by: str | Sequence[str] | None = None,
+    statistics: Statistics | None = None,
     subjects: Any = None,
     draws: int = 200,
     interval: float = 0.9,
@@ -35,10 +35,15 @@ def predictive(
 
     Parameters
     ----------
-    fit : Fit
+    fit : Fit, or a list or dict of them
     kind : {"free_running", "one_step"}
         Whether the model goes through the whole experiment by itself, which is the harder test,
         or draws each response after learning from the subject's real history.
+    by : str or list of str, optional
+        Columns of the table, such as a group or a condition. Each level is checked separately.
+    statistics : dict of functions, optional
+        Further checks, by name. Each function gets a table laid out as ``fit.trials.table``, with
+        real or drawn responses, and returns a number, or a Series or dict of numbers.
     subjects : id or list of ids, optional
         By default all.
     draws : int
@@ -55,79 +60,80 @@ def predictive(
         One row for each ``condition`` and ``position`` of each ``check``: ``observed`` and its
         number of trials ``n``, then ``predicted``, ``lower`` and ``upper``. Columns ``model``,
         ``kind``, ``interval`` and ``converged`` label the rows, so tables can be concatenated.
+        With `by`, the column ``by`` repeats it, and ``group`` has each row's level.
 
     Examples
     --------
     >>> import qqw_bayes as qb
-    >>> fit = qb.fit(qb.simulate("rw", "bandit", subjects=4, seed=1), "rw", method="map", seed=1)
-    >>> predictive(fit, "one_step", draws=20)["check"].unique().tolist()
-    ['learning_curve', 'win_stay_lose_shift']
+    >>> table = qb.simulate("rw", "bandit", subjects=4, covariates={"arm": ["a", "b"]}, seed=1)
+    >>> fit = qb.fit(table, "rw", method="map", seed=1)
+    >>> earned = {"earned": lambda trials: trials["outcome"].mean()}
+    >>> checks = predictive(fit, by="arm", statistics=earned, draws=20)
+    >>> checks["check"].unique().tolist(), checks["group"].unique().tolist()
+    (['learning_curve', 'win_stay_lose_shift', 'earned'], ['a', 'b'])
     """
-    require_fit(fit)
+    fits, statistics, ends = (
+        by_label([fit], "predictive"),
+        checked(statistics),
+        interval_ends(interval),
+    )
     require_known("kind of check", kind, ["free_running", "one_step"])
     require_count("draws", draws, 2)
-    interval_ends(interval)
-    replications = Replications(
-        fit.problem, kind, subjects, seeded(fit.seed if seed is None else seed)
-    )
-    batches = replications.drawn(fit.inputs(draws), draws)
-    means = [[tally.means()[0] for tally in tallies] for tallies in batches]
-    return check_table(replications, means, interval).assign(converged=fit.converged)
+    columns = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    tables = []
+    for label, own in fits.items():
+        source = Replications(
+            own.problem, kind, subjects, seeded(own.seed if seed is None else seed)
+        )
+        table = replications.with_predictions(
+            *_checks(own, source, columns, statistics, draws), ends
+        )
+        tables.append(
+            replications.named(table, label, kind, interval=interval, converged=own.converged)
+        )
+    return pd.concat(tables, ignore_index=True)
 
 
-class Replications:
-    """The checks of some subjects' real responses, and of those that a model draws for them."""
+def _checks(
+    fit: Fit, source: Replications, by: list[Any], statistics: Statistics, draws: int
+) -> tuple[pd.DataFrame, NDArray]:
+    """The observed statistics, and those of the repeats, shaped (statistic, repeat)."""
+    real, groups = source.tallies(source.real), _groups(source, by)
+    if taken := statistics.keys() & {tally.check for tally in real}:
+        raise QqwError(f'"{taken.pop()}" is one of this task\'s own checks. Choose another name.')
+    observed, own = [], []
+    for level, rows in groups:
+        own.append([OwnStatistic(name, f, source, rows) for name, f in statistics.items()])
+        usual = replications.observed_rows([tally.within(rows) for tally in real])
+        table = pd.concat([usual, *(statistic.observed for statistic in own[-1])])
+        if by:
+            table.insert(0, "group", level)
+            table.insert(0, "by", ", ".join(by))
+        observed.append(table)
 
-    def __init__(
-        self, problem: Problem, kind: Mode, subjects: Any, rng: np.random.Generator
-    ) -> None:
-        self.problem, self.kind, self._rows = problem, kind, rows_of_subjects(problem, subjects)
-        task, table, free = problem.task, problem.trials.table, kind == "free_running"
-        own, payoffs = take(problem.rows, self._rows), table_payoffs(problem, free)
-        main = payoffs.get(PAYOFF)
-        expected = main.expected()[own["row"]] if isinstance(main, BorrowedOutcomes) else None
-        time = Timeline(own, problem.constants, expected)
-        self._tallies, self._play = partial(task.checks, time), Play(kind, rng, payoffs)
-        shown = [x for x in task.drawn_columns(free) if x in own]
-        shown += [*["outcome"] * (problem.trials.task != OWN)]
-        columns = table.filter(shown).items()
-        self._real = {str(name): x.to_numpy(float)[own["row"], None] for name, x in columns}
-        self.observed = list(self._tallies(self._real, self._real))
+    batches = []
+    for batch in source.drawn(fit.inputs(draws), draws):
+        tallies, parts = source.tallies(batch), []
+        for (_, rows), further in zip(groups, own, strict=True):
+            parts.append(replications.stacked_means([tally.within(rows) for tally in tallies]))
+            parts += [statistic.replicated(batch) for statistic in further]
+        batches.append(np.vstack(parts))
+    return pd.concat(observed), np.hstack(batches)
 
-    def drawn(self, inputs: NDArray, draws: int) -> Iterator[list[Tally]]:
-        """Repeat the experiment, in batches that bound the memory, going round the inputs."""
-        real, rows = self._real, self._rows
-        at_once = max(1, _RESPONSES_AT_ONCE // len(rows))
-        keep, diverged = {*real, "log_probability"}, 0
-        for first in range(0, draws, at_once):
-            batch = inputs[np.arange(first, min(first + at_once, draws)) % len(inputs)]
-            drawn = play_trials(self.problem, batch, self._play, rows=rows, keep=keep)
-            if (broken := np.isnan(drawn["log_probability"])).any():
-                drawn = {name: np.where(broken, np.nan, values) for name, values in drawn.items()}
-                diverged += int(broken.sum())
-            yield list(self._tallies(drawn if self.kind == "free_running" else real, drawn))
-        if diverged:
-            warnings.warn(
-                f"{self.problem.model.name} diverged on {diverged:,} of {len(rows) * draws:,} "
-                "drawn trials, which the checks leave out.",
-                stacklevel=3,
+
+def _groups(source: Replications, by: list[Any]) -> list[tuple[str, Rows]]:
+    """Each combination of these columns' values, with its trials. A blank is a level too."""
+    if not by:
+        return [("", slice(None))]
+    for column in by:
+        require_known("column", column, map(str, source.table.columns), " to split the checks by")
+        if column in source.changing:
+            raise QqwError(
+                f'The model draws "{column}" anew in each repeat, so it cannot split the trials. '
+                "Give by= a column of the design, or group by it inside a function in statistics=."
             )
-
-
-def check_table(source: Replications, means: list[list[NDArray]], interval: float) -> pd.DataFrame:
-    """Set the observed statistics beside each batch's means of each check."""
-    ends, observed = interval_ends(interval), zip(source.observed, *means, strict=True)
-    table = pd.concat([_compare(tally, np.hstack(parts), ends) for tally, *parts in observed])
-    labels = {"model": source.problem.model.name, "kind": source.kind}
-    table = table.assign(**labels, interval=interval)
-    return table[[*labels, *table.columns.drop(list(labels))]].reset_index(drop=True)
-
-
-def _compare(real: Tally, replicated: NDArray, ends: NDArray) -> pd.DataFrame:
-    observed, n = real.means()
-    drawn = pd.DataFrame(replicated.T)
-    table = pd.DataFrame(real.cells, columns=["condition", "position"])
-    table.insert(0, "check", real.check)
-    table["observed"], table["n"], table["predicted"] = observed[:, 0], n[:, 0], drawn.mean()
-    table[["lower", "upper"]] = drawn.quantile(ends).to_numpy().T
-    return table[table["n"] > 0]
+    table = source.table[list(dict.fromkeys(by))].reset_index(drop=True)
+    return [
+        (", ".join("blank" if pd.isna(x) else level_text(x) for x in level), rows.index.to_numpy())
+        for level, rows in table.groupby(list(table), dropna=False)
+    ]

@@ -19,8 +19,8 @@ from qqw_bayes.models.pairing import paired
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks.checks import Tally
+from qqw_bayes.simulation import replications
 from qqw_bayes.simulation.play import seeded
-from qqw_bayes.simulation.predictive import Replications, check_table
 from qqw_bayes.simulation.regressors import interval_ends
 
 
@@ -97,13 +97,16 @@ def prior_predictive(
     drawn = prior_draws(problem, check_request(problem, "mcmc", pooling), draws, rng)
     inputs = design.inputs.constrain(design.linked_inputs(drawn.z[0], everyone))
 
-    replications = Replications(problem, "free_running", None, rng)
-    means, batches = [], []
-    for tallies in replications.drawn(inputs, draws):
-        means.append([tally.means()[0] for tally in tallies])
+    source = replications.Replications(problem, "free_running", None, rng)
+    usual, means, batches = source.tallies(source.real), [], []
+    for tallies in map(source.tallies, source.drawn(inputs, draws)):
+        means.append(replications.stacked_means(tallies))
         batches.append(_by_subject(problem, tallies))
-    checks = check_table(replications, means, interval).assign(kind="prior", converged=True)
-    observed = {k: own[0] for k, own in _by_subject(problem, replications.observed).items()}
+    table = replications.with_predictions(replications.observed_rows(usual), np.hstack(means), ends)
+    checks = replications.named(
+        table, problem.model.name, "prior", interval=interval, converged=True
+    )
+    observed = {k: own[0] for k, own in _by_subject(problem, usual).items()}
     observed = {name: own for name, own in observed.items() if not np.isnan(own).all()}
     predicted = {name: np.concatenate([own[name] for own in batches])[None] for name in observed}
 

@@ -80,7 +80,7 @@ def test_bad_requests(fits):
         (lambda: qb.plot.game(fits[1], "nobody"), "no subject"),
         (lambda: qb.plot.trajectory(fits[1], other), "different trials"),
         (lambda: qb.plot.predictive(fits[1], other), "different trials"),
-        (lambda: qb.plot.posteriors("rw"), "Expected a fit"),
+        (lambda: qb.plot.posteriors("rw"), "got str"),
     ):
         with pytest.raises(qb.QqwError, match=message):
             plot()

@@ -160,6 +160,9 @@ class ProgramTask(Task):
             )
         return world, follows
 
+    def bounded(self, drawn: Columns) -> Columns:
+        return self._base.bounded(drawn) if self._base else drawn
+
     def rounded(self, drawn: Columns) -> Columns:
         return self._base.rounded(drawn) if self._base else drawn
 

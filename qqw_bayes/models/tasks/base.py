@@ -137,6 +137,10 @@ class Task(ABC):
     def following(self, rows: Columns) -> tuple[str, dict[str, str]]:
         """Stan declarations of further data and, for a response, the statements after its draw."""
 
+    def bounded(self, drawn: Columns) -> Columns:
+        """Drawn responses, kept within the range that an experiment can record."""
+        return drawn
+
     def rounded(self, drawn: Columns) -> Columns:
         """Drawn responses, as an experiment would record them."""
         return drawn

@@ -1,7 +1,7 @@
 """The statistics of predictive checks. Each is a mean over the trials in each of several cells."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -34,6 +34,11 @@ class Tally:
     cell: NDArray
     value: NDArray
     label: str = "{}"
+
+    def within(self, rows: NDArray | slice) -> Tally:
+        """The same check, of some of its trials."""
+        cell, value = np.broadcast_arrays(self.cell, self.value)
+        return replace(self, cell=cell[rows], value=value[rows])
 
     def means(self) -> tuple[NDArray, NDArray]:
         """Each cell's mean and number of trials, shaped (cell, replicate)."""

@@ -135,8 +135,11 @@ class ReportTask(RuleTask):
         gap = rows["time"] - previous(rows["time"], rows["sequence"], scored)
         return Prepared(rows | {"n_obs": scored * 1, "gap": np.nan_to_num(gap).astype(int)})
 
+    def bounded(self, drawn: Columns) -> Columns:
+        return {"report": np.clip(drawn["report"], 0, 1)}
+
     def rounded(self, drawn: Columns) -> Columns:
-        return {"report": np.clip(drawn["report"], 0, 1).round(2)}
+        return {"report": self.bounded(drawn)["report"].round(2)}
 
     def traced(self, model: Specification) -> tuple[str, ...]:
         return "value", "value_after", "expected_report"
@@ -144,7 +147,8 @@ class ReportTask(RuleTask):
     def quantities(self, seen: Columns, scale: float) -> Columns:
         outcome, belief = seen["outcome"], seen["value_after"]
         update = learning("", outcome, seen["value"], belief, outcome)
-        return update | {"belief": belief, "expected_report": seen["expected_report"]}
+        # Gain and bias can carry the response past an end of the slider, where the report stops.
+        return update | {"belief": belief, "expected_report": seen["expected_report"].clip(0, 1)}
 
     def checks(self, time: Timeline, history: Columns, response: Columns) -> Iterator[Tally]:
         yield time.curve("trajectory", response["report"], np.inf, "mean report")
