@@ -21,6 +21,7 @@ from qqw_bayes.models.problem import Problem
 # for a typical subject.
 type Values = Mapping[str, Any]
 
+_INDEXED = re.compile(r"\w+(\[[^\]]*\])+")
 _BESIDE_A_NAME = ("", "_sd", "_lower", "_upper", "_scale", "_median")
 _OTHER_COLUMNS = (
     *("n_obs", "log_lik", "aic", "bic", "on_bound", "converged", "r_hat", "ess_bulk"),
@@ -98,8 +99,9 @@ def _of_expression(
     problem: Problem, name: str, text: str, known: Mapping[str, Quantity]
 ) -> Quantity:
     # The parser takes a name such as w[stake=5] only between backticks.
-    odd = sorted((own for own in known if not own.isidentifier()), key=len, reverse=True)
-    odd = [re.escape(own) + r"(?![\w.])" for own in odd if re.search(r"^\w+[\[:]", own)]
+    odd = [own for own in known if _INDEXED.fullmatch(own)]
+    odd += [own for own in problem.design.coefficients.names if not own.isidentifier()]
+    odd = [re.escape(own) + r"(?![\w.])" for own in sorted(odd, key=len, reverse=True)]
     pattern = rf"`[^`]*`|(?<!\w)({'|'.join(odd) or '(?!)'})"
     expression = parse(re.sub(pattern, lambda x: f"`{x[1]}`" if x[1] else x[0], text))
     for leaf in expression.names:
