@@ -129,7 +129,7 @@ def medians(
                 panel.plot(places, median, "o:", label=named, **style)
                 panel.set_xticks(range(len(x)), [plain(level_text(level)) for level in x])
                 panel.set_xlim(-0.5, len(x) - 0.5)
-        panel.set(xlabel=plain(column), ylabel=f"median {plain(name)}, 90% interval", title=label)
+        panel.set(xlabel=plain(column), ylabel=f"{plain(name)}\nmedian, 90% interval", title=label)
     legend(axes, ax is None)
     return figure
 
@@ -151,7 +151,7 @@ def _forests(table: pd.DataFrame, parameter: str | None, axis: str, title: str, 
         _forest(panel, rows)
         panel.set_xlabel(axis.format(plain(name)))
         side = panel.secondary_yaxis("right")
-        chances = [f"pd {p:.3f}" if p <= 0.999 else "pd > 0.999" for p in rows["p_direction"]]
+        chances = ["pd > 0.999" if p > 0.999 else f"pd {p:.3f}" for p in rows["p_direction"]]
         side.set_yticks(range(len(rows)), chances, size="small")
         side.tick_params(length=0)
         side.spines["right"].set_visible(False)
