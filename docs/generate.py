@@ -5,7 +5,9 @@ python docs/generate.py
 
 import inspect
 from annotationlib import Format
+from collections import defaultdict
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import qqw_bayes as qb
@@ -13,7 +15,7 @@ from qqw_bayes.cli.listing import classic_entries, rule_entries, task_entries
 from qqw_bayes.models.classic.aliases import ALIASES
 from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.tasks import TASKS
-from qqw_bayes.pages.priors import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
+from qqw_bayes.pages.priors import parameter_row
 
 NOTICE = "<!-- Written by docs/generate.py. Change the code, and run it again. -->"
 TOPICS = {
@@ -30,11 +32,10 @@ TOPICS = {
     "Plots": " ".join(f"plot.{name}" for name in qb.plot.__all__),
     "Errors": "QqwError ConvergenceWarning",
 }
-# The package's own layers call these. Users have no need to.
-INTERNAL = {
-    "arguments", "columns", "columns_read", "complete", "correlated", "extent", "has", "how",
-    "inputs", "offers", "restarts", "settled_for", "terms", "varying",
-}  # fmt: skip
+# Most of a model's members serve the package's own layers. Users need only these.
+MEMBERS = {"Model": ["free", "parameters", "read()", "replace()", "stan_code()"]}
+INTERNAL = {"arguments", "columns", "columns_read", "complete", "correlated", "extent", "has",
+    "how", "inputs", "offers", "restarts", "settled_for", "terms", "varying"}  # fmt: skip
 
 
 def table(header, rows):
@@ -43,86 +44,111 @@ def table(header, rows):
     return "\n".join(f"| {line} |" for line in lines)
 
 
-def entry_tables(entries, what, meaning):
-    def label(entry):
-        return f"`{entry.name}`" if entry.name else "any"
+def code(names):
+    return ", ".join(f"`{name}`" for name in dict.fromkeys(names))
 
-    listed = [(label(entry), meaning.format(entry.meaning)) for entry in entries if entry.name]
-    rows = [
-        (label(entry), f"`{name}`", *rest)
-        for entry in entries
-        for name, *rest in map(parameter_row, entry.parameters)
-    ]
-    return [table(what, listed), table([what[0], *map(str.capitalize, PARAMETER_COLUMNS)], rows)]
+
+def grouped(pairs):
+    """The values that share each key, so that a row which recurs is written once."""
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups.items()
+
+
+def parameter_table(owned):
+    """One row for each distinct parameter, from pairs of a rule or a task and its parameter."""
+    rows = []
+    for cells, owners in grouped((parameter_row(p), owner) for owner, p in owned):
+        name, bounds, _, likely, meaning = cells
+        rows.append((f"`{name}`", code(owners), meaning, bounds.replace("inf", "∞"), likely))
+    rows.sort(key=lambda row: row[0].strip("`"))
+    return table(["Parameter", "In", "Meaning", "Bounds", "90% of prior"], rows)
 
 
 def catalogue():
-    parts = [
-        "# Catalogue of models",
-        "Every rule works in every task below. [Models](models.md) explains the tasks, and how to "
-        f"change a prior. {PRIORS_EXPLAINED} The figures are for outcomes of 0 and 1.",
-        "## Rules",
-        *entry_tables(rule_entries(), ["Rule", "Change in Q after outcome r on trial t"], "`{}`"),
-    ]
-    for task in TASKS:
-        parts += [
-            f"## Task `{task}`",
-            *entry_tables(task_entries(task), ["Model", "Meaning"], "{}"),
-        ]
-    for task in filter(classic_entries, CLASSIC):
-        parts += [
-            f"## Task `{task}`",
-            *entry_tables(classic_entries(task), ["Model", "Meaning"], "{}"),
-        ]
-    named = [
-        (f"`{name}`", f"`{x.task}`", ", ".join(f"`{p.name}`" for p in x.parameters), x.citation)
-        for name, x in ALIASES.items()
-    ]
+    rules = rule_entries()
+    entries = [(task, entry) for task in TASKS for entry in task_entries(task)]
+    entries += [(task, entry) for task in CLASSIC for entry in classic_entries(task)]
+    options = grouped(
+        ((x.name, x.meaning, code(p.name for p in x.parameters)), task)
+        for task, x in entries
+        if x.name
+    )
+    named = grouped(((x.task, x.citation), name) for name, x in ALIASES.items())
+    owned = [(x.name, p) for x in rules for p in x.parameters]
+    first = {}
+    for task, entry in entries:
+        for p in entry.parameters:
+            # An option is named only where it changes a parameter that its task already has.
+            changed = first.setdefault((task, p.name), parameter_row(p)) != parameter_row(p)
+            owned.append((task + entry.name * changed, p))
     return [
-        *parts,
+        "# Catalogue of models",
+        "Look up a rule, an option or a parameter here. [Models](models.md) explains how they fit "
+        "together. `qqw models NAME --task TASK` shows one model, with its exact priors.",
+        "## Rules",
+        table(
+            ["Rule", "Change in the value Q after outcome r on trial t"],
+            [(f"`{x.name}`", f"`{x.meaning}`") for x in rules],
+        ),
+        "## Options",
+        table(
+            ["Option", "Tasks", "Meaning", "Parameters"],
+            [(f"`{name}`", code(tasks), *rest) for (name, *rest), tasks in options],
+        ),
+        "## Parameters",
+        "The last column is the range that holds 90% of the default prior, for outcomes of 0 and "
+        "1. In a hierarchical fit, that is the prior of the group's median.",
+        parameter_table(owned),
         "## Named models",
-        "[Classic models](classic-models.md) explains their tasks. `qqw models NAME` gives the "
-        "meaning, range and prior of each parameter.",
-        table(["Model", "Task", "Parameters", "Source"], named),
+        "These come from the literature, and keep its names for their parameters. "
+        "[Classic models](classic-models.md) explains their tasks.",
+        table(
+            ["Models", "Task", "Source"],
+            [(code(names), f"`{task}`", source) for (task, source), names in named],
+        ),
     ]
 
 
-def described(name, thing, called):
-    """A table's row: the name, the arguments that go by position, and the docstring's summary."""
-    if called:
-        shown = [
-            "..."
-            if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD)
-            else str(p.replace(annotation=p.empty))
-            for p in inspect.signature(thing, annotation_format=Format.STRING).parameters.values()
-            if p.name != "self"
-        ]
-        name += f"({', '.join(dict.fromkeys(shown))})"
-    return f"`{name}`", " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
+def signature(function):
+    """The arguments that go by position, and ... for the rest."""
+    parameters = inspect.signature(function, annotation_format=Format.STRING).parameters
+    shown = [
+        "..." if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else str(p.replace(annotation=p.empty))
+        for p in parameters.values()
+    ]
+    return f"({', '.join(dict.fromkeys(shown))})"
 
 
-def api_rows(path):
-    thing = qb
-    for name in path.split("."):
-        thing = getattr(thing, name)
-    yield described(f"qb.{path}", thing, not inspect.isclass(thing))
-    if inspect.isclass(thing) and "." not in path and not issubclass(thing, Exception):
-        for name, member in inspect.getmembers(thing):
-            attribute = isinstance(member, property | cached_property)
-            public = name[0] != "_" and name not in INTERNAL
-            if public and (attribute or inspect.isroutine(member)) and member.__doc__:
-                yield described(f"{path}.{name}", member, not attribute)
+def members(kind):
+    for name, member in inspect.getmembers(kind):
+        public = name[0] != "_" and name not in INTERNAL and member.__doc__
+        if public and inspect.isroutine(member) and not isinstance(member, cached_property):
+            yield f"{name}()"
+        elif public and isinstance(member, property | cached_property):
+            yield name
+
+
+def api_entry(path):
+    thing = attrgetter(path)(qb)
+    summary = " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
+    if not inspect.isclass(thing):
+        return f"- `qb.{path}{signature(thing)}`: {summary}"
+    if "." not in path and not issubclass(thing, Exception):
+        summary += f" It has {code(MEMBERS.get(path) or members(thing))}."
+    return f"- `qb.{path}`: {summary}"
 
 
 def api():
     parts = [
         "# Python API",
         "Everything is reached from `import qqw_bayes as qb`. `...` stands for keyword arguments. "
-        "`help(qb.fit)` gives every argument and an example, and `help(qb.Fit)` every attribute.",
+        "`help(qb.fit)` gives every argument and an example, and `help(qb.Fit)` explains every "
+        "attribute.",
     ]
     for topic, paths in TOPICS.items():
-        rows = [row for path in paths.split() for row in api_rows(path)]
-        parts += [f"## {topic}", table(["Name", "Summary"], rows)]
+        parts += [f"## {topic}", "\n".join(map(api_entry, paths.split()))]
     return parts
 
 
