@@ -24,7 +24,7 @@ TOPICS = {
     "Fitting": "fit Fit load log_likelihood",
     "Comparing": "compare Comparison select Selection",
     "Simulating and checking": "simulate true_parameters environments.Reports environments.Bandit "
-    "environments.TwoStep regressors predictive prior_predictive",
+    "environments.TwoStep regressors predictive prior_predictive to_arviz",
     "Discovery": "discover Discovery discovery.recover_equation discovery.stable_points "
     "discovery.stable_point_test",
     "Recovery": "recover Recovery calibrate Calibration",

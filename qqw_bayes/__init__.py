@@ -36,6 +36,7 @@ _HOMES = {
     "reproduce": "reproduction.run",
     "select": "comparison.prevalence",
     "simulate": "simulation.simulate",
+    "to_arviz": "simulation.for_arviz",
     "true_parameters": "simulation.population",
 }
 _SUBMODULES = {

@@ -57,13 +57,9 @@ def stable_points(fit: Fit, *, by_subject: bool = False, probability: float = 0.
         raise QqwError("Stable points need a and b to be free, with one value for each subject.")
     if not 0 < probability < 1:
         raise QqwError(f"probability lies between 0 and 1; got {probability!r}.")
-    posterior = fit.idata["posterior"]
-    if fit.pooling == "hierarchical" and not by_subject:
-        a, b = (posterior[f"{name}_median"].to_numpy() for name in "ab")
-        return point_intervals(a, b, probability)
-    a, b = (posterior[name].to_numpy() for name in "ab")
     if not by_subject:
-        return point_intervals(np.median(a, axis=2), np.median(b, axis=2), probability)
+        return point_intervals(fit.median_draws("a"), fit.median_draws("b"), probability)
+    a, b = (fit.idata["posterior"][name].to_numpy() for name in "ab")
     subjects = enumerate(fit.problem.subjects)
     tables = {who: point_intervals(a[..., k], b[..., k], probability) for k, who in subjects}
     return pd.concat(tables, names=["subject"])

@@ -1,5 +1,6 @@
 """What a sampler is asked for, and what it returns."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -56,6 +57,13 @@ class Draws:
     def evenly(self, count: int | None) -> NDArray:
         """Subjects' draws, shaped (draw, coefficient, subject); by default all, chain by chain."""
         return evenly(self.z, count)
+
+    def thinned(self, count: int) -> Draws:
+        """About `count` draws, evenly spaced within each chain."""
+        chains, length = self.z.shape[:2]
+        kept = np.linspace(0, length - 1, min(math.ceil(count / chains), length)).astype(int)
+        group = self.group and self.group.map(lambda array: array[:, kept])
+        return Draws(self.z[:, kept], group, {k: x[:, kept] for k, x in self.stats.items()})
 
     def group_columns(self) -> NDArray:
         """Effects, SDs and correlations side by side, shaped (chain, draw, column)."""

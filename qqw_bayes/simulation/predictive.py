@@ -42,8 +42,8 @@ def predictive(
     by : str or list of str, optional
         Columns of the table, such as a group or a condition. Each level is checked separately.
     statistics : dict of functions, optional
-        Further checks, by name. Each function gets a table laid out as ``fit.trials.table``, with
-        real or drawn responses, and returns a number, or a Series or dict of numbers.
+        Further checks, by name. Each function gets the rows of ``fit.trials.table`` that the model
+        uses, with real or drawn responses, and returns a number, or a Series or dict of numbers.
     subjects : id or list of ids, optional
         By default all.
     draws : int

@@ -80,6 +80,8 @@ def test_a_parameter_without_a_prior_gets_a_stated_weak_one(saved):
 def test_derived_parameters_stand_beside_the_raw_ones(saved):
     fit = qb.fit(study(6), saved(RAW), seed=1)
     assert fit.group.index.tolist() == ["a", "b", "alpha", "beta", "temperature"]
+    assert [ax.get_xlabel() for ax in qb.plot.posteriors(fit).axes] == fit.group.index.tolist()
+    np.testing.assert_allclose(fit.derive(one="beta * temperature").subjects["one"], 1)
     posterior = fit.idata.posterior
     np.testing.assert_allclose(posterior["alpha"], special.ndtr(posterior["a"]))
     np.testing.assert_allclose(
