@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -186,6 +186,16 @@ def write_table(
     text = safe.to_csv(index=False, lineterminator="\r\n")
     with atomic_path(path, force=force, kind=kind) as draft:
         draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+
+
+def write_tables(
+    tables: Mapping[str, pd.DataFrame], folder: str | os.PathLike[str], *, force: bool
+) -> None:
+    """Write tables into a folder, by file name. If one would be refused, none is written."""
+    files = {expand_home(folder) / name: table for name, table in tables.items()}
+    refuse_existing(files, force=force)
+    for path, table in files.items():
+        write_table(table, path, force=force)
 
 
 def unescape_formula(text: str) -> str:

@@ -17,7 +17,7 @@ from qqw_bayes.recovery.effects import group_truth, stated_population
 from qqw_bayes.recovery.measuring import ESTIMATE
 from qqw_bayes.recovery.outcome import FIT_COLUMNS
 from qqw_bayes.recovery.result import Recovery
-from qqw_bayes.recovery.running import gathered, journal_and_seed, run_pieces
+from qqw_bayes.recovery.running import gathered, run_pieces, study_seed
 from qqw_bayes.recovery.study import Cell, Study, Truth
 from qqw_bayes.recovery.truth import Source, for_each, sources
 
@@ -124,7 +124,7 @@ def recover(
         usual_subjects = len(parameters.subjects if isinstance(parameters, Fit) else parameters)
     if replications is None:
         replications = 20 if hierarchical else 100 if whole_studies else 1
-    journal, seed = journal_and_seed(folder, force, seed)
+    seed = study_seed(seed, folder)
     groups = for_each(simulated, population, "population")
     study = Study(
         # Without a group to fit, a population's effects are sought in the subjects' estimates.
@@ -153,7 +153,7 @@ def recover(
         )
 
     pieces = study.pieces(partial(_draw, study, problems, origins))
-    results = run_pieces(study, pieces, journal, cores, progress)
+    results = run_pieces(study, pieces, folder, force, cores, progress)
     table = partial(gathered, study, pieces, results)
     estimated = ["parameter", "true", *ESTIMATE, "status"]
     result = Recovery(
@@ -163,7 +163,7 @@ def recover(
         table("group", [*estimated, "direction"]).drop(columns="subject"),
         {label: own.describe(study.populations.get(label)) for label, own in origins.items()},
     )
-    result.complete(journal)
+    result.complete(folder)
     return result
 
 

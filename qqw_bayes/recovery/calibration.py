@@ -16,7 +16,7 @@ from qqw_bayes.models.rules import Rule
 from qqw_bayes.recovery import planning
 from qqw_bayes.recovery.outcome import FIT_COLUMNS, Outcome
 from qqw_bayes.recovery.ranks import uniformity
-from qqw_bayes.recovery.running import gathered, journal_and_seed, run_pieces
+from qqw_bayes.recovery.running import gathered, run_pieces, study_seed
 from qqw_bayes.recovery.study import CELL, Cell, Study, Truth
 from qqw_bayes.recovery.truth import Source, hierarchy_from_prior
 
@@ -163,7 +163,7 @@ def calibrate(
             f"{', '.join(tested.free)}. Fix the others with Model(fixed=...)."
         )
     world = planning.suited(world, [tested, source])
-    journal, seed = journal_and_seed(folder, force, seed)
+    seed = study_seed(seed, folder)
     usual = 100 if hierarchical else 1
     study = Study(
         fitted,
@@ -184,8 +184,8 @@ def calibrate(
         return Truth(values, pd.DataFrame(index=range(study.replications)))
 
     pieces = study.pieces(draw)
-    results = run_pieces(study, pieces, journal, cores, progress)
+    results = run_pieces(study, pieces, folder, force, cores, progress)
     ranks = gathered(study, pieces, results, "ranks", ["quantity", "rank"]).drop(columns=CELL)
     result = Calibration(study, gathered(study, pieces, results, "fits", FIT_COLUMNS), ranks)
-    result.complete(journal)
+    result.complete(folder)
     return result

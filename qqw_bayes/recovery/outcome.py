@@ -9,10 +9,13 @@ from functools import cached_property
 import pandas as pd
 
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.data.write import expand_home, refuse_existing, write_table
+from qqw_bayes.data.write import (
+    destination,
+    write_table,
+    write_tables,
+)
 from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.summaries import short_number
-from qqw_bayes.recovery.journal import Journal
 from qqw_bayes.recovery.study import FAILED, NOT_CONVERGED, OK, Study
 
 FIT_COLUMNS = ("fitted", "status", "reason")
@@ -113,18 +116,15 @@ class Outcome(ABC):
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the tables into a folder, as CSV files."""
-        files = {expand_home(folder) / name: t for name, t in self._present_files().items()}
-        refuse_existing(files, force=force)
-        for path, table in files.items():
-            write_table(table, path, force=force)
+        write_tables(self._present_files(), folder, force=force)
 
-    def complete(self, journal: Journal | None) -> None:
+    def complete(self, folder: str | os.PathLike[str] | None) -> None:
         """Write those tables that the study's own folder still lacks."""
-        if journal is None:
+        if folder is None:
             return
         for name, table in self._present_files().items():
-            if not os.path.lexists(journal.folder / name):
-                write_table(table, journal.folder / name, force=False)
+            if not os.path.lexists(path := destination(folder) / name):
+                write_table(table, path, force=False)
 
     def __repr__(self) -> str:
         words = "\n".join(textwrap.fill(text, 100) for text in [*self.conclusion, *self.cautions])

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from qqw_bayes.data.journal import Tables
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import ConvergenceWarning
 from qqw_bayes.inference.fitting import fit
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.recovery import measuring
 from qqw_bayes.recovery.effects import regress_estimates
-from qqw_bayes.recovery.journal import Tables
 from qqw_bayes.recovery.study import FAILED, NOT_CONVERGED, OK, Piece, Study
 from qqw_bayes.simulation.population import true_parameters
 from qqw_bayes.simulation.simulate import simulate_trials

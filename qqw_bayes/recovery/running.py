@@ -6,36 +6,74 @@ import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.data.journal import Journal, Tables, read_record
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.data.write import destination, refuse_existing, refuse_unwritable
 from qqw_bayes.errors import ConvergenceWarning
 from qqw_bayes.inference.workers import working
-from qqw_bayes.recovery.journal import Journal, Tables
 from qqw_bayes.recovery.pieces import run_piece
 from qqw_bayes.recovery.planning import whole
 from qqw_bayes.recovery.study import Piece, Study
 
+Folder = str | os.PathLike[str] | None
 
-def journal_and_seed(
-    folder: str | os.PathLike[str] | None, force: bool, seed: int | None
-) -> tuple[Journal | None, int]:
+_STAMP = "study.json"
+# All that any study writes beside its pieces.
+_RESULT_FILES = (
+    *("parameters.csv", "tradeoffs.csv", "estimates.csv", "group.csv", "power.csv"),
+    *("confusion.csv", "inversion.csv", "scores.csv", "failures.csv"),
+    *("calibration.csv", "ranks.csv", "report.html"),
+)
+
+
+def study_seed(seed: int | None, folder: Folder) -> int:
     """Without a seed, a study takes that of its folder, so that the same call resumes it."""
-    journal = None if folder is None else Journal(folder, force)
-    seed = journal.seed if journal and seed is None else seed
-    return journal, secrets.randbelow(2**31) if seed is None else whole("seed", seed, 0)
+    if seed is not None:
+        return whole("seed", seed, 0)
+    earlier = None if folder is None else read_record(destination(folder) / _STAMP).get("seed")
+    return earlier if isinstance(earlier, int) else secrets.randbelow(2**31)
+
+
+def _name(number: int) -> str:
+    return f"piece-{number:05}"
+
+
+def _opened(folder: Path, description: dict[str, Any], force: bool) -> Journal:
+    """Go on with this study, or start it. Only `force` replaces results."""
+    journal = Journal(folder / _STAMP, folder / "pieces", description)
+    stale = [folder / name for name in _RESULT_FILES]
+    for path in (*stale, journal.path(_name(1))):
+        refuse_unwritable(path)
+    if not journal.is_resumed:
+        stale += folder.glob("pieces/piece-[0-9]*.json")
+        journal.check(stale, force)
+    if force:
+        refuse_existing(stale, force=True)
+        for path in stale:
+            path.unlink(missing_ok=True)
+    journal.claim()
+    return journal
 
 
 def run_pieces(
-    study: Study, pieces: list[Piece], journal: Journal | None, cores: int | None, progress: bool
+    study: Study,
+    pieces: list[Piece],
+    folder: Folder,
+    force: bool,
+    cores: int | None,
+    progress: bool,
 ) -> list[Tables]:
-    """Each piece's tables, from the journal or from running it."""
-    done: dict[int, Tables] = {}
-    if journal:
-        journal.open(study.describe(pieces))
-        done = {p.number: tables for p in pieces if (tables := journal.load(p.number))}
+    """Each piece's tables, from the study's folder or from running it."""
+    journal, done = None, {}
+    if folder is not None:
+        journal = _opened(destination(folder), study.describe(pieces), force)
+        done = {p.number: tables for p in pieces if (tables := journal.load(_name(p.number)))}
     pending = [piece for piece in pieces if piece.number not in done]
     with (
         # Threads share the filters, so the first piece to end would lift its own for all the rest.
@@ -48,7 +86,7 @@ def run_pieces(
         for number, tables in finished:
             done[number] = tables
             if journal:
-                journal.save(number, tables)
+                journal.save(_name(number), tables)
             workers.advance()
     return [done[piece.number] for piece in pieces]
 

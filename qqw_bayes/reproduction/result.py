@@ -7,7 +7,7 @@ from textwrap import fill
 
 import pandas as pd
 
-from qqw_bayes.data.write import expand_home, refuse_existing, write_table
+from qqw_bayes.data.write import write_tables
 from qqw_bayes.reproduction.findings import NO, YES, Verdict
 from qqw_bayes.reproduction.methods import PUBLISHED, TITLES
 from qqw_bayes.reproduction.parts import HEADLINES, PARTS
@@ -107,13 +107,10 @@ class Reproduction:
 
     def to_csv(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the verdicts, the list of fits, and each part's tables into a folder."""
-        files = {"verdicts": self.verdicts, "fits": self.fits}
+        files = {"verdicts.csv": self.verdicts, "fits.csv": self.fits}
         for name, tables in self.tables.items():
-            files |= {f"{name}_{key}": tables[key] for key in PARTS[name].captions}
-        paths = {expand_home(folder) / f"{name}.csv": table for name, table in files.items()}
-        refuse_existing(paths, force=force)
-        for path, table in paths.items():
-            write_table(table, path, force=force)
+            files |= {f"{name}_{key}.csv": tables[key] for key in PARTS[name].captions}
+        write_tables(files, folder, force=force)
 
     def __repr__(self) -> str:
         claims = [

@@ -71,7 +71,7 @@ def reproduce(
     for dataset in dict.fromkeys(x for name in left for x in PARTS[name].datasets):
         work.say(f"Reading {dataset}")
         work.trials(dataset)
-    work.claim_folder()
+    work.journal.claim()
     for number, name in enumerate(left, 1):
         work.say(f"Part {number} of {len(left)}: {PARTS[name].title}")
         done[name] = work.tables(name, partial(PARTS[name].measure, work))

@@ -1,6 +1,5 @@
 """Where a reproduction keeps each finished fit and part, so that it can stop and go on."""
 
-import json
 import os
 import re
 import sys
@@ -14,8 +13,8 @@ import pandas as pd
 from qqw_bayes import __version__
 from qqw_bayes.comparison.comparable import require_comparable
 from qqw_bayes.data import datasets
+from qqw_bayes.data.journal import Journal
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.data.write import atomic_path, refuse_existing, refuse_unwritable
 from qqw_bayes.errors import ConvergenceWarning, QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import fit
@@ -45,7 +44,8 @@ class Workspace:
     ) -> None:
         self.folder, self.seed, self.cores, self.progress = folder, seed, cores, progress
         self._mirror, self._saved = mirror, folder / STAMP.parent
-        self._stamp = {"version": __version__, "seed": seed, "format": _FORMAT}
+        description = {"version": __version__, "seed": seed, "defaults": _FORMAT}
+        self.journal = Journal(folder / STAMP, self._saved, description)
         self._trials: dict[str, Trials] = {}
         self._optima: dict[Path, Fit] = {}
         self._used: list[list] = []
@@ -56,28 +56,8 @@ class Workspace:
 
     def check_folder(self, parts: Iterable[str], force: bool) -> None:
         """Refuse a folder that holds what this run may not replace."""
-        earlier = _read(self.folder / STAMP)
-        if earlier == self._stamp:
-            refuse_unwritable(self.folder / STAMP)
-            return
-        if {"version", "seed"} <= earlier.keys() and not force:
-            held = (
-                f"a run with seed {earlier['seed']} by qqw-bayes {earlier['version']}, and this "
-                f"one has seed {self.seed} and version {__version__}"
-            )
-            if earlier | {"format": _FORMAT} == self._stamp:
-                held = "a run whose models had other defaults"
-            raise QqwError(
-                f"{self.folder} holds {held}. Choose another folder, or pass force=True (--force) "
-                "to replace it."
-            )
         fits = [x for method in _METHODS for x in self._saved.glob(f"*/{method}-*.nc")]
-        files = [*fits, *(self._saved / f"{name}.json" for name in parts), self.folder / STAMP]
-        refuse_existing(files, force=force)
-
-    def claim_folder(self) -> None:
-        if _read(self.folder / STAMP) != self._stamp:
-            _write(self.folder / STAMP, self._stamp)
+        self.journal.check([*fits, *map(self.journal.path, parts)], force)
 
     def trials(self, dataset: str) -> Trials:
         if dataset not in self._trials:
@@ -135,10 +115,8 @@ class Workspace:
         return saved if made == wanted and saved.versions["qqw-bayes"] == __version__ else None
 
     def saved_tables(self, name: str) -> Tables | None:
-        record = _read(self._saved / f"{name}.json")
-        if record.get("stamp") != self._stamp:
-            return None
-        return {key: pd.DataFrame(columns) for key, columns in record["tables"].items()}
+        saved = self.journal.load(name)
+        return {key: pd.DataFrame(columns) for key, columns in saved.items()} if saved else None
 
     def tables(self, name: str, compute: Callable[[], Tables]) -> Tables:
         """Saved tables or, failing that, new ones. The table `FITS` lists the fits behind them."""
@@ -148,22 +126,6 @@ class Workspace:
             found = compute()
             used = pd.DataFrame(self._used[first:], columns=_FIT_COLUMNS)
             found[FITS] = used.drop_duplicates(ignore_index=True)
-            record = {key: table.to_dict("list") for key, table in found.items()}
-            _write(self._saved / f"{name}.json", {"stamp": self._stamp, "tables": record})
+            self.journal.save(name, {key: table.to_dict("list") for key, table in found.items()})
         self._used += found[FITS].to_numpy().tolist()
         return found
-
-
-def _read(path: Path) -> dict:
-    """A record or, if it is missing or damaged, an empty one."""
-    try:
-        record = json.loads(path.read_text(encoding="utf-8"))
-    except OSError, ValueError:
-        return {}
-    return record if isinstance(record, dict) else {}
-
-
-def _write(path: Path, record: dict) -> None:
-    path.unlink(missing_ok=True)  # damaged, or passed by check_folder
-    with atomic_path(path, force=False, kind="JSON file") as draft:
-        draft.write_text(json.dumps(record), encoding="utf-8")

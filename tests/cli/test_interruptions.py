@@ -103,7 +103,7 @@ def test_a_study_that_cannot_save_a_piece_shows_that_error_alone(
     def full_disk(*_):
         raise qb.QqwError("No space left.")
 
-    monkeypatch.setattr("qqw_bayes.recovery.journal.Journal.save", full_disk)
+    monkeypatch.setattr("qqw_bayes.data.journal.Journal.save", full_disk)
     with joblib.parallel_config(backend), pytest.raises(qb.QqwError, match="No space left"):
         qb.recover("wsls", "bandit", trials=list(range(10, 20)), cores=2, folder=tmp_path)
     assert not [w for w in recwarn if "cancelled" in str(w.message)]

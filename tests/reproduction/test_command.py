@@ -86,7 +86,7 @@ def test_a_run_from_before_groups_were_correlated_is_not_resumed(qqw, fitted, mo
         earlier.setattr(workspace, "_FORMAT", 1)
         assert qqw(STABLE_POINT, "--no-report").code == 0
     refused = qqw(STABLE_POINT, "--no-report")
-    assert refused.code == 1 and "other defaults" in refused.err
+    assert refused.code == 1 and "defaults" in refused.err
     assert workspace.Workspace(Path("out")).saved_tables("stable_point") is None
     assert qqw(STABLE_POINT, "--no-report", "--force").code == 0 and len(fitted) == 2
 
