@@ -17,6 +17,10 @@ from qqw_bayes.errors import QqwError
 _DEMO_FOLDER = "qqw-demo"
 _DEMO_MODELS = ("rw", "qqw", "rw+gain+bias")
 _DEMO_SUBJECTS, _DEMO_TRIALS = 12, 80
+# Quick learners who report with care. With the default population, which has many slow and noisy
+# ones, so few subjects often cannot tell qqw from rw+gain+bias.
+_DEMO_POPULATION = {"a": 0.5, "b": 0.7, "sigma": 0.06}
+_DEMO_POPULATION |= {"a_spread": 0.3, "b_spread": 0.3, "sigma_spread": 0.2}
 
 
 @with_options(settings=options.model_options, program=options.program_options)
@@ -84,8 +88,15 @@ def demo(
     outputs = Outputs(out or next(f for f in folders if force or not f.exists()), force)
     path = outputs.path("trials.csv")
     refuse_existing([path], force=force, kind="table of trials")
-    say(f"Simulating {_DEMO_SUBJECTS} people who learn by the qqw rule and report probabilities.")
-    table = qb.simulate("qqw", "report", subjects=_DEMO_SUBJECTS, trials=_DEMO_TRIALS, seed=seed)
+    say(f"Simulating {_DEMO_SUBJECTS} careful people who learn by qqw and report probabilities.")
+    table = qb.simulate(
+        "qqw",
+        "report",
+        subjects=_DEMO_SUBJECTS,
+        trials=_DEMO_TRIALS,
+        population=_DEMO_POPULATION,
+        seed=seed,
+    )
     how = options.given({"method": "mcmc", "seed": seed, "cores": cores})
     runs.check_comparison(
         runs.read([table], {"quiet": True}, _DEMO_MODELS), _DEMO_MODELS, {}, how, outputs
