@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from qqw_bayes.data.columns import OWN
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_known
-from qqw_bayes.inference import diagnostics, summaries
+from qqw_bayes.inference import diagnostics, display, summaries
 from qqw_bayes.inference.contrasts import Columns, Population
 from qqw_bayes.inference.derived import (
     TYPICAL,
@@ -25,7 +25,6 @@ from qqw_bayes.inference.derived import (
 )
 from qqw_bayes.inference.design_notes import design_notes
 from qqw_bayes.inference.draws import Draws
-from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.inference.quantities import Quantity, Values, derived_quantities
 from qqw_bayes.models.model import Model
@@ -39,7 +38,7 @@ CODINGS = "qqw_codings"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(display.Shown):
     """A fitted model. Printing it gives the estimates and says whether it has converged.
 
     Attributes
@@ -383,15 +382,10 @@ class Fit:
                 said[-1] += " All are in fit.correlations."
         return said + self.notes
 
-    def __repr__(self) -> str:
-        tables = [
-            table.to_string(float_format=summaries.short_number, na_rep="")
-            for table in self._tables()
+    def _blocks(self) -> list[display.Block]:
+        return [
+            display.Block("lead", self.title),
+            display.Block("text" if self.converged else "alarm", self.verdict),
+            *map(display.table, self._tables()),
+            *display.texts("note", self._footnotes),
         ]
-        return "\n\n".join(
-            [f"{self.title}\n{self.verdict}", *tables, "\n".join(self._footnotes)]
-        ).rstrip()
-
-    def _repr_html_(self) -> str:
-        passed, failed = ([self.verdict], []) if self.converged else ([], [self.verdict])
-        return notebook_view(self.title, [*passed, *self._tables()], failed, self._footnotes)

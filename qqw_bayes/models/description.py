@@ -165,12 +165,14 @@ def varying(problem: Problem) -> list[str]:
     clauses = [
         f"the parameter {name} has a value for each level of {by}" for name, by in model.by.items()
     ]
+    sharing: dict[tuple[str, bool], list[str]] = {}
     for name, formula in model.formulas.items():
-        slopes = ", with each subject's own slopes for what varies within subjects"
-        clauses.append(
-            f"the group's mean of {on_link_scale(model.parameters[name])} follows the regression "
-            f"{formula.strip()}" + slopes * (name in design.sloped)
-        )
+        key = formula.strip(), name in design.sloped
+        sharing.setdefault(key, []).append(on_link_scale(model.parameters[name]))
+    for (formula, sloped), names in sharing.items():
+        slopes = ", with each subject's own slopes for what varies within subjects" * sloped
+        each = f"each of {', '.join(names)}" if len(names) > 1 else names[0]
+        clauses.append(f"the group's mean of {each} follows the regression {formula}{slopes}")
     codings = (coding for own in design.codings.values() for coding in own.values())
     return clauses + list(dict.fromkeys(map(_coded, codings)))
 

@@ -10,8 +10,6 @@ from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import correlation_caption, for_reading, main_correlations
 from qqw_bayes.pages.blocks import Block, figure, table
 
-_DIRECTION = "p_direction (pd) is the posterior probability of the more likely sign."
-
 
 def design_sections(fit: Fit) -> dict[str, list[Block]]:
     """By title, the sections that this fit has something to put in."""
@@ -21,24 +19,15 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
             "The correlation between subjects' true values in two sessions, on the link scale, "
             "with its 90% interval. Estimates from one session are noisier, and correlate less."
         )
-        sections["Reliability"] = [
-            table(for_reading(fit.reliability), state + caption),
-            figure(partial(plots.reliability, fit), "Test-retest correlations."),
-        ]
+        sections["Reliability"] = [figure(partial(plots.reliability, fit), caption)]
     if fit.effects is not None:
-        caption = (
-            "Effects on the link scale, per unit of a covariate or against a factor's reference, "
-            f"with 90% intervals. {_DIRECTION}"
-        )
-        sections["Effects"] = [
-            table(for_reading(fit.effects), state + caption),
-            figure(partial(plots.effects, fit), "The effects, with each covariate's per SD."),
-        ]
+        caption = "The effects in the table of estimates, with each covariate's per SD."
+        sections["Effects"] = [figure(partial(plots.effects, fit), caption)]
     if fit.has_contrasts:
         contrasts = fit.contrasts()
         caption = (
             "Differences in the population's median on the natural scale, with 90% intervals. "
-            f"Other columns are at their centres. {_DIRECTION}"
+            "Other columns are at their centres. p_direction is the chance of the likelier sign."
         )
         sections["Contrasts"] = [
             table(for_reading(contrasts), state + caption),
@@ -70,14 +59,15 @@ def _correlation_blocks(correlations: pd.DataFrame, state: str) -> list[Block]:
 
 def _median_figures(fit: Fit) -> list[Block]:
     """One for each pair of columns that interact, and each column that is in no such pair."""
-    blocks = []
-    for name in fit.model.formulas:
-        codings = fit.problem.design.codings[name]
+    shown: dict[tuple[str, ...], None] = {}
+    for name, codings in fit.problem.design.codings.items():
         pairs = [term for term in fit.model.terms(name) if len(term) == 2]
         alone = [(column,) for column in codings if not any(column in pair for pair in pairs)]
         for term in (*alone, *pairs):
             # A covariate goes along the axis or, failing that, a condition within subjects.
             columns = sorted(term, key=lambda k: (bool(codings[k].levels), not codings[k].within))
-            caption = f"The population's median {name} by {' and '.join(columns)}."
-            blocks.append(figure(partial(plots.medians, fit, *columns, parameter=name), caption))
-    return blocks
+            shown[tuple(columns)] = None
+    return [
+        figure(partial(plots.medians, fit, *own), f"The group's medians by {' and '.join(own)}.")
+        for own in shown
+    ]

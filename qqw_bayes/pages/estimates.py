@@ -26,10 +26,10 @@ _LEGEND = {
 def estimates_table(result: Fit | Comparison) -> pd.DataFrame:
     """The estimates as a paper prints them: rounded, as text, and with what each one means.
 
-    A hierarchical fit has a row for the group's median of each parameter, and then for any effect
-    of a formula, difference between levels of ``by``, and test-retest reliability. Per-subject fits
-    give the median and quartiles over subjects. For unrounded numbers, see `Fit.group`,
-    `Fit.effects` and `Fit.subjects`.
+    A hierarchical fit has a row for the group's median of each parameter and of whatever
+    `Fit.derive` has added. Then come any effects of formulas, differences between levels of ``by``
+    or in derived quantities, and test-retest reliabilities. Per-subject fits give the median and
+    quartiles over subjects. `Fit.group`, `Fit.effects` and `Fit.subjects` have unrounded numbers.
 
     Parameters
     ----------
@@ -74,7 +74,7 @@ def table_of(fits: Mapping[str, Fit]) -> pd.DataFrame:
 def _rows(fit: Fit) -> Iterator[Row]:
     design, slopes = fit.problem.design, slope_scales(fit.problem.design)
     meanings = {p.name: p.meaning for p in design.coefficients.parameters}
-    meanings |= dict.fromkeys(fit.derived, "derived in the program")
+    meanings |= {name: _derivation(fit, name) for name in fit.derived}
     meanings |= {name: f"slope{_on(scale)}" for name, scale in slopes.items()}
     for name, own in fit.overview().iterrows():
         if fit.group is not None:
@@ -96,14 +96,24 @@ def _rows(fit: Fit) -> Iterator[Row]:
     yield from _design_rows(fit)
 
 
+def _derivation(fit: Fit, name: str) -> str:
+    """Under ``by``, a quantity's name ends in its level."""
+    own = [key for key in fit.expressions if name == key or name.startswith(f"{key}[")]
+    if not own:
+        return "derived in the program"
+    text = fit.expressions[max(own, key=len)].strip()
+    return "derived" if text in own else text
+
+
 def _design_rows(fit: Fit) -> Iterator[Row]:
     effects = () if fit.effects is None else fit.effects.to_dict("records")
     for own in effects:
         kind = "difference from the reference" if "=" in own["term"] else "effect per unit"
         kind = "interaction" if ":" in own["term"] else kind
         yield _row(f"{own['parameter']}: {own['term']}", kind + _on(own["scale"]), own)
-    contrasts = fit.contrasts().to_dict("records") if fit.has_contrasts and fit.model.by else ()
-    for own in (x for x in contrasts if x["parameter"] in fit.model.by):
+    # An effect says the same as a formula's contrast, but a derived quantity has no effect.
+    contrasts = fit.contrasts().to_dict("records") if fit.has_contrasts else ()
+    for own in (x for x in contrasts if x["parameter"] not in fit.model.formulas):
         yield _row(f"{own['parameter']}, {own['contrast']}", "difference of medians", own)
     for own in () if fit.reliability is None else fit.reliability.to_dict("records"):
         yield _row(f"{own['parameter']}, {own['sessions']}", "test-retest correlation", own)
@@ -117,7 +127,7 @@ def _row(name: str, meaning: str, figures: Any) -> Row:
     ends = figures["lower"], figures["upper"]
     row = {"Parameter": name, "Meaning": meaning, "Median": _rounded(figures["median"], *ends)}
     row["90% interval"] = _span(*ends)
-    if (direction := figures.get("p_direction")) is not None:
+    if pd.notna(direction := figures.get("p_direction")):
         row["pd"] = "> 0.999" if direction > 0.999 else f"{direction:.3f}"
     return row
 
@@ -127,7 +137,8 @@ def _rounded(value: float, low: float, high: float) -> str:
     if not math.isfinite(value):
         return ""
     size = high - low if 1e-6 * abs(value) < high - low < math.inf else abs(value) / 10 or 0.1
-    return f"{value:.{min(max(1 - math.floor(math.log10(size)), 0), 6)}f}"
+    decimals = max(1 - math.floor(math.log10(size)), int(size < 100))
+    return f"{value:.{min(decimals, 6)}f}"
 
 
 def _span(low: float, high: float) -> str:

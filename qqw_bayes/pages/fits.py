@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -129,9 +130,7 @@ def _estimates(result: Fit | Comparison) -> Block:
 def _subjects(fit: Fit) -> Block:
     if fit.method != "mcmc":
         return table(fit.subjects, "Each subject's estimates", folded=True)
-    shown = fit.subjects.drop(
-        columns=[f"{name}_sd" for name in fit.problem.design.coefficients.names]
-    )
+    shown = fit.subjects.drop(columns=[f"{name}_sd" for name in fit.names], errors="ignore")
     return table(shown, "Each subject's posterior medians, with 90% intervals", folded=True)
 
 
@@ -145,16 +144,21 @@ def _estimate_figures(fits: Mapping[str, Fit]) -> list[Block]:
 
 
 def _checks(fits: Mapping[str, Fit]) -> list[Block]:
-    def checked(label: str) -> pd.DataFrame:
-        return predictive(fits[label], draws=_REPLICATIONS).assign(model=label)
+    """For everyone, and then for each level of any factor on which a parameter depends."""
+
+    def drawn(by: str | None) -> Any:
+        return plots.predictive(predictive(fits, by=by, draws=_REPLICATIONS))
 
     caption = (
         f"The real responses against {_REPLICATIONS} repeats of the experiment by "
         f"{', '.join(fits)}, running freely. Where they part, the model misses something."
     )
+    parts = (part for fit in fits.values() for part in fit.problem.design.expansions.values())
+    factors = {k: None for x in parts for k, own in x.codings.items() if own.levels}
     one_subject = "The first subject's responses, and what is expected given the trials before."
     return [
-        figure(lambda: plots.predictive(*map(checked, fits)), caption),
+        figure(partial(drawn, None), caption),
+        *(figure(partial(drawn, by), f"The same for each level of {by}.") for by in factors),
         figure(partial(plots.trajectory, *fits.values()), one_subject),
     ]
 

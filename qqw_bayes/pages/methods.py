@@ -17,7 +17,7 @@ from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.pages import priors
 from qqw_bayes.pages.blocks import Block, texts
-from qqw_bayes.pages.references import cited_in
+from qqw_bayes.pages.references import cited_in, citing
 
 SELECTION = (
     "Subjects' marginal likelihoods were estimated by adaptive importance sampling, and entered "
@@ -101,6 +101,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: Iterable[str] = ()) -> list[
         *_sentences(fits, _algorithm),
         *_sentences(fits, _effort),
         *_convergence(fits),
+        *_sentences(fits, _derived),
         software(fits.values()),
     ]
     paragraphs = [" ".join(filter(None, own)) for own in (models, estimation, comparing)]
@@ -120,12 +121,14 @@ def _program(fit: Fit) -> str:
 
 def _data(problem: Problem) -> Iterable[str]:
     trials = problem.trials
+    for source in citing(trials.notes):
+        yield f"the data are those of a published study ({source})"
     if silent := len(trials.subjects) - len(problem.subjects):
         yield f"we left out {_count(silent, 'further subject')} with no response to score"
     total = trials.table["subject"].isin(problem.subjects).sum()
     if unused := total - problem.n_rows.sum():
         why = "incomplete or in the burn-in" if problem.model.burn_in else "incomplete"
-        yield f"we neither scored nor learned from {unused:,} of {total:,} trials, being {why}"
+        yield f"we left out {unused:,} of {total:,} trials as {why}, for scoring and for learning"
     if problem.model.rule:
         low, high = trials.outcome_range
         yield f"outcomes were coded from {low:g} to {high:g}"
@@ -203,6 +206,15 @@ def _failures(fit: Fit) -> Iterable[str]:
         yield f"the search did NOT converge for {_count(failed, 'subject')}"
     if bound := checks.loc[checks["on_bound"], "subject"].nunique():
         yield f"an estimate lay at the end of its range for {_count(bound, 'subject')}"
+
+
+def _derived(fit: Fit) -> Iterable[str]:
+    if not fit.expressions:
+        return
+    named = (k if k == x.strip() else f"{k} = {x.strip()}" for k, x in fit.expressions.items())
+    where = "in each posterior draw" if fit.method == "mcmc" else "from each subject's estimates"
+    group = ", and for the group from its medians" * (fit.pooling == "hierarchical")
+    yield f"we computed {_joined(named)} {where}{group}"
 
 
 def how_compared(result: Comparison) -> list[str]:

@@ -91,7 +91,7 @@ def spread_priors(fit: Fit) -> list[str]:
         names.setdefault(text.replace("link_", "log"), []).append(own.name)
     if len(names) == 1:
         return list(names)
-    return [f"{text} ({', '.join(own)})" for text, own in names.items()]
+    return ["; ".join(f"{text} for {', '.join(own)}" for text, own in names.items())] * bool(names)
 
 
 def effect_priors(fit: Fit) -> list[str]:

@@ -1,6 +1,7 @@
 """The works that a methods text may cite."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
@@ -21,6 +22,11 @@ def _key(reference: str) -> str:
 def _known() -> dict[str, str]:
     listed = (files(__package__) / "references.txt").read_text(encoding="utf-8").splitlines()
     return {_key(reference): reference for reference in (*listed, *available()["citation"])}
+
+
+def citing(notes: Iterable[str]) -> list[str]:
+    """How a text cites the works whose full references some notes give."""
+    return [key for note in notes for key, full in _known().items() if full in note]
 
 
 def cited_in(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.data.write import atomic_path, expand_home, refuse_existing
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.pages.blocks import Page, pictured
+from qqw_bayes.pages.blocks import Page, page_html
 from qqw_bayes.pages.fits import comparison_page, fit_page
 from qqw_bayes.pages.methods import fit_methods, how_compared
 from qqw_bayes.pages.reproduction import reproduction_page
@@ -58,7 +58,7 @@ def report(
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
     )
-    templates.filters["pictured"] = pictured
+    templates.globals["page_html"] = page_html
     html = templates.get_template("page.html").render(page=_page(result), version=__version__)
     with atomic_path(path, force=force, kind="page") as draft:
         draft.write_text(html, encoding="utf-8")

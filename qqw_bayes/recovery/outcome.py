@@ -1,21 +1,15 @@
 """What the results of all studies share: their failures, their files, and how they print."""
 
 import os
-import textwrap
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.data.write import (
-    destination,
-    write_table,
-    write_tables,
-)
-from qqw_bayes.inference.notebook import notebook_view
-from qqw_bayes.inference.summaries import short_number
+from qqw_bayes.data.write import destination, write_table, write_tables
+from qqw_bayes.inference import display
 from qqw_bayes.recovery.study import FAILED, NOT_CONVERGED, OK, Study
 
 FIT_COLUMNS = ("fitted", "status", "reason")
@@ -23,7 +17,7 @@ _METHODS = {"mle": "maximum likelihood", "map": "posterior mode", "mcmc": "MCMC"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outcome(ABC):
+class Outcome(display.Shown):
     study: Study
     fits: pd.DataFrame
 
@@ -126,14 +120,10 @@ class Outcome(ABC):
             if not os.path.lexists(path := destination(folder) / name):
                 write_table(table, path, force=False)
 
-    def __repr__(self) -> str:
-        words = "\n".join(textwrap.fill(text, 100) for text in [*self.conclusion, *self.cautions])
-        tables = [
-            f"{caption}\n{table.to_string(float_format=short_number)}".lstrip("\n")
-            for caption, table in self._shown().items()
+    def _blocks(self) -> list[display.Block]:
+        return [
+            display.Block("lead", self.title),
+            *display.texts("text", [self.subtitle, *self.conclusion]),
+            *display.texts("caution", self.cautions),
+            *(display.table(frame, caption) for caption, frame in self._shown().items()),
         ]
-        return "\n\n".join([f"{self.title}\n{self.subtitle}", words, *tables])
-
-    def _repr_html_(self) -> str:
-        tables = [item for pair in self._shown().items() for item in pair]
-        return notebook_view(self.title, [self.subtitle, *self.conclusion, *tables], self.cautions)

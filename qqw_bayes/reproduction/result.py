@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from textwrap import fill
 
 import pandas as pd
 
 from qqw_bayes.data.write import write_tables
+from qqw_bayes.inference.display import Block, Shown, texts
 from qqw_bayes.reproduction.findings import NO, YES, Verdict
 from qqw_bayes.reproduction.methods import PUBLISHED, TITLES
 from qqw_bayes.reproduction.parts import HEADLINES, PARTS
@@ -22,7 +22,7 @@ CSV_FILES = [
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reproduction:
+class Reproduction(Shown):
     """The article's figures beside ours. Printing it gives the verdict on each claim.
 
     Attributes
@@ -112,14 +112,13 @@ class Reproduction:
             files |= {f"{name}_{key}.csv": tables[key] for key in PARTS[name].captions}
         write_tables(files, folder, force=force)
 
-    def __repr__(self) -> str:
+    def _blocks(self) -> list[Block]:
         claims = [
-            "\n".join([claim, *(f"    {method}: {x}" for method, x in answers.items() if x)])
+            Block("list", str(claim), [f"{method}: {x}" for method, x in answers.items() if x])
             for claim, answers in self.overview().to_dict("index").items()
         ]
         left = [f"Not run: {', '.join(self.unfinished)}."] * bool(self.unfinished)
-        parts = [fill(self.conclusion, 100), "\n".join(claims), *left]
-        return "\n\n".join(filter(None, [*parts, *(fill(text, 100) for text in self.cautions)]))
+        return [Block("lead", self.conclusion), *claims, *texts("caution", left + self.cautions)]
 
 
 def _merged(verdicts: pd.DataFrame) -> str:

@@ -9,10 +9,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from qqw_bayes.errors import require_count
+from qqw_bayes.inference import display
 from qqw_bayes.inference.fitting import check_request
-from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.inference.prior_draws import prior_draws
-from qqw_bayes.inference.summaries import short_number
 from qqw_bayes.inference.tree import labelled, parameter_draws
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.pairing import paired
@@ -25,7 +24,7 @@ from qqw_bayes.simulation.regressors import interval_ends
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PriorCheck:
+class PriorCheck(display.Shown):
     """What a model's priors imply. `qb.plot.predictive` draws it.
 
     Attributes
@@ -44,11 +43,8 @@ class PriorCheck:
     checks: pd.DataFrame
     idata: xr.DataTree
 
-    def __repr__(self) -> str:
-        return self.summary.to_string(float_format=short_number, na_rep="")
-
-    def _repr_html_(self) -> str:
-        return notebook_view("What the priors allow", [self.summary])
+    def _blocks(self) -> list[display.Block]:
+        return [display.table(self.summary, "What the priors allow")]
 
 
 def prior_predictive(

@@ -107,8 +107,8 @@ def test_of_many_correlations_only_the_clear_are_shown(table):
     assert repr(fit).count("-0.625") == 3
     assert one_names(repr(fit).splitlines(), "15 correlations", 1, "90%")
     main, whole = design_sections(fit)["Correlations"]
-    assert (len(main.content), main.folded) == (1 + 1, False)
-    assert (len(whole.content), whole.folded) == (1 + 15, True)
+    assert (len(main.content), main.folded) == (1, False)
+    assert (len(whole.content), whole.folded) == (15, True)
 
 
 def test_of_many_clear_correlations_the_strongest_are_shown():

@@ -143,3 +143,13 @@ def test_a_comparison_says_what_its_models_share_once(tables):
     assert "~" not in text and re.search(r"In qqw, [^.]*guard", text)
     median = result.fits["rw"].subjects["alpha"].median()
     assert float(estimates.loc[("rw", "alpha"), "Median"]) == pytest.approx(median, abs=0.01)
+
+
+def test_a_derived_quantity_has_its_rows_and_its_definition():
+    fit = prior_fit(study(), by={"alpha": "stake"}).derive(gain="alpha * beta")
+    estimates, posterior = qb.estimates_table(fit), fit.idata["posterior"]
+    assert "gain = alpha * beta" in qb.methods_text(fit)
+    low, high = (posterior[f"alpha[stake={k}]_median"] * posterior["beta_median"] for k in (1, 5))
+    for name, draws in {"gain[stake=1]": low, "gain, stake: 5 - 1": high - low}.items():
+        assert float(estimates.loc[name, "Median"]) == pytest.approx(np.median(draws), abs=0.051)
+    assert estimates.loc["beta", "pd"] == ""

@@ -62,10 +62,11 @@ def test_a_comparison_page_has_the_effects_of_every_model(tmp_path):
     page = Page(qb.report(result, tmp_path))
     assert {"Effects", "Contrasts"} < set(re.findall("<h2>(.*?)</h2>", page.html))
     drawn = fit.idata["posterior"]["p_first:arm=b"]
-    effects = page.html.partition("<h2>Effects")[2].partition("<h2>")[0]
-    cells = [float(cell) for cell in re.findall(r">(-?[\d.]+)</td>", effects)]
-    assert pytest.approx(drawn.quantile(0.95).item(), rel=0.01) in cells
-    assert "&lt;script&gt;" in effects
+    estimates = page.html.partition("<h2>Posteriors")[2].partition("<h2>")[0]
+    (upper,) = re.findall(r"p_first: arm=b<.*?, (-?[\d.]+)\]", estimates)
+    assert float(upper) == pytest.approx(drawn.quantile(0.95).item(), abs=0.051)
+    assert "&lt;script&gt;" in page.html.partition("<h2>Effects")[2].partition("<h2>")[0]
+    assert "each level of arm" in page.text and "left out here" not in page.text
 
 
 def test_a_page_of_per_subject_fits_gives_the_models_frequencies(tmp_path):
