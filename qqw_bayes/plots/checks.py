@@ -33,6 +33,7 @@ _KINDS = {"free_running": "free-running", "one_step": "one-step", "prior": "unde
 # A line for what is predicted, and a marker for what was observed, in each condition.
 _STYLES = (("-", "o"), ("--", "^"), (":", "s"), ("-.", "D"))
 _MOST_GROUPS = 12
+_LONGEST_TITLE = 48
 
 
 def predictive(
@@ -78,7 +79,8 @@ def predictive(
         parts = [table.loc[rows] for table in series]
         title, across, up = _wording(name, parts[0])
         (_draw_bars if _is_flat(parts[0]) else _draw_curves)(panel, parts)
-        panel.set(title=f"{title} ({kinds}){group}", xlabel=across, ylabel=up)
+        gap = " " if len(title + kinds) < _LONGEST_TITLE else "\n"
+        panel.set(title=f"{title}{gap}({kinds}){group}", xlabel=across, ylabel=up)
         if first.setdefault(name, panel) is not panel and ax is None:
             panel.sharey(first[name])
             panel.autoscale(axis="y")

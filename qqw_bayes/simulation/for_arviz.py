@@ -24,7 +24,8 @@ def to_arviz(
     """`Fit.idata` with all that ArviZ's predictive, LOO-PIT and prior-against-posterior plots need.
 
     Each response is drawn given the subject's real trials before it, as the likelihood scores it.
-    The fit itself is unchanged, so it stays small to save.
+    The fit itself is unchanged, so it stays small to save. For choices, give ArviZ's
+    ``plot_loo_pit`` ``method="prit_c"``, since its default fits a continuous tail to the draws.
 
     Parameters
     ----------

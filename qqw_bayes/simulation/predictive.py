@@ -72,25 +72,19 @@ def predictive(
     >>> checks["check"].unique().tolist(), checks["group"].unique().tolist()
     (['learning_curve', 'win_stay_lose_shift', 'earned'], ['a', 'b'])
     """
-    fits, statistics, ends = (
-        by_label([fit], "predictive"),
-        checked(statistics),
-        interval_ends(interval),
-    )
+    fits = by_label([fit], "predictive")
+    statistics, ends = checked(statistics), interval_ends(interval)
     require_known("kind of check", kind, ["free_running", "one_step"])
     require_count("draws", draws, 2)
     columns = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
     tables = []
     for label, own in fits.items():
-        source = Replications(
-            own.problem, kind, subjects, seeded(own.seed if seed is None else seed)
-        )
-        table = replications.with_predictions(
-            *_checks(own, source, columns, statistics, draws), ends
-        )
-        tables.append(
-            replications.named(table, label, kind, interval=interval, converged=own.converged)
-        )
+        rng = seeded(own.seed if seed is None else seed)
+        source = Replications(own.problem, kind, subjects, rng)
+        observed, drawn = _checks(own, source, columns, statistics, draws)
+        table = replications.with_predictions(observed, drawn, ends)
+        table = table.assign(interval=interval, converged=own.converged)
+        tables.append(replications.named(table, label, kind))
     return pd.concat(tables, ignore_index=True)
 
 

@@ -99,9 +99,8 @@ def prior_predictive(
         means.append(replications.stacked_means(tallies))
         batches.append(_by_subject(problem, tallies))
     table = replications.with_predictions(replications.observed_rows(usual), np.hstack(means), ends)
-    checks = replications.named(
-        table, problem.model.name, "prior", interval=interval, converged=True
-    )
+    table = table.assign(interval=interval, converged=True)
+    checks = replications.named(table, problem.model.name, "prior")
     observed = {k: own[0] for k, own in _by_subject(problem, usual).items()}
     observed = {name: own for name, own in observed.items() if not np.isnan(own).all()}
     predicted = {name: np.concatenate([own[name] for own in batches])[None] for name in observed}

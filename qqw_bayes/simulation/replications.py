@@ -32,6 +32,8 @@ class Replications:
     ----------
     table : DataFrame
         Their trials that the model uses.
+    scored : array of bool
+        Which of them have a response that is scored.
     real : dict of arrays
         The responses and outcomes of those trials, shaped (trial, 1).
     changing : list of str
@@ -46,10 +48,8 @@ class Replications:
         own, payoffs = take(problem.rows, self._rows), table_payoffs(problem, free)
         main = payoffs.get(PAYOFF)
         expected = main.expected()[own["row"]] if isinstance(main, BorrowedOutcomes) else None
-        self._time, self._play = (
-            Timeline(own, problem.constants, expected),
-            Play(kind, rng, payoffs),
-        )
+        self._time = Timeline(own, problem.constants, expected)
+        self._play = Play(kind, rng, payoffs)
         self.table, self.scored = problem.trials.table.iloc[own["row"]], own["n_obs"] > 0
         drawn = [x for x in problem.task.drawn_columns(free) if x in own and x in self.table]
         self.changing = drawn if free else response_columns(problem)
@@ -104,6 +104,6 @@ def with_predictions(observed: pd.DataFrame, drawn: NDArray, ends: NDArray) -> p
     return table[table["n"] > 0].reset_index(drop=True)
 
 
-def named(table: pd.DataFrame, model: str, kind: str, **last: Any) -> pd.DataFrame:
+def named(table: pd.DataFrame, model: str, kind: str) -> pd.DataFrame:
     """Say on each row where it came from, so that tables can be concatenated."""
-    return pd.DataFrame({"model": model, "kind": kind}, table.index).join(table).assign(**last)
+    return pd.DataFrame({"model": model, "kind": kind}, table.index).join(table)

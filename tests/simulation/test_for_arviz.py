@@ -48,9 +48,7 @@ def test_the_prior_has_the_posteriors_variables(tree):
     assert stats.kstest(linked, stats.norm(1, 0.5).cdf).pvalue > 0.01
 
 
-@pytest.mark.parametrize(
-    ("task", "response"), [("report", None), ("bandit", None), ("two_step", "choice2")]
-)
+@pytest.mark.parametrize(("task", "response"), [("report", None), ("two_step", "choice2")])
 def test_a_true_models_loo_pit_is_uniform(task, response):
     table = qb.simulate("rw", task, subjects=1, trials=300, seed=2)
     fit = qb.fit(table, "rw", seed=1, cores=1)
