@@ -8,6 +8,7 @@ from qqw_bayes.errors import require_known
 from qqw_bayes.models.classic.aliases import ALIASES
 from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.model import Model
+from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.rules import RULES
 from qqw_bayes.models.tasks import TASKS
@@ -27,7 +28,7 @@ class Entry(NamedTuple):
 def one_model(model: Model) -> str:
     summary = f": the change in Q is {model.rule.summary}" if model.rule else ""
     title = model.name + f" in the {model.task} task{summary}" * (model.task in TASKS)
-    title = f"{model.name}: {model.summary}" if hasattr(model, "summary") else title
+    title = f"{model.name}: {model.summary}" if isinstance(model, ProgramModel) else title
     return _laid_out([title, PARAMETER_COLUMNS, *_rows(model.parameters.values())])
 
 

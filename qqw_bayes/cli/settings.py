@@ -1,7 +1,7 @@
 """Share one set of settings, and one table, among models that take different parts of them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from qqw_bayes.cli.messages import say
 from qqw_bayes.cli.options import Keywords
@@ -49,7 +49,7 @@ def build_models(names: Sequence[str], task: str, settings: Keywords) -> list[Mo
 
 
 def _identity(model: Model) -> tuple[Any, ...]:
-    return model.name, model.rule, vars(model).get("source")
+    return model.name, model.rule, model.source if isinstance(model, ProgramModel) else None
 
 
 def _names(model: Model) -> dict[str, str]:
@@ -78,7 +78,7 @@ def _taking_program_settings(name: str, task: str, settings: Keywords, alone: bo
     own = {key: settings[key] for key in _FOR_PROGRAMS if key in settings}
     if alone or not is_program(name, task):
         return own if alone else {}
-    names = {x.name for x in vars(Model(name, task))["source"].program.data}
+    names = {x.name for x in cast(ProgramModel, Model(name, task)).source.program.data}
     data = {k: x for k, x in own.pop("data", {}).items() if k in names}
     return {key: [x for x in given if x in names] for key, given in own.items()} | {"data": data}
 

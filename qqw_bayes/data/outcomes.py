@@ -9,20 +9,8 @@ from qqw_bayes.data.missing import MissingCodes, distinct, is_far_nines
 from qqw_bayes.data.sheet import Column, Sheet, as_number, as_text, listed
 from qqw_bayes.errors import QqwError
 
-_SHORT_SCALES = (
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    10,
-    20,
-    25,
-    30,
-    40,
-    50,
-)  # where ratings stop, and nobody's percentages do
+# Where ratings stop, and nobody's percentages do.
+_SHORT_SCALES = (*range(4, 11), 20, 25, 30, 40, 50)
 _STRAY_FACTOR = 5  # the Iowa gambling task's largest loss is 4.6 times the next
 _STRAY_SHARE = 0.005
 _FEWEST_OUTCOMES = 20

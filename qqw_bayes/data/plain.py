@@ -24,13 +24,12 @@ from qqw_bayes.data.doubts import refuse_practice
 from qqw_bayes.data.files import open_sheet
 from qqw_bayes.data.missing import MissingCodes
 from qqw_bayes.data.order import order_trials, read_labels
-from qqw_bayes.data.read import as_is_columns, file_options
+from qqw_bayes.data.read import as_is_columns, file_options, with_names
 from qqw_bayes.data.row_filter import filter_rows
 from qqw_bayes.data.sheet import Column, Sheet, listed, quoted
 from qqw_bayes.data.subjects import (
     add_parts_of_file_names,
     merge_float_ids,
-    name_subjects_after_files,
     read_subjects,
 )
 from qqw_bayes.data.trials import Trials
@@ -75,13 +74,7 @@ def read_plain(
     notes, columns = list[str](), dict(columns or {})
     how = file_options(known_keys(columns) | set(map(name_key, wanted)), **about_files)
     rows = join_columns(add_parts_of_file_names(open_sheet(source, how, notes)), columns)
-    rows = replace(rows, names=_identify(rows, wanted, columns), stated=frozenset(columns))
-    notes += [
-        f"Column {quoted(yours)} is the {name}."
-        for name, yours in rows.names.items()
-        if name_key(yours) != name_key(name)
-    ]
-    rows = rows if "subject" in rows else name_subjects_after_files(rows, notes)
+    rows = with_names(rows, _identify(rows, wanted, columns), columns, notes)
     own = {x for name in wanted for x in numbered_columns(rows.cells, name)}
     rows = merge_float_ids(replace(rows, as_is=as_is_columns(rows, as_is) | own), notes)
     rows, filtered = (rows, set()) if where is None else filter_rows(rows, where, notes)

@@ -142,25 +142,9 @@ def read_trials(
     ('left', 'right')
     """
     if isinstance(source, Trials):
-        asked = {
-            "task": None if task == source.task else task,
-            "columns": columns,
-            "missing": missing,
-            "where": where,
-            "options": options,
-            "positions": positions,
-            "blocks": blocks,
-            "better": better,
-            "as_is": as_is or None,
-            "header": header,
-            "signed_outcomes": signed_outcomes or None,
-            "outcome_scale": outcome_scale,
-            "report_scale": report_scale,
-            "sheet": sheet,
-            "encoding": encoding,
-            "separator": separator,
-        }
-        if given := [f"{name}=" for name, value in asked.items() if value is not None]:
+        asked = locals() | {"source": None, "quiet": None, "as_is": as_is or None}
+        asked["task"] = None if task == source.task else task
+        if given := [f"{name}=" for name, x in asked.items() if x is not None and x is not False]:
             raise QqwError(
                 f"These {source.task} trials are already read, so {listed(given)} cannot apply. "
                 "Read the original table or file again with these options."
@@ -185,7 +169,9 @@ def read_trials(
     if times := columns.pop("rt", None):
         # It stays a covariate, unless a model scores it.
         rows = rows.with_column("rt", rows.cells[find_column(rows, times)].to_numpy())
-    task, rows = _identify(rows, task, columns, notes)
+    rows = join_columns(add_parts_of_file_names(rows), columns)
+    task, names = identify_columns(rows, task, columns)
+    rows = with_names(rows, names, columns, notes)
     if is_simulated(rows, task):
         as_is, blocks = True, blocks or simulated_blocks(rows)
         if task == "bandit" and "option1" not in rows:
@@ -266,19 +252,17 @@ def _describe_restarts(trials: Trials) -> str:
     return f"Values start afresh {where}{'; blocks are breaks' * (trials.blocks == 'breaks')}."
 
 
-def _identify(
-    rows: Sheet, task: str | None, columns: Mapping[str, str | None], notes: list[str]
-) -> tuple[str, Sheet]:
-    """Tell the task, and give the sheet its standard names."""
-    rows = join_columns(add_parts_of_file_names(rows), columns)
-    task, names = identify_columns(rows, task, columns)
-    rows = replace(rows, names=names, stated=frozenset(columns))
+def with_names(
+    rows: Sheet, names: dict[str, str], stated: Iterable[str], notes: list[str]
+) -> Sheet:
+    """Give the sheet its standard names, and its subjects if only the files' names tell them."""
+    rows = replace(rows, names=names, stated=frozenset(stated))
     notes += [
         f"Column {quoted(yours)} is the {name}."
         for name, yours in names.items()
         if name_key(yours) != name_key(name)
     ]
-    return task, rows if "subject" in rows else name_subjects_after_files(rows, notes)
+    return rows if "subject" in rows else name_subjects_after_files(rows, notes)
 
 
 def _groups(table: dict[str, Any], blocks: str | None) -> tuple[np.ndarray, np.ndarray]:

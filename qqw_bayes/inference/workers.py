@@ -49,6 +49,13 @@ def available_cores() -> int:
     return count
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Our matrices are small or thin, and on a busy machine BLAS's threads slow them fiftyfold."""
+    with threadpool_limits(1, user_api="blas"):
+        yield
+
+
 class Workers:
     """The threads of one piece of work, which start when first needed and last until `close`.
 
@@ -208,7 +215,11 @@ class _Batch:
 
 
 class _Pool:
-    """Threads that wait for batches. An executor's futures would cost as much as a short task."""
+    """Threads that wait for batches.
+
+    `ThreadPoolExecutor` will not do. It takes three times as long to hand out the sampler's
+    thousands of short batches, and Python cannot exit while one of its threads runs NUTS.
+    """
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -225,7 +236,7 @@ class _Pool:
 
     def _serve(self) -> None:
         # MKL, and whatever uses OpenMP, has a limit for each thread.
-        with threadpool_limits(1, user_api="blas"):
+        with one_blas_thread():
             while job := self._jobs.get():
                 job()
                 del job  # It holds the batch's items and results.
@@ -296,8 +307,7 @@ def working(title: str, cores: int | None, progress: bool) -> Iterator[Workers]:
     """Workers with a progress bar, which shows in terminals and notebooks but not in logs."""
     shown = progress and os.environ.get("QQW_PROGRESS") != "0"
     with (
-        # The matrices are small, and on a busy machine BLAS's own threads slow them fiftyfold.
-        threadpool_limits(1, user_api="blas"),
+        one_blas_thread(),
         _bar(title) if shown else nullcontext() as show,
         closing(Workers(cores, show)) as workers,
     ):

@@ -14,7 +14,7 @@ from qqw_bayes.language.parse import parse_functions
 from qqw_bayes.models.equation import DECAY_TIME, EXPONENT, equation_fields
 from qqw_bayes.models.own_rule import Bounds
 from qqw_bayes.models.parameters import Parameter, rate
-from qqw_bayes.models.stan_rule import stan_fields
+from qqw_bayes.models.stan_rule import stan_fields, stan_text
 
 STAN_MODELS = files("qqw_bayes.stan_models")
 # Learners that have no values, and so no rule. Only the bandit task takes them.
@@ -129,13 +129,7 @@ class Rule:
         'alpha'
         """
         file = Path(path).expanduser()
-        try:
-            code = file.read_text(encoding="utf-8-sig", errors="replace")
-        except OSError as error:
-            raise QqwError(
-                f"Cannot read the rule {file}: {error.strerror}. Check the path."
-            ) from None
-        return rule_from_code(code, name or file.name, bounds, typical)
+        return rule_from_code(stan_text(file), name or file.name, bounds, typical)
 
     @cached_property
     def arguments(self) -> dict[str, tuple[str, ...]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from qqw_bayes.errors import QqwError
@@ -12,12 +13,24 @@ from qqw_bayes.language.parse import parse_functions
 from qqw_bayes.models.own_rule import Bounds, check_name, checked_step, declare
 from qqw_bayes.models.parameters import rate
 
+_MOST_BYTES = 1_000_000
 _EXAMPLE = "real rule_step(real goal, real value, real alpha) { ... }"
 # A rule is pure arithmetic. Saved fits carry its code, so it may not read files, write or hang.
 _FORBIDDEN = re.compile(
     r"#\w*|\b(?:print|reject|fatal_error|profile|target|jacobian|while|\w+_rng|\w+_lp)\b"
     r"|\b(?:complex(?:_vector|_row_vector|_matrix)?|\d+i)\b|[\"~\\]|/\*|[^ -~\s]"
 )
+
+
+def stan_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise QqwError(f"{path} is too large: a Stan file may have {_MOST_BYTES:,} bytes.")
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise QqwError(
+            f"Cannot read the rule or program {path}: {error.strerror}. Check the path."
+        ) from None
 
 
 def stan_fields(

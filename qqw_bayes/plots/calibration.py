@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qqw_bayes.errors import QqwError
-from qqw_bayes.plots.style import FAINT, INK, colour, panels, plain
+from qqw_bayes.plots.style import FAINT, INK, colour, panels, plain, require_result
 from qqw_bayes.recovery.calibration import FALSE_ALARMS, Calibration
 from qqw_bayes.recovery.ranks import ecdf_and_band
 
@@ -29,8 +29,7 @@ def calibration(result: Calibration, *, ax: Any = None) -> Figure:
     >>> len(calibration(result).axes)
     2
     """
-    if not isinstance(result, Calibration):
-        raise QqwError(f"This plot takes the result of calibrate, not a {type(result).__name__}.")
+    require_result(result, Calibration, "calibrate")
     table = result.table
     if table.empty or table["n"].min() < 3:
         raise QqwError("Fewer than three fits gave draws, so there are too few ranks to plot.")

@@ -8,7 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qqw_bayes.errors import QqwError, require_known
-from qqw_bayes.plots.style import FAINT, INK, colour, compress, legend, panels, plain
+from qqw_bayes.plots.style import (
+    FAINT,
+    INK,
+    colour,
+    compress,
+    legend,
+    panels,
+    plain,
+    require_result,
+)
 from qqw_bayes.recovery.result import Recovery
 from qqw_bayes.recovery.study import NOT_CONVERGED
 from qqw_bayes.recovery.wording import ENOUGH, criterion_title, own_shares
@@ -17,11 +26,6 @@ Size = tuple[int, int] | None
 _MOST_INTERVALS = 60
 # Estimates that stray this many times as far as the true values get logarithmic axes.
 _STRAYING = 3
-
-
-def _require_recovery(result: object) -> None:
-    if not isinstance(result, Recovery):
-        raise QqwError(f"This plot takes the result of recover, not a {type(result).__name__}.")
 
 
 def _of_model(result: Recovery, table: pd.DataFrame, model: str, size: Size) -> pd.DataFrame:
@@ -50,7 +54,7 @@ def recovery(
     >>> recovery(qb.recover("wsls", "bandit", subjects=9, seed=1)).axes[0].get_xlabel()
     'true epsilon'
     """
-    _require_recovery(result)
+    require_result(result, Recovery, "recover")
     model = model or next(iter(result.study.simulated))
     estimates = _of_model(result, result.estimates, model, size)
     summary = _of_model(result, result.parameters, model, size).set_index("parameter")
@@ -121,7 +125,7 @@ def tradeoffs(
     >>> len(tradeoffs(qb.recover("rw", "bandit", subjects=9, trials=30, seed=1)).axes[0].texts)
     1
     """
-    _require_recovery(result)
+    require_result(result, Recovery, "recover")
     model = model or next(iter(result.study.simulated))
     pairs = _of_model(result, result.tradeoffs, model, size)
     if pairs.empty:
@@ -151,7 +155,7 @@ def confusion(result: Recovery, *, size: Size = None, ax: Any = None) -> Figure:
     >>> confusion(result).axes[0].get_xlabel()
     'best by BIC'
     """
-    _require_recovery(result)
+    require_result(result, Recovery, "recover")
     if result.confusion is None or result.inversion is None:
         raise QqwError("A confusion matrix needs a study of two or more models.")
     tables = {"P(best | simulated)": result.confusion, "P(simulated | best)": result.inversion}
@@ -179,7 +183,7 @@ def design(result: Recovery, *, ax: Any = None) -> Figure:
     >>> design(result).axes[0].get_xlabel()
     'trials'
     """
-    _require_recovery(result)
+    require_result(result, Recovery, "recover")
     if not result.is_grid:
         raise QqwError("This plot needs a grid, such as recover(..., trials=[50, 100, 200]).")
     curves = _curves(result)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.plots.games import draw_reports
-from qqw_bayes.plots.style import FAINT, INK, colour, legend, model_label, panels
+from qqw_bayes.plots.style import FAINT, INK, colour, legend, model_label, panels, require_result
 from qqw_bayes.reproduction import exponent, methods
 from qqw_bayes.reproduction.changes import OBSERVED
 from qqw_bayes.reproduction.hierarchical import DECIDING
@@ -188,8 +188,7 @@ def reproduced(result: Reproduction, figure: str, *, ax: Any = None) -> Figure:
     --------
     >>> reproduced(qb.reproduce("reproduction", "stakes"), "stakes")  # doctest: +SKIP
     """
-    if not isinstance(result, Reproduction):
-        raise QqwError(f"This plot needs the result of reproduce, not {type(result).__name__}.")
+    require_result(result, Reproduction, "reproduce")
     require_known("figure", figure, FIGURES)
     part, draw, _ = FIGURES[figure]
     if part not in result.tables:

@@ -37,6 +37,11 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def require_result(result: object, kind: type, function: str) -> None:
+    if not isinstance(result, kind):
+        raise QqwError(f"This plot takes the result of {function}, not a {type(result).__name__}.")
+
+
 def panels(
     count: int, ax: Any = None, *, columns: int = 3, size: tuple[float, float] = (4.2, 3.2)
 ) -> tuple[Figure, list[Axes]]:

@@ -11,12 +11,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from qqw_bayes.data.journal import Tables
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import ConvergenceWarning
 from qqw_bayes.inference.fitting import fit
+from qqw_bayes.inference.workers import one_blas_thread
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.recovery import measuring
 from qqw_bayes.recovery.effects import regress_estimates
@@ -32,8 +32,7 @@ _DIVERGED = "The simulated rule diverged. Draw true values at which it is stable
 def run_piece(study: Study, piece: Piece) -> tuple[int, Tables]:
     """The piece's number, and its tables as plain columns."""
     # A cluster's workers inherit neither setting. One thread sums in the same order anywhere.
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         tables = _tables(study, piece)
     joined = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if parts}
     return piece.number, {name: table.to_dict("list") for name, table in joined.items()}

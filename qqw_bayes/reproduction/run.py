@@ -4,17 +4,15 @@ import os
 from collections.abc import Iterable
 from functools import partial
 
-from threadpoolctl import threadpool_limits
-
 from qqw_bayes.data.write import destination
 from qqw_bayes.errors import require_count, require_known
+from qqw_bayes.inference.workers import one_blas_thread
 from qqw_bayes.reproduction.parts import PARTS
 from qqw_bayes.reproduction.result import Reproduction
 from qqw_bayes.reproduction.workspace import Workspace
 
 
-# As in discover: on the regressions' thin matrices, BLAS threads only take cores from the fits.
-@threadpool_limits.wrap(limits=1, user_api="blas")
+@one_blas_thread()
 def reproduce(
     folder: str | os.PathLike[str],
     parts: str | Iterable[str] | None = None,

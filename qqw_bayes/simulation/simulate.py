@@ -104,6 +104,7 @@ def simulate(
     >>> table["choice"].tolist()[1:], table["true_alpha"].tolist()
     ([2, 2], [0.5, 0.5, 0.5])
     """
+    model = opened(model)
     simulated = simulate_trials(
         model,
         task,
@@ -157,7 +158,6 @@ def simulate_trials(
     `on_divergence` is told of each subject whose values diverge, and why, in place of an error.
     `outcome_range` is that of a study which these subjects join, and sets where their values start.
     """
-    model = opened(model)
     if is_program(model, task):
         model, task = as_model(model, task or OWN, **settings), task if task in TASKS else None
     world = as_environment(environment, task, model)

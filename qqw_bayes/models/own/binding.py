@@ -156,7 +156,7 @@ def require_as_declared(
     if datum is None:
         return
     ends = [
-        _plain_number(end, sizes, default)
+        plain_number(end, sizes, default)
         for end, default in ((datum.type.lower, -np.inf), (datum.type.upper, np.inf))
     ]
     wrong = (values < ends[0]) | (values > ends[1]) | np.isinf(values)
@@ -175,7 +175,8 @@ def require_as_declared(
     )
 
 
-def _plain_number(end: t.Expression | None, sizes: Mapping[str, Any], default: float) -> float:
+def plain_number(end: t.Expression | None, sizes: Mapping[str, Any], default: Any) -> Any:
+    """A bound or a size that is a number, or the name of a known one."""
     match end:
         case t.Number():
             return end.value

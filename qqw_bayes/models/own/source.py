@@ -15,9 +15,9 @@ from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
 from qqw_bayes.language.modernise import modernise
 from qqw_bayes.language.parse import parse_program
 from qqw_bayes.language.trial_loop import without_blocks
+from qqw_bayes.models.stan_rule import stan_text
 from qqw_bayes.models.tasks import TASKS
 
-_MOST_BYTES = 1_000_000
 _MOST_INCLUDES = 20
 _INCLUDE = re.compile(r"""^[ \t]*#include\s+["<']?([^\s">']+).*""", re.MULTILINE)
 _BLOCK = re.compile(r"\b(data|parameters|model)\s*\{")
@@ -26,17 +26,6 @@ _LIKE_A_COUNT = re.compile(r"[nt](_.*)?|nt|.*(trial|obs).*", re.IGNORECASE)
 _RESERVED = re.compile(r"(qqw|record)_.*")
 _RESERVED_DATA = ("row", "subject", "sequence", "n_obs", TRIAL_COUNT)
 _OUR_FUNCTIONS = ("constrain", "log_prior_of", "subject_lp", "tabulated", "tabulated_lpdf")
-
-
-def stan_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise QqwError(f"{path} is too large: a Stan file may have {_MOST_BYTES:,} bytes.")
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise QqwError(
-            f"Cannot read the rule or program {path}: {error.strerror}. Check the path."
-        ) from None
 
 
 def read_source(name: object) -> Source | None:

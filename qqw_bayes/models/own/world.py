@@ -14,7 +14,7 @@ from qqw_bayes.language import flow
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import is_per_trial
 from qqw_bayes.language.roles import Roles, scored_by
-from qqw_bayes.models.own.binding import column_name
+from qqw_bayes.models.own.binding import column_name, plain_number
 from qqw_bayes.models.own.bound import BoundProgram
 from qqw_bayes.models.own.layout import EACH
 from qqw_bayes.models.own.outcomes import LIKE_A_FORGONE_ONE, LIKE_AN_OUTCOME, outcomes_of
@@ -25,12 +25,8 @@ _PLACEHOLDER = 5.0
 
 
 def _number(node: t.Expression | None, model: BoundProgram) -> int | None:
-    match node:
-        case t.Number():
-            return int(node.value)
-        case t.Unary("-", t.Number() as number):
-            return -int(number.value)
-    return model.given.get(node.name) if isinstance(node, t.Name) else None
+    number = plain_number(node, model.given, None)
+    return None if number is None else int(number)
 
 
 def option_codes(model: BoundProgram, roles: Roles, name: str, usual: int) -> list[int]:
