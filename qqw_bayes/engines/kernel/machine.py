@@ -17,6 +17,8 @@ from qqw_bayes.cache import cache_root
 
 # llvmlite's objects share one LLVM context.
 _LOCK = threading.Lock()
+# Programs kept on disk, at about 13 kB each.
+_MOST_KEPT = 5000
 
 
 def target_machine(triple: str | None = None) -> Any:
@@ -73,6 +75,9 @@ def kept_on_disk[Notes](source: str, emit: Callable[[], tuple[str, Notes]]) -> t
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(hashlib.sha256(body).digest() + body)
+            kept = path.parent.glob("[0-9a-f]" * len(path.name))
+            for oldest in sorted(kept, key=os.path.getmtime)[:-_MOST_KEPT]:
+                oldest.unlink()
     first_line, _, code = body.partition(b"\n")
     return code, json.loads(first_line)
 
