@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from qqw_bayes.errors import require_known
+from qqw_bayes.models.abstract import AbstractModel
 from qqw_bayes.models.classic.aliases import ALIASES
 from qqw_bayes.models.classic.tasks import CLASSIC
 from qqw_bayes.models.model import Model
@@ -25,7 +26,7 @@ class Entry(NamedTuple):
     parameters: Sequence[Parameter]
 
 
-def one_model(model: Model) -> str:
+def one_model(model: AbstractModel) -> str:
     summary = f": the change in Q is {model.rule.summary}" if model.rule else ""
     title = model.name + f" in the {model.task} task{summary}" * (model.task in TASKS)
     title = f"{model.name}: {model.summary}" if isinstance(model, ProgramModel) else title

@@ -10,6 +10,7 @@ from qqw_bayes.data.plain import PLAIN_OPTIONS
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_known
+from qqw_bayes.models.abstract import AbstractModel
 from qqw_bayes.models.classic.model import is_classic
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.names import owner_of
@@ -48,11 +49,11 @@ def build_models(names: Sequence[str], task: str, settings: Keywords) -> list[Mo
     return [model.replace(**mine) for model, mine in zip(plain, own, strict=True)]
 
 
-def _identity(model: Model) -> tuple[Any, ...]:
+def _identity(model: AbstractModel) -> tuple[Any, ...]:
     return model.name, model.rule, model.source if isinstance(model, ProgramModel) else None
 
 
-def _names(model: Model) -> dict[str, str]:
+def _names(model: AbstractModel) -> dict[str, str]:
     """What a setting may name, each with a parameter that it concerns."""
     slots = model.layout.slots if isinstance(model, ProgramModel) else ()
     return {x.owner: x.name for x in slots} | {name: name for name in model.parameters}
@@ -101,7 +102,7 @@ class Tables:
         given = self._reading.get("columns", {})
         return self._reading | {"columns": {k: x for k, x in given.items() if k in columns} or None}
 
-    def of(self, model: Model) -> Trials:
+    def of(self, model: AbstractModel) -> Trials:
         if not isinstance(model, ProgramModel):
             assert self._standard
             return self._standard

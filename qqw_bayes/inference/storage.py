@@ -19,6 +19,7 @@ from qqw_bayes.inference.convergence import Mixing
 from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.group import GroupState
 from qqw_bayes.inference.optimise import Optima
+from qqw_bayes.models.abstract import AbstractModel
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.own.records import program_from_record, program_to_record
@@ -40,7 +41,7 @@ _GROUP_DIMS = {
 HOW = ("method", "pooling", "engine", "seed", "settings", "versions", "expressions")
 
 
-def _model_record(model: Model) -> dict[str, Any]:
+def _model_record(model: AbstractModel) -> dict[str, Any]:
     return {
         "name": model.name,
         "task": model.task,
