@@ -23,10 +23,14 @@ def admitted(arguments: Sequence[object], cores: int | None, caller: str) -> dic
     if cores is not None and not (isinstance(cores, Integral) and cores >= 1):
         raise QqwError(f"cores must be a whole number, 1 or more; got {cores!r}.")
     require_comparable({label: fit.problem for label, fit in fits.items()})
+    warn_unconverged(fits, stacklevel=4)
+    return fits
+
+
+def warn_unconverged(fits: Mapping[str, Fit], stacklevel: int) -> None:
     if failed := [label for label, fit in fits.items() if not fit.converged]:
         message = f"This comparison rests on fits that have NOT CONVERGED: {', '.join(failed)}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return fits
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
 
 def require_comparable(problems: Mapping[str, Problem]) -> None:

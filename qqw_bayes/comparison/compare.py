@@ -1,14 +1,16 @@
 """Compare fits of different models to the same trials."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.comparison.comparable import admitted, unshared_group_terms
+from qqw_bayes.comparison.comparable import admitted, numbered, unshared_group_terms, warn_unconverged
 from qqw_bayes.comparison.criteria import bic_by_subject, predictive_by_trial
 from qqw_bayes.comparison.evidence import log_evidence
+from qqw_bayes.comparison.perseveration import perseveration_in, refitted
 from qqw_bayes.comparison.ranking import Scores, by_figure
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.errors import QqwError
@@ -28,9 +30,12 @@ _SUBJECT_FIGURES = {
 
 
 def compare(
-    *fits: Fit | Sequence[Fit] | Mapping[str, Fit], cores: int | None = None, progress: bool = True
+    *fits: Fit | Sequence[Fit] | Mapping[str, Fit],
+    perseveration: bool = True,
+    cores: int | None = None,
+    progress: bool = True,
 ) -> Comparison:
-    """Rank fits of the same trials by BIC and, if all used MCMC, by LOO and WAIC.
+    """Rank fits of the same trials by BIC and AIC and, if all used MCMC, by LOO and WAIC.
 
     Hierarchical fits are ranked by leaving out one subject, other MCMC fits by leaving out one
     trial, and the rest by BIC. BIC fits each subject alone, so it is blank if the models differ in
@@ -40,6 +45,9 @@ def compare(
     ----------
     *fits : Fit
         The fits, or one list of them, or one dict of them by label.
+    perseveration : bool
+        A tendency to repeat choices can pass for a learning rule. So if a bandit's choices show one
+        that no model has, refit the models with ``+kernel``, and conclude from those fits.
     cores : int, optional
         By default, all.
     progress : bool
@@ -69,51 +77,58 @@ def compare(
     >>> result["model"].tolist(), float(result.loc["rw", "bic_diff"])
     (['rw', 'random'], 0.0)
     """
-    labelled = admitted(fits, cores, "compare")
-    sampled = all(fit.method == "mcmc" for fit in labelled.values())
-    grouped = sampled and any(fit.pooling == "hierarchical" for fit in labelled.values())
-    unseen = unshared_group_terms(labelled.values())
+    result = _ranked(admitted(fits, cores, "compare"), cores, progress)
+    test = perseveration_in(result.fits) if perseveration else None
+    if not (test and test.found):
+        return replace(result, perseveration=test)
+    refits = {label: refitted(fit, cores, progress) for label, fit in result.fits.items()}
+    labels = numbered([_relabelled(k, result.fits[k], fit) for k, fit in refits.items()])
+    again = dict(zip(labels, refits.values(), strict=True))
+    new = {label: fit for label, fit in again.items() if fit not in result.fits.values()}
+    warn_unconverged(new, stacklevel=3)
+    return replace(
+        result,
+        perseveration=test,
+        with_kernel=_ranked(again, cores, progress) if new else None,
+        origins=dict(zip(labels, refits, strict=True)),
+    )
+
+
+def _relabelled(label: str, fit: Fit, refit: Fit) -> str:
+    if refit is fit or f"{label} ".startswith(f"{fit.model.name} "):
+        return label.replace(fit.model.name, refit.model.name, 1)
+    return f"{label}+kernel"
+
+
+def _ranked(fits: dict[str, Fit], cores: int | None, progress: bool) -> Comparison:
+    sampled = all(fit.method == "mcmc" for fit in fits.values())
+    grouped = sampled and any(fit.pooling == "hierarchical" for fit in fits.values())
+    by_trial = sampled and all(fit.problem.task.has_trial_terms for fit in fits.values())
+    unseen = unshared_group_terms(fits.values())
     if unseen and not sampled:
         raise QqwError(
             f"These models differ in {listed(unseen)}, which BIC cannot see, since it fits each "
             'subject alone. Fit every model with method="mcmc", so that subject LOO ranks them.'
         )
-    evidence, by_trial = (
-        {},
-        sampled and all(x.problem.task.has_trial_terms for x in labelled.values()),
-    )
-    for label, fit in labelled.items():
+    subjects, trials = {}, {}
+    for label, fit in fits.items():
         with working(label, cores, progress) as workers:
             if not unseen and fit not in _BIC:
                 _BIC[fit] = bic_by_subject(fit, workers)
-            if by_trial and fit not in _PREDICTIVE:
-                _PREDICTIVE[fit] = predictive_by_trial(fit, workers)
+            table = _no_bic(fit) if unseen else _BIC[fit]
             if grouped:
-                evidence[label] = log_evidence(fit, workers).rename(columns=_SUBJECT_FIGURES)
-    bic = {label: _no_bic(fit) if unseen else _BIC[fit] for label, fit in labelled.items()}
-    scores = _scores(labelled, by_trial, bic, evidence)
-    return Comparison({name: labelled[name] for name in scores.order(scores.criterion)}, scores)
+                table = table.join(log_evidence(fit, workers).rename(columns=_SUBJECT_FIGURES))
+            if by_trial:
+                if fit not in _PREDICTIVE:
+                    _PREDICTIVE[fit] = predictive_by_trial(fit, workers)
+                sums = _PREDICTIVE[fit].drop(columns="pareto_k").groupby("subject").sum()
+                table = table.join(sums.rename(columns={"high_k": "n_high_k"}))
+                trials[label] = _PREDICTIVE[fit][["elpd_loo", "elpd_waic", "high_k"]]
+        subjects[label] = table
+    scores = Scores(by_figure(subjects), by_figure(trials) if trials else {})
+    return Comparison({label: fits[label] for label in scores.order(scores.criterion)}, scores)
 
 
 def _no_bic(fit: Fit) -> pd.DataFrame:
-    columns = {"n_obs": fit.problem.n_obs, "bic": np.nan, "settled": True}
+    columns = {"n_obs": fit.problem.n_obs, "bic": np.nan, "aic": np.nan, "settled": True}
     return pd.DataFrame(columns, fit.problem.subjects)
-
-
-def _scores(
-    fits: dict[str, Fit],
-    sampled: bool,
-    bic: dict[str, pd.DataFrame],
-    evidence: dict[str, pd.DataFrame],
-) -> Scores:
-    tables = dict(bic)
-    for label, figures in evidence.items():
-        tables[label] = tables[label].join(figures)
-    by_trial = {}
-    if sampled:
-        for label, fit in fits.items():
-            sums = _PREDICTIVE[fit].drop(columns="pareto_k").groupby("subject").sum()
-            tables[label] = tables[label].join(sums.rename(columns={"high_k": "n_high_k"}))
-        kept = ["elpd_loo", "elpd_waic", "high_k"]
-        by_trial = by_figure({label: _PREDICTIVE[fit][kept] for label, fit in fits.items()})
-    return Scores(by_figure(tables), by_trial)

@@ -1,4 +1,4 @@
-"""Each subject's BIC, LOO and WAIC under one fit."""
+"""Each subject's BIC, AIC, LOO and WAIC under one fit."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.inference.optimise import Optima, optimise
-from qqw_bayes.inference.summaries import bic
+from qqw_bayes.inference.summaries import aic, bic
 from qqw_bayes.inference.workers import Workers
 
 # Draws times trials. A chunk of subjects aims at the first, to stay in the processor's cache. No
@@ -28,7 +28,7 @@ def bic_at_mode(fit: Fit) -> bool:
 
 
 def bic_by_subject(fit: Fit, workers: Workers) -> pd.DataFrame:
-    """Each subject's ``n_obs`` and ``bic``, and whether the search behind it ``settled``."""
+    """Each subject's ``n_obs``, ``bic`` and ``aic``, and whether their search ``settled``."""
     problem, optima = fit.problem, fit.result
     if not (isinstance(optima, Optima) and (fit.method == "mle" or bic_at_mode(fit))):
         # A saved fit must compare without CmdStan, but only CmdStan may be right for own Stan code.
@@ -37,8 +37,9 @@ def bic_by_subject(fit: Fit, workers: Workers) -> pd.DataFrame:
         optima = optimise(
             problem, workers, with_prior=False, seed=fit.seed, starts=starts, engine=engine
         )
-    columns = {"bic": bic(problem, optima.log_lik), "settled": optima.settled}
-    return pd.DataFrame({"n_obs": problem.n_obs} | columns, index=problem.subjects)
+    criteria = {"bic": bic(problem, optima.log_lik), "aic": aic(problem, optima.log_lik)}
+    columns = {"n_obs": problem.n_obs, **criteria, "settled": optima.settled}
+    return pd.DataFrame(columns, problem.subjects)
 
 
 def predictive_by_trial(fit: Fit, workers: Workers) -> pd.DataFrame:

@@ -39,12 +39,17 @@ class Verdict(ABC):
         """Whether every fit has converged."""
         return all(fit.converged for fit in self.fits.values())
 
+    def _tables(self) -> list[str | pd.DataFrame]:
+        """The tables to show, each after its heading if it needs one."""
+        return [self.overview()]
+
+    def _body(self) -> list[str | pd.DataFrame]:
+        return [*self._tables(), *(f"Caution: {text}" for text in self.cautions)]
+
     def __repr__(self) -> str:
-        cautions = [f"Caution: {caution}" for caution in self.cautions]
-        after = [fill(text, 100) for text in (*cautions, " ".join(self.notes))]
-        return "\n\n".join([fill(self.conclusion, 100), self.overview().to_string(), *after])
+        parts = [self.conclusion, *self._body(), " ".join(self.notes)]
+        return "\n\n".join(fill(x, 100) if isinstance(x, str) else x.to_string() for x in parts)
 
     def _repr_html_(self) -> str:
-        body = [self.overview(), *(f"Caution: {text}" for text in self.cautions)]
         alarms = [] if self.converged else ["Do not rely on this ranking."]
-        return notebook_view(self.conclusion, body, alarms, [" ".join(self.notes)])
+        return notebook_view(self.conclusion, self._body(), alarms, [" ".join(self.notes)])

@@ -17,8 +17,8 @@ _MOST_NAMED = 5
 
 
 def large_lead(criterion: str) -> float:
-    """The least lead that can be clear. BIC counts each unit of log density twice."""
-    return 2 * LARGE if criterion.lower() == "bic" else LARGE
+    """The least lead that can be clear. BIC and AIC count each unit of log density twice."""
+    return 2 * LARGE if criterion.lower() in ("bic", "aic") else LARGE
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pandas as pd
 from qqw_bayes.comparison.gaps import TIE, Gap, large_lead
 
 # The sign that makes more better.
-SIGNS = {"elpd_loo_subject": 1, "bic": -1, "elpd_loo": 1, "elpd_waic": 1}
+SIGNS = {"elpd_loo_subject": 1, "bic": -1, "aic": -1, "elpd_loo": 1, "elpd_waic": 1}
 # The first of these that a comparison has ranks its models.
 _PRECEDENCE = ("elpd_loo_subject", "elpd_loo", "bic")
 
@@ -25,8 +25,8 @@ class Scores:
     Attributes
     ----------
     by_subject : dict of DataFrame
-        ``n_obs``, ``bic`` and ``settled``; for MCMC also ``elpd_loo``, ``p_loo``, ``elpd_waic``,
-        ``p_waic`` and ``n_high_k``, which leave out trials; with a hierarchical fit also
+        ``n_obs``, ``bic``, ``aic`` and ``settled``; for MCMC also ``elpd_loo``, ``p_loo``,
+        ``elpd_waic``, ``p_waic`` and ``n_high_k``, by trial; with a hierarchical fit also
         ``elpd_loo_subject``, its ``_mcse``, ``subject_pareto_k`` and ``subject_reliable``.
     by_trial : dict of DataFrame
         For MCMC: ``elpd_loo``, ``elpd_waic`` and ``high_k``.
@@ -37,7 +37,7 @@ class Scores:
 
     @property
     def criteria(self) -> list[str]:
-        """Those that have figures. BIC is blank if it cannot see how the models differ."""
+        """Those that have figures. BIC and AIC are blank if they cannot see how the models differ."""
         present = (name for name in SIGNS if name in self.by_subject)
         return [name for name in present if self.by_subject[name].notna().any(axis=None)]
 
@@ -60,6 +60,11 @@ class Scores:
         if len(units) == 1:
             units = self.by_trial.get(criterion, units)
         return Gap(SIGNS[criterion] * (units[leader] - units[rival]), large_lead(criterion))
+
+    def is_clear(self, criterion: str) -> bool:
+        """Whether the first model has a clear lead over every other."""
+        leader, *rivals = self.order(criterion)
+        return all(self.gap(criterion, leader, rival).clear for rival in rivals)
 
     def n_best(self, criterion: str) -> pd.Series:
         """For how many subjects each model is the best. A tie counts for none."""

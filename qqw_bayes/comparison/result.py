@@ -1,16 +1,19 @@
 """The result of comparing fits: its tables, and what they mean in words."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from qqw_bayes.comparison import wording
+from qqw_bayes.comparison import conclusions, wording
+from qqw_bayes.comparison.adequacy import Chance, against_chance, gross_misses
 from qqw_bayes.comparison.display import Verdict
+from qqw_bayes.comparison.perseveration import Perseveration
 from qqw_bayes.comparison.ranking import Scores
 from qqw_bayes.data.write import write_table
+from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 
 
@@ -18,16 +21,28 @@ from qqw_bayes.inference.fit import Fit
 class Comparison(Verdict):
     """Models in order, the best first. It can be indexed like its DataFrame, `table`.
 
+    To show one in full, give its `conclusion`, `overview()`, ``with_kernel.overview()`` if there
+    is one, `cautions` and `notes`. The texts speak for both tables.
+
     Attributes
     ----------
     fits : dict
         The fits by label, in the table's order.
     scores : Scores
         The figures behind the tables.
+    perseveration : Perseveration or None
+        The test for it, if one was made: the ``model`` tested, ``p``, and whether it was ``found``.
+    with_kernel : Comparison or None
+        If it was found, the comparison of the models refitted with ``+kernel``.
+    origins : dict
+        For each label in `with_kernel`, the label here.
     """
 
     fits: dict[str, Fit]
     scores: Scores
+    perseveration: Perseveration | None = None
+    with_kernel: Comparison | None = None
+    origins: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -47,30 +62,80 @@ class Comparison(Verdict):
         """What ranks the models: ``"elpd_loo_subject"``, ``"elpd_loo"`` (by trial) or ``"bic"``."""
         return self.scores.criterion
 
+    @property
+    def converged(self) -> bool:
+        """Whether every fit has converged, and every refit."""
+        return all(fit.converged for fit in (self.fits | self._deciding.fits).values())
+
+    @property
+    def _deciding(self) -> Comparison:
+        return self.with_kernel or self
+
+    @property
+    def winner(self) -> str | None:
+        """The label of the model that the conclusion is for, or None if no lead can be relied on.
+
+        Its lead is clear, with ``+kernel`` if there were refits, and every fit has converged.
+        """
+        last = self._deciding
+        unresolved = last is self and self.perseveration and self.perseveration.found
+        if len(self) < 2 or unresolved or not self.converged:
+            return None
+        clear = last.scores.is_clear(last.criterion)
+        return self.origins.get(last.best, last.best) if clear else None
+
+    @cached_property
+    def chance(self) -> Chance | None:
+        """The first model's fit against chance, with ``+kernel`` if there were refits."""
+        last = self._deciding
+        return against_chance(last.fits[last.best], last.best, last.scores)
+
+    @cached_property
+    def misses(self) -> pd.DataFrame | None:
+        """The predictive checks that this model grossly fails. None if it cannot be simulated."""
+        last = self._deciding
+        try:
+            return gross_misses(last.fits[last.best])
+        except QqwError:
+            return None
+
     @cached_property
     def conclusion(self) -> str:
-        """Which model leads, and whether clearly: by a large difference, beyond its error."""
-        return wording.conclusion(self.fits, self.scores)
+        """Which model leads, whether clearly and despite perseveration, and how well it fits."""
+        last = self._deciding
+        said = wording.alarm(self.fits | last.fits)
+        if self.perseveration and self.perseveration.found:
+            refits = self.with_kernel.scores if self.with_kernel else None
+            said += conclusions.despite(self.perseveration, self.scores, refits, self.origins)
+        else:
+            said += conclusions.ranking(self.fits, self.scores)
+        return " ".join(said + conclusions.adequacy(last.best, self.chance, self.misses))
 
     @cached_property
     def cautions(self) -> list[str]:
-        """What might make this ranking mislead."""
-        return wording.cautions(self.fits, self.scores)
+        """What might make the ranking mislead: that with ``+kernel``, if there were refits."""
+        return wording.cautions(self._deciding.fits, self._deciding.scores)
 
     @cached_property
     def notes(self) -> list[str]:
         """How the figures were computed."""
-        return wording.notes(self.fits, self.scores)
+        said = wording.notes(self._deciding.fits, self._deciding.scores)
+        return said + wording.perseveration_notes(self.perseveration)
+
+    def _tables(self) -> list[str | pd.DataFrame]:
+        if not self.with_kernel:
+            return [self.overview()]
+        return [self.overview(), "Refitted with +kernel:", self.with_kernel.overview()]
 
     def overview(self) -> pd.DataFrame:
         """The table in short, as text: each criterion, its difference, and the subjects won."""
-        table, columns = self.table, []
+        table, criteria, columns = self.table, self.scores.criteria, []
         for name, title in wording.TITLES.items():
-            if name in self.scores.criteria:
+            if name in criteria:
                 pairs = zip(table[f"{name}_diff"], table[f"{name}_diff_se"], strict=True)
                 columns.append((title, table[name].map("{:,.1f}".format).tolist()))
-                # Four differences would not fit on a line, and WAIC's all but repeats trial LOO's.
-                if name != "elpd_waic" or len(self.scores.criteria) < 4:
+                # More than three differences would not fit on a line.
+                if name in self.scores.verdicts or len(criteria) < 4:
                     columns.append(("diff (SE)", [_difference(*pair) for pair in pairs]))
         columns.insert(
             2, ("best for", table[f"{self.criterion}_n_best"].map("{:,}".format).tolist())

@@ -1,12 +1,11 @@
-"""Say what a comparison shows, and what it does not."""
-
-import math
+"""The cautions and notes that go with a comparison."""
 
 import pandas as pd
 
 from qqw_bayes.comparison.comparable import shared_group_terms, unshared_group_terms
 from qqw_bayes.comparison.criteria import bic_at_mode
-from qqw_bayes.comparison.gaps import LARGE, TIE, Gap, influence, large_lead
+from qqw_bayes.comparison.gaps import LARGE, Gap, influence, large_lead
+from qqw_bayes.comparison.perseveration import Perseveration
 from qqw_bayes.comparison.ranking import Scores
 from qqw_bayes.inference.diagnostics import listed, unvarying_subjects
 from qqw_bayes.inference.fit import Fit
@@ -16,7 +15,12 @@ TITLES = {
     "elpd_loo": "trial LOO",
     "elpd_waic": "trial WAIC",
     "bic": "BIC",
+    "aic": "AIC",
 }
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
 def marked(fits: dict[str, Fit]) -> list[str]:
@@ -26,39 +30,6 @@ def marked(fits: dict[str, Fit]) -> list[str]:
 def alarm(fits: dict[str, Fit]) -> list[str]:
     failed = [label for label, fit in fits.items() if not fit.converged]
     return [f"NOT CONVERGED: {listed(failed)}. Do not rely on what follows."] * bool(failed)
-
-
-def conclusion(fits: dict[str, Fit], scores: Scores) -> str:
-    first, *others = scores.verdicts
-    best = scores.order(first)[0]
-    if first == "bic" and (twin := _hidden_twin(fits, scores)):
-        blind = f"BIC cannot tell {best} from {twin}: it sees neither priors nor pooling."
-        return " ".join([*alarm(fits), blind])
-    # A further criterion adds nothing by a tie, such as BIC's between two choices of priors.
-    others = [name for name in others if not _is_tied(scores, name, best)]
-    sentences = [*alarm(fits), _standing(scores, first)]
-    dissenting = [name for name in others if scores.order(name)[0] != best]
-    sentences += ["The criteria disagree."] * bool(dissenting)
-    for name in others:
-        if name in dissenting or _is_clear(scores, name) != _is_clear(scores, first):
-            sentences.append(_standing(scores, name))
-    return " ".join(sentences)
-
-
-def _is_tied(scores: Scores, criterion: str, model: str) -> bool:
-    """Whether this model shares first place."""
-    leader, *rivals = scores.order(criterion)
-    level = [rival for rival in rivals if scores.gap(criterion, leader, rival).total <= TIE]
-    return bool(level) and model in (leader, *level)
-
-
-def _hidden_twin(fits: dict[str, Fit], scores: Scores) -> str | None:
-    """The runner-up by BIC, if it is level with the leader but has other priors or pooling."""
-    leader, *rivals = scores.order("bic")
-    if not _is_tied(scores, "bic", leader):
-        return None
-    one, other = ((fits[k].pooling, fits[k].model.settings["priors"]) for k in (leader, rivals[0]))
-    return rivals[0] if one != other else None
 
 
 def unreliable_subjects(reliable: pd.DataFrame, what: str) -> list[str]:
@@ -71,34 +42,6 @@ def unreliable_subjects(reliable: pd.DataFrame, what: str) -> list[str]:
     return [
         f"{what} is unreliable, with a high Pareto k or Monte Carlo error, {'; '.join(cases)}."
     ] * bool(cases)
-
-
-def _is_clear(scores: Scores, criterion: str) -> bool:
-    leader, *rivals = scores.order(criterion)
-    return all(scores.gap(criterion, leader, rival).clear for rival in rivals)
-
-
-def _standing(scores: Scores, criterion: str) -> str:
-    leader, *rivals = scores.order(criterion)
-    by = f"By {TITLES[criterion]},"
-    if not rivals:
-        return f"There is no other model to compare {leader} with."
-    gaps = {rival: scores.gap(criterion, leader, rival) for rival in rivals}
-    runner_up, gap = next(iter(gaps.items()))
-    if gap.total <= TIE:
-        return f"{by} {leader} and {runner_up} are tied."
-    if math.isnan(gap.se) and gap.total >= gap.large:
-        return (
-            f"{by} {leader} leads {runner_up} by {gap}. One subject gives this no standard error."
-        )
-    close = [f"{k} by {gap}, which is {gap.reading}" for k, gap in gaps.items() if not gap.clear]
-    if close:
-        return f"{by} no model is clearly best: {leader} leads {'; and '.join(close)}."
-    others = ", as is its lead over every other" * (len(rivals) > 1)
-    return (
-        f"{by} {leader} is the best of these {len(rivals) + 1} models. It leads {runner_up} by "
-        f"{gap}, which is large and beyond the error{others}."
-    )
 
 
 def _unvarying(fits: dict[str, Fit]) -> pd.Index:
@@ -171,20 +114,20 @@ def _pareto_cautions(scores: Scores) -> list[str]:
 def _bic_notes(fits: dict[str, Fit]) -> list[str]:
     if unseen := unshared_group_terms(fits.values()):
         return [
-            f"There is no BIC: it fits each subject alone, and so cannot see {listed(unseen)}, in "
-            "which these models differ."
+            f"There is no BIC or AIC: they fit each subject alone, and so cannot see "
+            f"{listed(unseen)}, in which these models differ."
         ]
-    said = ["BIC (lower is better) sums each subject's, at the maximum likelihood."]
+    said = ["BIC and AIC (lower is better) sum each subject's, at the maximum likelihood."]
     if at_mode := [label for label, fit in fits.items() if bic_at_mode(fit)]:
         rest = " For the others it is at the maximum likelihood." * (len(at_mode) < len(fits))
         said = [
-            f"BIC (lower is better) sums each subject's. For {listed(at_mode)} it is taken at the "
-            f"posterior mode, as published, and not at the maximum likelihood.{rest}"
+            f"BIC and AIC (lower is better) sum each subject's. For {listed(at_mode)} it is taken "
+            f"at the posterior mode, as published, and not at the maximum likelihood.{rest}"
         ]
     if any(fit.problem.design.sloped for fit in fits.values()):
-        said.append("It fits and counts each subject's own slopes.")
+        said.append("They fit and count each subject's own slopes.")
     if shared := shared_group_terms(fits.values()):
-        said.append(f"It leaves out {listed(shared)}, which every model has.")
+        said.append(f"They leave out {listed(shared)}, which every model has.")
     return said
 
 
@@ -215,6 +158,17 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
     elif scores.by_trial:
         said.append("With one subject, standard errors take the trials as independent.")
     return said + _unvarying_notes(_unvarying(fits), scores)
+
+
+def perseveration_notes(test: Perseveration | None) -> list[str]:
+    if test is None:
+        return []
+    if not test.found:
+        return [f"A score test found no perseveration beyond {test.model} ({p_value(test.p)})."]
+    return [
+        "Perseveration was found by a score test of a choice kernel, which is a trace of recent "
+        "choices that attracts or repels the next. Refits keep all other settings."
+    ]
 
 
 def _subject_notes(fits: dict[str, Fit], scores: Scores) -> list[str]:

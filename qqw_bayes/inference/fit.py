@@ -88,9 +88,9 @@ class Fit(display.Shown):
     def subjects(self) -> pd.DataFrame:
         """One row per subject: each parameter's optimum or posterior median, and how good it is.
 
-        Optima have ``log_lik``, ``bic`` and ``on_bound``. Posteriors have each parameter's SD and
-        central 90% interval, and the subject's worst ``r_hat`` and ``ess_bulk``. Parameters are on
-        their natural scales, and a slope has a column that names its ``_scale``.
+        Optima have ``log_lik``, ``bic``, ``aic`` and ``on_bound``. Posteriors have each parameter's
+        SD and central 90% interval, and the subject's worst ``r_hat`` and ``ess_bulk``. Parameters
+        are on their natural scales, and a slope has a column that names its ``_scale``.
         """
         if isinstance(self.result, Optima):
             table = summaries.optima_table(self.problem, self.result)

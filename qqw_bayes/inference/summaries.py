@@ -95,6 +95,11 @@ def bic(problem: Problem, log_lik: NDArray) -> NDArray:
     return (problem.n_parameters - _idle_slopes(problem)) * np.log(problem.n_obs) - 2 * log_lik
 
 
+def aic(problem: Problem, log_lik: NDArray) -> NDArray:
+    """Each subject's AIC, with parameters counted as for `bic`."""
+    return 2 * (problem.n_parameters - _idle_slopes(problem)) - 2 * log_lik
+
+
 def _idle_slopes(problem: Problem) -> NDArray:
     """How many of each subject's slopes its own conditions cannot tell from the other terms."""
     idle = np.zeros(len(problem.subjects), dtype=int)
@@ -114,6 +119,7 @@ def optima_table(problem: Problem, optima: Optima) -> pd.DataFrame:
         n_obs=problem.n_obs,
         log_lik=optima.log_lik,
         bic=bic(problem, optima.log_lik),
+        aic=aic(problem, optima.log_lik),
         on_bound=[" ".join(names[own]) for own in optima.on_bound.T],
         converged=optima.settled,
     )

@@ -23,7 +23,7 @@ def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = No
     Parameters
     ----------
     result : Comparison
-    criterion : {"elpd_loo_subject", "elpd_loo", "elpd_waic", "bic"}, optional
+    criterion : {"elpd_loo_subject", "elpd_loo", "elpd_waic", "bic", "aic"}, optional
         By default the one that ranks the models.
     ax : two Axes, or one for the totals alone, optional
 

@@ -30,7 +30,7 @@ def _compared(work: Workspace, dataset: str, method: str, models: Mapping[str, M
     fits = {label: work.fit(dataset, model, "mcmc") for label, model in models.items()}
     work.say(f"  {dataset}: comparing {len(fits)} fits")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        result = compare(fits, cores=work.cores, progress=work.progress)
+        result = compare(fits, perseveration=False, cores=work.cores, progress=work.progress)
     where, rows = {"dataset": dataset, "method": method}, []
     for criterion in (name for name in result.scores.criteria if name != "bic"):
         scores = result.subjects[criterion]

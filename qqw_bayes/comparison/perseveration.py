@@ -1,0 +1,146 @@
+"""Find perseveration that the compared models lack, and refit them with a choice kernel.
+
+A tendency to repeat choices passes for a learning rule, such as one that learns more from good news
+than from bad (Katahira, 2018; Sugawara & Katahira, 2021).
+"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from qqw_bayes.data.grouping import place_in_group
+from qqw_bayes.errors import ConvergenceWarning, QqwError
+from qqw_bayes.inference import fitting
+from qqw_bayes.inference.draws import Sampling
+from qqw_bayes.inference.fit import Fit
+from qqw_bayes.models.model import Model
+from qqw_bayes.models.tasks.checks import Columns
+from qqw_bayes.simulation.play import Play, play_trials, seeded
+
+# The kernel's rate is not identified without its weight, so it is tried fast and slow.
+_RATES = np.array([1.0, 0.2])
+_LEVEL = 0.05
+_DRAWS = 64
+_OPTIONS = {*(field.name for field in fields(Sampling)), "sampler", "starts"}
+_REFITS: WeakKeyDictionary[Fit, Fit] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Perseveration:
+    """A test of whether choices follow recent ones more, or less, than a model expects.
+
+    Attributes
+    ----------
+    model : str
+        The label of the model that was tested.
+    p : float
+        The p-value, corrected for the several tests behind it.
+    """
+
+    model: str
+    p: float
+
+    @property
+    def found(self) -> bool:
+        return self.p < _LEVEL
+
+
+def offers_kernel(fit: Fit) -> bool:
+    """Whether this is a built-in model, in a task that has the option."""
+    return "kernel" in getattr(fit.problem.task, "OPTIONS", ())
+
+
+def has_kernel(model: Model) -> bool:
+    return "kernel" in {model.learner, *model.options}
+
+
+def perseveration_in(ranked: Mapping[str, Fit]) -> Perseveration | None:
+    """Test the best built-in model, unless the comparison allows for perseveration already.
+
+    A worse model will not do: true `rw_asym` learners repeat themselves more than `rw` expects.
+    """
+    built_in = {label: fit for label, fit in ranked.items() if offers_kernel(fit)}
+    if len(ranked) < 2 or not built_in:
+        return None
+    label, best = next(iter(built_in.items()))
+    learners = (fit.model for fit in built_in.values() if fit.model.rule)
+    if any(map(has_kernel, (best.model, *learners))):
+        return None
+    return Perseveration(label, _score_test(best))
+
+
+def replayed_means(fit: Fit, names: list[str]) -> NDArray:
+    """Some of the model's quantities on each real trial, averaged over its draws."""
+    mean = partial(np.mean, axis=1, keepdims=True)
+    play = Play("replay", seeded(0))
+    played = play_trials(fit.problem, fit.inputs(_DRAWS), play, summary=mean)
+    return np.hstack([played[name] for name in names])
+
+
+def _score_test(fit: Fit) -> float:
+    """Rao's score test of a kernel weight of 0, which needs no fit of the larger model.
+
+    A trial's score is the trace of the chosen option, less the trace that the model expects. A t
+    test of subjects' totals finds a tendency that they share, and a chi-square test one that is
+    strong in a few or differs in sign. The second errs towards finding none, since it ignores what
+    the fitted parameters have absorbed.
+    """
+    rows, count = fit.problem.rows, len(fit.problem.subjects)
+    names = [f"probability_{k + 1}" for k in range(rows["offered"].shape[1])]
+    probability, traces = replayed_means(fit, names), _traces(rows)
+    expected = np.vecdot(traces, probability)
+    chosen = traces[:, np.arange(len(probability)), rows["choice"] - 1]
+    by_trial = np.array([chosen - expected, np.vecdot(traces**2, probability) - expected**2])
+    by_trial = np.nan_to_num(by_trial * rows["n_obs"])
+    score, variance = np.add.reduceat(by_trial, np.cumsum(n := fit.problem.n_rows) - n, axis=2)
+    p = special.chdtrc(count, (score**2 / np.maximum(variance, 1e-9)).sum(axis=1))
+    if count > 1:
+        t = score.mean(axis=1) * count**0.5 / np.maximum(score.std(axis=1, ddof=1), 1e-9)
+        p = np.append(p, 2 * special.stdtr(count - 1, -np.abs(t)))
+    return min(1.0, float(len(p) * p.min()))
+
+
+def _traces(rows: Columns) -> NDArray:
+    """The choice kernel before each trial, shaped (rate, trial, option)."""
+    offered, sequence, rate = rows["offered"], rows["sequence"], _RATES[:, None, None]
+    chosen = np.eye(offered.shape[1])[rows["choice"] - 1]
+    traces = np.empty((len(rate), *offered.shape))
+    current = np.zeros((len(rate), sequence.max() + 1, offered.shape[1]))
+    place = place_in_group(sequence)
+    for now in np.split(np.argsort(place), np.bincount(place).cumsum()[:-1]):
+        traces[:, now] = before = current[:, sequence[now]]
+        current[:, sequence[now]] += rate * (chosen[now] - offered[now] * before)
+    return traces
+
+
+def _with_kernel(fit: Fit) -> Model | None:
+    """None if the model has the kernel, or cannot take it."""
+    model = fit.model
+    if not offers_kernel(fit) or has_kernel(model):
+        return None
+    try:
+        if model.learner == "random":
+            # This is the same model when the kernel has no weight. It refuses any setting of p_first.
+            return Model("kernel+bias", model.task, **model.settings)
+        return model.replace(options=[*model.named_options, "kernel"])
+    except QqwError:
+        return None
+
+
+def refitted(fit: Fit, cores: int | None, progress: bool) -> Fit:
+    """The fit made again with a kernel and all else equal, or itself if there is none to add."""
+    if fit not in _REFITS and (model := _with_kernel(fit)):
+        options = {name: value for name, value in fit.settings.items() if name in _OPTIONS}
+        options |= {"seed": fit.seed, "engine": fit.engine, "cores": cores, "progress": progress}
+        if not (model.rule and model.rule.own_code) and fit.engine != "embedded":
+            # A saved fit must compare without CmdStan.
+            options |= {"engine": "embedded", "sampler": None}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            _REFITS[fit] = fitting.fit(fit.trials, model, fit.method, fit.pooling, **options)
+    return _REFITS.get(fit, fit)
