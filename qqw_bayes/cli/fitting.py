@@ -59,12 +59,15 @@ def compare(
     out: options.Folder = None,
     force: options.Force = False,
     report: options.Report = True,
+    perseveration: Annotated[
+        bool, Option(help="If choices show perseveration, refit the models with +kernel.")
+    ] = True,
     *,
     how: Keywords,
     settings: Keywords,
     reading: Keywords,
 ) -> None:
-    """Fit several models, and rank them by BIC, LOO and WAIC.
+    """Fit several models, and rank them by BIC, AIC, LOO and WAIC.
 
     Hierarchical fits are ranked by leaving out one subject. Per-subject fits also get each model's
     frequency among subjects. With --out, writes comparison.csv, a folder for each fit and
@@ -85,8 +88,13 @@ def compare(
         raise QqwError("Saved fits are compared as they are. Leave out the models and settings.")
     with protecting(*files):
         if saved:
-            runs.compare_saved(files, how.get("cores"), outputs)
+            runs.compare_saved(files, how.get("cores"), outputs, perseveration)
         else:
             runs.fit_and_compare(
-                runs.read(files, reading, model or []), model or [], settings, how, outputs
+                runs.read(files, reading, model or []),
+                model or [],
+                settings,
+                how,
+                outputs,
+                perseveration,
             )

@@ -23,7 +23,8 @@ from qqw_bayes.inference.labels import distinct_labels, numbered
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.problem import Problem
 
-COMPARISON, SELECTION, EVIDENCE = TABLES = ("comparison.csv", "selection.csv", "evidence.csv")
+TABLES = ("comparison.csv", "comparison_kernel.csv", "selection.csv", "evidence.csv")
+COMPARISON, WITH_KERNEL, SELECTION, EVIDENCE = TABLES
 
 
 def read(files: Sequence[Any], reading: Keywords, names: Sequence[str]) -> Tables:
@@ -47,7 +48,12 @@ def fit_one(tables: Tables, name: str, settings: Keywords, how: Keywords, output
 
 
 def fit_and_compare(
-    tables: Tables, names: Sequence[str], settings: Keywords, how: Keywords, outputs: Outputs
+    tables: Tables,
+    names: Sequence[str],
+    settings: Keywords,
+    how: Keywords,
+    outputs: Outputs,
+    perseveration: bool = True,
 ) -> None:
     problems = check_comparison(tables, names, settings, how, outputs)
     how = {"seed": secrets.randbelow(2**31)} | how
@@ -58,18 +64,20 @@ def fit_and_compare(
             outputs.write_fit(fit, folder)
             outputs.discard(*TABLES)
             fits[label] = fit
-        _compare(fits, how.get("cores"), outputs)
+        _compare(fits, how.get("cores"), outputs, perseveration)
     except BaseException:
         if fits and outputs.folder:
             say(f"The finished fits are kept in {outputs.folder}: {', '.join(fits)}.")
         raise
 
 
-def compare_saved(paths: Sequence[str], cores: int | None, outputs: Outputs) -> None:
+def compare_saved(
+    paths: Sequence[str], cores: int | None, outputs: Outputs, perseveration: bool
+) -> None:
     loaded = [qb.load(path) for path in paths]
     fits = dict(zip(distinct_labels(loaded), loaded, strict=True))
-    outputs.check(TABLES if suits_selection(fits) else [COMPARISON], TABLES)
-    _compare(fits, cores, outputs)
+    outputs.check([COMPARISON, *[SELECTION, EVIDENCE] * suits_selection(fits)], TABLES)
+    _compare(fits, cores, outputs, perseveration)
 
 
 def check_comparison(
@@ -98,16 +106,20 @@ def _fit(trials: Trials, model: Model, how: Keywords) -> Fit:
     return fit
 
 
-def _compare(fits: dict[str, Fit], cores: int | None, outputs: Outputs) -> None:
+def _compare(
+    fits: dict[str, Fit], cores: int | None, outputs: Outputs, perseveration: bool
+) -> None:
     with (
         _loud_if_failed(fits),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
-        result = qb.compare(fits, cores=cores)
-        outputs.discard(SELECTION, EVIDENCE)
+        result = qb.compare(fits, perseveration=perseveration, cores=cores)
+        outputs.discard(WITH_KERNEL, SELECTION, EVIDENCE)
         try:
             if outputs.folder:
                 result.to_csv(outputs.path(COMPARISON), force=outputs.force)
+                if result.with_kernel:
+                    result.with_kernel.to_csv(outputs.path(WITH_KERNEL), force=outputs.force)
         finally:
             print(result, flush=True)
         if suits_selection(fits):

@@ -7,7 +7,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.comparison.comparable import admitted, numbered, unshared_group_terms, warn_unconverged
+from qqw_bayes.comparison.comparable import (
+    admitted,
+    numbered,
+    unshared_group_terms,
+    warn_unconverged,
+)
 from qqw_bayes.comparison.criteria import bic_by_subject, predictive_by_trial
 from qqw_bayes.comparison.evidence import log_evidence
 from qqw_bayes.comparison.perseveration import perseveration_in, refitted

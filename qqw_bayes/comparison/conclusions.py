@@ -94,6 +94,8 @@ def despite(
         said.append("So the models were refitted with +kernel.")
     if unchanged := [label for label, origin in origins.items() if label == origin]:
         said[-1] = f"{said[-1][:-1]}, which could not be added to {listed(unchanged)}."
+    if leader in unchanged and refits.order(criterion)[0] != leader:
+        return [*said, f"To judge {leader} fairly, give it perseveration and compare again."]
     return said + _by_each_criterion(refits)
 
 

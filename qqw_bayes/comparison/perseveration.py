@@ -1,7 +1,7 @@
 """Find perseveration that the compared models lack, and refit them with a choice kernel.
 
 A tendency to repeat choices passes for a learning rule, such as one that learns more from good news
-than from bad (Katahira, 2018; Sugawara & Katahira, 2021).
+than from bad (Sugawara & Katahira, 2021).
 """
 
 import warnings
@@ -126,7 +126,7 @@ def _with_kernel(fit: Fit) -> Model | None:
         return None
     try:
         if model.learner == "random":
-            # This is the same model when the kernel has no weight. It refuses any setting of p_first.
+            # The same model if the kernel has no weight. It refuses any setting of p_first.
             return Model("kernel+bias", model.task, **model.settings)
         return model.replace(options=[*model.named_options, "kernel"])
     except QqwError:
@@ -141,6 +141,12 @@ def refitted(fit: Fit, cores: int | None, progress: bool) -> Fit:
         if not (model.rule and model.rule.own_code) and fit.engine != "embedded":
             # A saved fit must compare without CmdStan.
             options |= {"engine": "embedded", "sampler": None}
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            _REFITS[fit] = fitting.fit(fit.trials, model, fit.method, fit.pooling, **options)
+        try:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                _REFITS[fit] = fitting.fit(fit.trials, model, fit.method, fit.pooling, **options)
+        except QqwError as error:
+            raise QqwError(
+                f"The choices show perseveration, but {model.name} could not be fitted. {error} To "
+                "compare without refits, pass perseveration=False (--no-perseveration)."
+            ) from error
     return _REFITS.get(fit, fit)

@@ -78,11 +78,13 @@ class Comparison(Verdict):
         Its lead is clear, with ``+kernel`` if there were refits, and every fit has converged.
         """
         last = self._deciding
-        unresolved = last is self and self.perseveration and self.perseveration.found
-        if len(self) < 2 or unresolved or not self.converged:
+        if len(self) < 2 or not (self.converged and last.scores.is_clear(last.criterion)):
             return None
-        clear = last.scores.is_clear(last.criterion)
-        return self.origins.get(last.best, last.best) if clear else None
+        if not (self.perseveration and self.perseveration.found):
+            return self.best
+        # A leader that cannot take the kernel may have lost to the kernel, and not to a rule.
+        overtaken = self.best in last.fits and self.best != last.best
+        return None if last is self or overtaken else self.origins[last.best]
 
     @cached_property
     def chance(self) -> Chance | None:
@@ -120,7 +122,7 @@ class Comparison(Verdict):
     def notes(self) -> list[str]:
         """How the figures were computed."""
         said = wording.notes(self._deciding.fits, self._deciding.scores)
-        return said + wording.perseveration_notes(self.perseveration)
+        return said + wording.perseveration_notes(self.fits, self.perseveration)
 
     def _tables(self) -> list[str | pd.DataFrame]:
         if not self.with_kernel:
