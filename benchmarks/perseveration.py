@@ -10,18 +10,20 @@ import pandas as pd
 
 import qqw_bayes as qb
 
-STUDIES, SUBJECTS, TRIALS = 20, 30, 100
+SEEDS, SUBJECTS, TRIALS = range(101, 121), 24, 100
 RULES = ("rw", "rw_asym", "qqw")
-# The groups' medians. Subjects vary around them as `simulate` has them by default.
+# The groups' medians. The rates of rw_asym are far apart, since qqw mimics a milder asymmetry.
 TRUTHS = {
-    "rw+kernel": {"alpha": 0.3, "beta": 4, "kernel_rate": 0.3, "kernel_weight": 2},
-    "rw_asym": {"alpha_pos": 0.5, "alpha_neg": 0.15, "beta": 6},
+    "rw+kernel": {"alpha": 0.5, "beta": 4, "kernel_rate": 0.1, "kernel_weight": 3},
+    "rw_asym": {"alpha_pos": 0.6, "alpha_neg": 0.1, "beta": 6},
 }
+SPREAD = 0.3
 
 
 def study(truth, seed):
+    group = TRUTHS[truth] | {f"{name}_spread": SPREAD for name in TRUTHS[truth]}
     table = qb.simulate(
-        truth, "bandit", subjects=SUBJECTS, trials=TRIALS, population=TRUTHS[truth], seed=seed
+        truth, "bandit", subjects=SUBJECTS, trials=TRIALS, population=group, seed=seed
     )
     trials = qb.read_trials(table, quiet=True)
     fits = [qb.fit(trials, rule, seed=seed, cores=1) for rule in RULES]
@@ -44,12 +46,12 @@ def study(truth, seed):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", qb.ConvergenceWarning)
     rows = []
-    for seed in range(1, STUDIES + 1):
+    for seed in SEEDS:
         for truth in TRUTHS:
             rows.append(study(truth, seed))
             print(*rows[-1].values(), flush=True)
     for truth, own in pd.DataFrame(rows).fillna("none").groupby("truth"):
-        print(f"\n{STUDIES} studies of {truth} learners")
+        print(f"\n{len(own)} studies of {truth} learners")
         for name in own.columns.drop(["truth", "seed"]):
             print(f"  {name}: {own[name].value_counts().to_dict()}")
     print(f"\n{time.process_time() / 60:.1f} CPU minutes")

@@ -7,12 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.comparison.comparable import (
-    admitted,
-    numbered,
-    unshared_group_terms,
-    warn_unconverged,
-)
+from qqw_bayes.comparison.comparable import admitted, unshared_group_terms, warn_unconverged
 from qqw_bayes.comparison.criteria import bic_by_subject, predictive_by_trial
 from qqw_bayes.comparison.evidence import log_evidence
 from qqw_bayes.comparison.perseveration import perseveration_in, refitted
@@ -21,6 +16,7 @@ from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.diagnostics import listed
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.inference.labels import numbered
 from qqw_bayes.inference.workers import working
 
 # A fit never changes, and in a notebook it enters one comparison after another.
@@ -83,7 +79,8 @@ def compare(
     (['rw', 'random'], 0.0)
     """
     result = _ranked(admitted(fits, cores, "compare"), cores, progress)
-    test = perseveration_in(result.fits) if perseveration else None
+    has_lead = not result.scores.is_tied(result.criterion, result.best)
+    test = perseveration_in(result.fits) if perseveration and has_lead else None
     if not (test and test.found):
         return replace(result, perseveration=test)
     refits = {label: refitted(fit, cores, progress) for label, fit in result.fits.items()}

@@ -25,7 +25,7 @@ def _by_each_criterion(scores: Scores) -> list[str]:
     first, *others = scores.verdicts
     best = scores.order(first)[0]
     # A further criterion adds nothing by a tie, such as BIC's between two choices of priors.
-    others = [name for name in others if not _is_tied(scores, name, best)]
+    others = [name for name in others if not scores.is_tied(name, best)]
     dissenting = [name for name in others if scores.order(name)[0] != best]
     said = [_standing(scores, first), *["The criteria disagree."] * bool(dissenting)]
     for name in others:
@@ -34,17 +34,10 @@ def _by_each_criterion(scores: Scores) -> list[str]:
     return said
 
 
-def _is_tied(scores: Scores, criterion: str, model: str) -> bool:
-    """Whether this model shares first place."""
-    leader, *rivals = scores.order(criterion)
-    level = [rival for rival in rivals if scores.gap(criterion, leader, rival).total <= TIE]
-    return bool(level) and model in (leader, *level)
-
-
 def _hidden_twin(fits: dict[str, Fit], scores: Scores) -> str | None:
     """The runner-up by BIC, if it is level with the leader but has other priors or pooling."""
     leader, *rivals = scores.order("bic")
-    if not _is_tied(scores, "bic", leader):
+    if not scores.is_tied("bic", leader):
         return None
     one, other = ((fits[k].pooling, fits[k].model.settings["priors"]) for k in (leader, rivals[0]))
     return rivals[0] if one != other else None

@@ -27,6 +27,9 @@ from qqw_bayes.simulation.play import Play, play_trials, seeded
 _RATES = np.array([1.0, 0.2])
 _LEVEL = 0.05
 _DRAWS = 64
+# Fitting a subject alone lowers their expected score: by 0.3 to 0.8 in simulations, whether of 40
+# trials or 300. Over many subjects that would pass for alternation.
+_LARGEST_BIAS = 1.0
 _OPTIONS = {*(field.name for field in fields(Sampling)), "sampler", "starts"}
 _REFITS: WeakKeyDictionary[Fit, Fit] = WeakKeyDictionary()
 
@@ -101,7 +104,9 @@ def _score_test(fit: Fit) -> float:
     score, variance = np.add.reduceat(by_trial, np.cumsum(n := fit.problem.n_rows) - n, axis=2)
     p = special.chdtrc(count, (score**2 / np.maximum(variance, 1e-9)).sum(axis=1))
     if count > 1:
-        t = score.mean(axis=1) * count**0.5 / np.maximum(score.std(axis=1, ddof=1), 1e-9)
+        mean, bias = score.mean(axis=1), 0 if fit.pooling == "hierarchical" else _LARGEST_BIAS
+        excess = mean - np.clip(mean, -bias, 0)
+        t = excess * count**0.5 / np.maximum(score.std(axis=1, ddof=1), 1e-9)
         p = np.append(p, 2 * special.stdtr(count - 1, -np.abs(t)))
     return min(1.0, float(len(p) * p.min()))
 

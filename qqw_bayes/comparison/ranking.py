@@ -37,7 +37,7 @@ class Scores:
 
     @property
     def criteria(self) -> list[str]:
-        """Those that have figures. BIC and AIC are blank if they cannot see how the models differ."""
+        """Those that have figures. BIC and AIC are blank if blind to how the models differ."""
         present = (name for name in SIGNS if name in self.by_subject)
         return [name for name in present if self.by_subject[name].notna().any(axis=None)]
 
@@ -65,6 +65,12 @@ class Scores:
         """Whether the first model has a clear lead over every other."""
         leader, *rivals = self.order(criterion)
         return all(self.gap(criterion, leader, rival).clear for rival in rivals)
+
+    def is_tied(self, criterion: str, model: str) -> bool:
+        """Whether this model shares first place."""
+        leader, *rivals = self.order(criterion)
+        level = [rival for rival in rivals if self.gap(criterion, leader, rival).total <= TIE]
+        return bool(level) and model in (leader, *level)
 
     def n_best(self, criterion: str) -> pd.Series:
         """For how many subjects each model is the best. A tie counts for none."""

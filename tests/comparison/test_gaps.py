@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from messages import names
 from scipy import stats
 
+from qqw_bayes.comparison.conclusions import ranking
 from qqw_bayes.comparison.gaps import Gap, influence
 from qqw_bayes.comparison.ranking import SIGNS, Scores
-from qqw_bayes.comparison.wording import conclusion
 
 NOBODY = pd.Index([])
 
@@ -39,7 +39,7 @@ def test_a_small_lead_is_not_clear_however_small_its_error(criterion, total, cle
     """Four units of log density, which BIC counts twice. The standard error is 0.2."""
     leads = total / 26 + 0.2 / 26 * 5 * np.tile([1, -1], 13)
     table = pd.DataFrame({"null": SIGNS[criterion] * leads, "effect": 0.0})
-    said = conclusion({}, Scores({criterion: table}, {}))
+    said = " ".join(ranking({}, Scores({criterion: table}, {})))
     assert f"effect by {total} (SE 0.2)" in said
     assert ("null is the best" in said) == clear == ("too small to count" not in said)
 
