@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import qqw_bayes as qb
+from qqw_bayes.comparison import perseveration
+
+pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.errors.ConvergenceWarning")
+STICKY = {"alpha": 0.5, "beta": 4, "kernel_rate": 0.1, "kernel_weight": 3}
+ASYMMETRIC = {"alpha_pos": 0.6, "alpha_neg": 0.1, "beta": 6}
+
+
+def simulated(model, parameters, subjects=12, trials=200):
+    table = qb.simulate(
+        model, "bandit", subjects=subjects, trials=trials, parameters=parameters, seed=1
+    )
+    return qb.read_trials(table, quiet=True)
+
+
+def mode(trials, model, **settings):
+    return qb.fit(trials, model, "map", seed=3, starts=4, **settings)
+
+
+@pytest.fixture(scope="module")
+def sticky():
+    trials = simulated("rw+kernel", STICKY)
+    return {model: mode(trials, model) for model in ("rw", "rw_asym")}
+
+
+def test_a_lead_that_perseveration_made_does_not_survive(sticky):
+    plain, result = qb.compare(sticky, perseveration=False), qb.compare(sticky)
+    assert plain.winner == "rw_asym" and plain.with_kernel is None
+    assert (result.best, result.winner) == ("rw_asym", "rw")
+    pd.testing.assert_frame_equal(result.table, plain.table)
+    assert result.with_kernel["model"].tolist() == ["rw+kernel", "rw_asym+kernel"]
+    for shown in (repr(result), result._repr_html_()):
+        assert result.with_kernel.overview().iloc[1, 0] in shown
+    printed = " ".join(repr(result).split())
+    assert all(printed.count(text) == 1 for text in (*result.notes, *result.cautions))
+
+
+def test_a_true_asymmetry_is_not_taken_for_perseveration():
+    trials = simulated("rw_asym", ASYMMETRIC)
+    result = qb.compare([mode(trials, model) for model in ("rw", "rw_asym")])
+    assert result.winner == "rw_asym" and result.with_kernel is None
+    assert result.perseveration.model == "rw_asym"
+
+
+def test_a_true_asymmetry_survives_beside_perseveration():
+    trials = simulated("rw_asym+kernel", ASYMMETRIC | {"kernel_rate": 0.9, "kernel_weight": -1.5})
+    result = qb.compare({"plain": mode(trials, "rw"), "two rates": mode(trials, "rw_asym")})
+    assert result.winner == "two rates" and result.with_kernel.best == "two rates+kernel"
+
+
+def test_many_short_fits_per_subject_raise_no_false_alarm():
+    trials = simulated("rw", None, subjects=100, trials=40)
+    assert not qb.compare([mode(trials, model) for model in ("rw", "random")]).perseveration.found
+
+
+def test_nothing_is_refitted_if_a_rule_has_the_kernel(sticky):
+    result = qb.compare(sticky["rw_asym"], mode(sticky["rw"].trials, "rw+kernel"))
+    assert result.perseveration is None and result.winner == "rw+kernel"
+
+
+def test_models_without_a_rule_get_the_kernel_where_they_can(sticky):
+    guessers = [mode(sticky["rw"].trials, model) for model in ("random", "wsls")]
+    result = qb.compare(sticky["rw"], *guessers)
+    assert result.origins == {"rw+kernel": "rw", "kernel+bias": "random", "wsls": "wsls"}
+    assert result.with_kernel.fits["wsls"] is guessers[1]
+
+
+def test_a_leader_that_cannot_take_the_kernel_does_not_hand_its_rival_the_win(sticky):
+    trials = sticky["rw"].trials
+    result = qb.compare(mode(trials, "wsls"), mode(trials, "random"))
+    assert (result.best, result.with_kernel.best) == ("wsls", "kernel+bias")
+    assert result.with_kernel.winner and result.winner is None
+
+
+def test_refits_that_have_not_converged_name_no_winner(sticky):
+    result = qb.compare(sticky)
+    fit = result.with_kernel.fits["rw+kernel"]
+    stuck = replace(fit, result=replace(fit.result, settled=np.arange(12) > 0))
+    refits = replace(result.with_kernel, fits=result.with_kernel.fits | {"rw+kernel": stuck})
+    doubtful = replace(result, with_kernel=refits)
+    assert not doubtful.converged and doubtful.winner is None
+
+
+def test_a_refit_of_a_saved_fit_is_the_fit_that_its_user_would_make(tmp_path):
+    table = qb.simulate("rw", "bandit", subjects=4, trials=30, covariates={"age": [9, 12]}, seed=1)
+    how = {"seed": 5, "chains": 2, "draws": 20, "warmup": 50, "budget": 1, "correlated": False}
+    how |= {"priors": {"alpha": "beta(3, 2)"}, "formulas": {"beta": "~ age"}}
+    qb.fit(table, "rw", **how).save(tmp_path / "fit.nc")
+    refit = perseveration.refitted(qb.load(tmp_path / "fit.nc"), 1, False)
+    np.testing.assert_allclose(refit.draws.z, qb.fit(table, "rw+kernel", **how).draws.z)
+
+
+def test_the_trace_is_that_of_the_kernel_model():
+    """The Stan program's own, in a table with restarts."""
+    table = qb.simulate("rw", "bandit", subjects=3, trials=30, seed=1)
+    fit = mode(table.assign(block=table["trial"] // 12), "kernel", fixed={"kernel_rate": 0.2})
+    expected = qb.regressors(fit)[["kernel_1", "kernel_2"]]
+    np.testing.assert_allclose(perseveration._traces(fit.problem.rows)[1], expected, atol=1e-12)
+
+
+def test_the_command_writes_the_refits_unless_told_not_to(sticky, qqw, tmp_path):
+    for name, fit in sticky.items():
+        fit.save(tmp_path / f"{name}.nc")
+    line, written = "compare rw.nc rw_asym.nc --out out --no-report", "out/comparison_kernel.csv"
+    assert qqw(line).code == 0
+    assert pd.read_csv(written)["model"].tolist() == ["rw+kernel", "rw_asym+kernel"]
+    assert qqw(f"{line} --force --no-perseveration").code == 0
+    assert not (tmp_path / written).exists()
