@@ -64,15 +64,15 @@ def has_kernel(model: Model) -> bool:
 
 
 def perseveration_in(ranked: Mapping[str, Fit]) -> Perseveration | None:
-    """Test the best built-in model, unless the comparison allows for perseveration already.
+    """Test the best built-in model, if any has a learning rule and no rule has the kernel.
 
     A worse model will not do: true `rw_asym` learners repeat themselves more than `rw` expects.
     """
     built_in = {label: fit for label, fit in ranked.items() if offers_kernel(fit)}
-    if len(ranked) < 2 or not built_in:
+    learners = [fit.model for fit in built_in.values() if fit.model.rule]
+    if len(ranked) < 2 or not learners:
         return None
     label, best = next(iter(built_in.items()))
-    learners = (fit.model for fit in built_in.values() if fit.model.rule)
     if any(map(has_kernel, (best.model, *learners))):
         return None
     return Perseveration(label, _score_test(best))

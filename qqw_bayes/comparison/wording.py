@@ -162,7 +162,7 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
 
 def perseveration_notes(fits: dict[str, Fit], test: Perseveration | None) -> list[str]:
     if test is None:
-        programs = len(fits) > 1 and all(fit.problem.task.findings for fit in fits.values())
+        programs = len(fits) > 1 and any(fit.problem.task.findings for fit in fits.values())
         return ["Whole programs are not tested for perseveration."] * programs
     if not test.found:
         return [f"A score test found no perseveration beyond {test.model} ({p_value(test.p)})."]

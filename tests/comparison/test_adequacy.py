@@ -28,7 +28,7 @@ def test_aic_and_chance_have_their_closed_forms():
 @pytest.mark.parametrize(
     ("model", "task", "environment", "guessing"),
     [
-        ("rw", "bandit", qb.Bandit((0.2, 0.5, 0.8)), 1 / 3),
+        ("rw", "bandit", qb.environments.Bandit((0.2, 0.5, 0.8)), 1 / 3),
         ("rw", "two_step", None, 1 / 2),
         ("igt_pvl_delta", None, None, 1 / 4),
     ],
