@@ -73,7 +73,7 @@ def test_models_without_a_rule_get_the_kernel_where_they_can(sticky):
 
 def test_a_leader_that_cannot_take_the_kernel_does_not_hand_its_rival_the_win(sticky):
     trials = sticky["rw"].trials
-    result = qb.compare(mode(trials, "wsls"), mode(trials, "rw", fixed={"beta": 0.1}))
+    result = qb.compare(mode(trials, "wsls"), mode(trials, "rw", fixed={"beta": 0}))
     assert (result.best, result.with_kernel.winner) == ("wsls", "rw+kernel")
     assert result.winner is None
 
