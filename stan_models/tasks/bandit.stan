@@ -36,6 +36,7 @@ parameters {
   real bias;
   real<lower=0, upper=1> lapse;
   real<lower=0, upper=1> forgetting_rate;
+  real<lower=0, upper=1> fictive_weight;
   real<lower=0> loss_weight;
   real bonus;
   real<lower=0> separation;
@@ -77,7 +78,8 @@ model {
       real forgone = fictive && outcome_unchosen_missing[t] ? outcome_sum - outcome[t] : outcome_unchosen[t];
       real other_goal = (forgone < 0 ? loss_weight : 1) * forgone / outcome_scale;
       real other_change = rule_step(confirmation ? 2 * value[other] - other_goal : other_goal, value[other], alpha);
-      value[other] += confirmation ? -other_change : other_change;
+      real share = outcome_unchosen_missing[t] ? fictive_weight : 1;
+      value[other] += share * (confirmation ? -other_change : other_change);
     }
     visits[choice[t]] += 1;
     kernel -= kernel_rate * (offered[t] .* kernel);

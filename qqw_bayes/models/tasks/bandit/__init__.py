@@ -39,7 +39,8 @@ _FURTHER = {
     "sensitivity": SENSITIVITY,
     "bonus": BONUS,
     "fictive": Option(
-        "the other option learns as if it had paid the opposite (Gläscher et al., 2009)"
+        "the other option learns as if it had paid the opposite (Gläscher et al., 2009)",
+        (rate("fictive_weight", "share of a full update that the other option gets", 0.5, 1),),
     ),
     "confirmation": Option(
         "for the other option, good and bad news swap their rates (Palminteri et al., 2017)"
@@ -191,7 +192,7 @@ class BanditTask(RuleTask):
         self, options: frozenset[str], burn_in: int, trials: Trials | None
     ) -> dict[str, int | str]:
         held: dict[str, int | str] = {name: name in options for name in _SWITCHES}
-        held |= {"loss_weight": 1, "separation": 1}
+        held |= {"loss_weight": 1, "separation": 1, "fictive_weight": 1}
         if not (trials and trials.offers):
             held |= {"offered": 1, "n_offered": "n_options", "option1": 1, "option2": 2}
         if not (trials and _forced(trials).any()):
