@@ -25,7 +25,7 @@ TOPICS = {
     "Comparing": "compare Comparison select Selection",
     "Simulating and checking": "simulate true_parameters environments.Reports environments.Bandit "
     "environments.TwoStep regressors predictive prior_predictive to_arviz",
-    "Discovery": "discover Discovery discovery.recover_equation discovery.stable_points "
+    "Discovery": "discover Discovery discovery.ReportDiscovery discovery.recover_equation discovery.stable_points "
     "discovery.stable_point_test",
     "Recovery": "recover Recovery calibrate Calibration",
     "Reports": "report estimates_table methods_text reproduce Reproduction",

@@ -1,6 +1,7 @@
-"""The command that looks for a rule in probability reports."""
+"""The command that looks for a rule in probability reports or bandit choices."""
 
-from typing import Annotated
+import shlex
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,21 +14,34 @@ _RESULT = "discovery.json"
 
 
 def _search_options(
-    recipe: Annotated[str | None, Option(metavar="NAME", help="default or published.")] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME", help="Reports: default or published.")
+    ] = None,
     library: Annotated[
-        str | None, Option(metavar="NAME", help="code (20 terms, the default), text (26) or rw.")
+        str | None, Option(metavar="NAME", help="rw; for reports also code or text.")
     ] = None,
     terms: Annotated[
         options.Texts, Option("--term", metavar="TERM", help="A further term, such as Q^3.")
     ] = None,
-    ridge: Annotated[float | None, Option(metavar="X", help="The penalty on weights.")] = None,
+    ridge: Annotated[float | None, Option(metavar="X", help="Reports: the penalty.")] = None,
     resamples: Annotated[int | None, Option(metavar="N", help="Bootstrap resamples.")] = None,
-    simulations: Annotated[int | None, Option(metavar="N", help="Studies per rival rule.")] = None,
+    simulations: Annotated[int | None, Option(metavar="N", help="Studies for each check.")] = None,
     starts: options.Starts = None,
     seed: options.Seed = None,
     cores: options.Cores = None,
 ) -> Keywords:
     return options.given(locals())
+
+
+def _model_flags(model: Any) -> str:
+    """A name alone would lose the bounds of an equation's weights, and what is freed."""
+    flags = ["--model", model.name]
+    for weight in model.rule.parameters if model.rule.equation else ():
+        if (weight.lower, weight.upper) != (0, 1):
+            flags += ["--bound", f"{weight.name}={weight.lower:g},{weight.upper:g}"]
+    for name in model.settings["free"]:
+        flags += ["--free", name]
+    return shlex.join(flags)
 
 
 @with_options(how=_search_options, reading=options.reader_options)
@@ -40,7 +54,7 @@ def discover(
     how: Keywords,
     reading: Keywords,
 ) -> None:
-    """Find an update equation in reports, and test it.
+    """Find a learning rule in reports or bandit choices, and test it.
 
     With --out, writes discovery.json and report.html.
     """
@@ -54,5 +68,5 @@ def discover(
         if out:
             result.save(outputs.path(_RESULT), force=force)
     finally:
-        print(result, flush=True)
+        print(result, f"To fit it, use: {_model_flags(result.model)}", sep="\n\n", flush=True)
     outputs.finish(result)

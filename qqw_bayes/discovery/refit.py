@@ -10,10 +10,9 @@ from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
-from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.discovery.duels import critical_z, duel, simplest_unbeaten
 from qqw_bayes.discovery.library import Weights, as_rule, equation_text, is_curved
 from qqw_bayes.discovery.sparse import SparsityPath
 from qqw_bayes.errors import ConvergenceWarning
@@ -23,7 +22,7 @@ from qqw_bayes.models.expression import Expression, parse
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.rules import Rule
 
-LEVEL = 0.05
+ASYMMETRIC = "alpha_pos*max(r - Q, 0) + alpha_neg*min(r - Q, 0)"
 # Longer equations are refitted only if the regression chose them.
 _SHORT = 3
 _R, _Q, SQUARE = parse("r"), parse("Q"), parse("Q^2")
@@ -45,11 +44,10 @@ class Candidate:
 def linear_rivals() -> list[Candidate]:
     """The standard rules, which any other equation must beat."""
     plain = {_R: 1.0, _Q: -1.0}
-    asymmetric = "alpha_pos*max(r - Q, 0) + alpha_neg*min(r - Q, 0)"
     return [
         Candidate(Model("rw"), "alpha*(r - Q)", plain),
         Candidate(Model("linear"), "a*r - b*Q", plain),
-        Candidate(Model("rw_asym"), asymmetric, plain | {parse("Q*r"): 1.0}),
+        Candidate(Model("rw_asym"), ASYMMETRIC, plain | {parse("Q*r"): 1.0}),
         # Charged for a bias that they lack, learners who compress their reports can lose to qqw.
         Candidate(Model("rw+gain"), "alpha*(r - Q)", plain),
         Candidate(Model("rw+gain+bias"), "alpha*(r - Q)", plain),
@@ -76,6 +74,12 @@ def challengers(
     return [c for name, c in found.items() if name not in {r.name for r in linear_rivals()}]
 
 
+def quiet_fit(*what: Any, fitter: Callable[..., Fit] = fit, **how: Any) -> Fit:
+    """A fit that does not warn, since a discovery itself says which fits did not converge."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return fitter(*what, **how)
+
+
 class Contest:
     """Fit every candidate to each subject, and find the one that the evidence supports.
 
@@ -89,8 +93,6 @@ class Contest:
         By model name.
     tests : DataFrame
         Each challenger against each of its rivals.
-    critical_z : float
-        The one-sided 5% point of Student's t, which is near 1.645 unless subjects are few.
     winner : Candidate
     """
 
@@ -106,22 +108,25 @@ class Contest:
         self.candidates: dict[str, Candidate] = {}
         self.fits: dict[str, Fit] = {}
         self.rivals = linear_rivals()
-        self.critical_z = -stdtrit(len(self._scores(self.rivals[0])) - 1, LEVEL)
         tests: list[dict[str, Any]] = []
         passing = []
         for challenger in challengers:
             duels = {rival.name: self._duel(challenger, rival) for rival in self.rivals}
-            if all(duel["beaten"] for duel in duels.values()):
+            if all(test["beaten"] for test in duels.values()):
                 shorter = [c for c in challengers if set(c.weights) < set(challenger.weights)]
                 for plainer in (*_straightened(challenger, grid), *shorter):
                     duels[plainer.name] = self._duel(challenger, plainer)
             tests += duels.values()
-            if all(duel["beaten"] for duel in duels.values()):
+            if all(test["beaten"] for test in duels.values()):
                 passing.append(challenger)
         self.tests = pd.DataFrame(tests)
-        ranked = sorted(passing or self.rivals, key=lambda c: -self._scores(c).sum())
-        close = [c for c in ranked if not self.beats(ranked[0], c)]
-        self.winner = min(close, key=lambda c: len(c.model.free))
+        finalists = passing or self.rivals
+        scores, sizes = list(map(self._scores, finalists)), [len(c.model.free) for c in finalists]
+        self.winner = finalists[simplest_unbeaten(scores, sizes)]
+
+    @property
+    def critical_z(self) -> float:
+        return critical_z(len(self._scores(self.winner)))
 
     def beats(self, one: Candidate, rival: Candidate) -> bool:
         """Whether one's lead is both large and beyond its error."""
@@ -130,28 +135,17 @@ class Contest:
     def _scores(self, candidate: Candidate) -> pd.Series:
         """Each subject's log-likelihood, less one unit for each parameter."""
         if candidate.name not in self.fits:
-            with warnings.catch_warnings():
-                # The table of fits says which did not converge.
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                # The letters of a found equation are weights, even beside a column a or b.
-                model = candidate.model.settled_at(candidate.model.outcome_range)
-                fitted = self._fitter(self._trials, model, "mle", **self._fitting)
+            # The letters of a found equation are weights, even beside a column a or b.
+            model = candidate.model.settled_at(candidate.model.outcome_range)
+            fitted = quiet_fit(self._trials, model, "mle", fitter=self._fitter, **self._fitting)
             self.candidates[candidate.name], self.fits[candidate.name] = candidate, fitted
         subjects = self.fits[candidate.name].subjects
         return subjects.loc[subjects["n_obs"] > 0, "log_lik"] - len(candidate.model.free)
 
     def _duel(self, one: Candidate, rival: Candidate) -> dict[str, Any]:
-        lead = -self._scores(rival) + self._scores(one)
-        # The floor keeps two forms of one model from being told apart by rounding.
-        z = lead.mean() / max(lead.sem(), 1e-3)
-        beaten = z > self.critical_z and lead.sum() >= LARGE
-        return {
-            "model": one.name,
-            "rival": rival.name,
-            "lead": lead.sum(),
-            "z": z,
-            "beaten": beaten,
-        }
+        # Fits are made as they are first needed, and the rivals lead the tables.
+        theirs = self._scores(rival)
+        return {"model": one.name, "rival": rival.name} | duel(self._scores(one), theirs)._asdict()
 
     @property
     def table(self) -> pd.DataFrame:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.discovery.duels import require_subjects
 from qqw_bayes.discovery.library import distinct, everywhere, library_terms
 from qqw_bayes.discovery.refit import Contest, challengers
 from qqw_bayes.discovery.rows import regression_rows
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE, sindy_path, with_change
 from qqw_bayes.errors import QqwError
 
-_FEWEST_SUBJECTS = 3
 # The published code scored each change as if a trial lasted this many time steps.
 _PUBLISHED_TIME_STEP = 1.01
 
@@ -29,12 +29,7 @@ class Regression:
         ridge: float = PUBLISHED_RIDGE,
     ) -> None:
         self.trials, self.ridge, self.rows = trials, ridge, regression_rows(trials, row_set)
-        if self.rows.n_subjects < _FEWEST_SUBJECTS:
-            raise QqwError(
-                f"Discovery tests an equation across subjects, so it needs {_FEWEST_SUBJECTS} or "
-                f"more with adjacent reports; these trials have {self.rows.n_subjects}. For so "
-                "few, fit and compare rules instead."
-            )
+        require_subjects(self.rows.n_subjects, "adjacent reports")
         clean = regression_rows(trials)
         if not np.ptp(clean.change) or not np.ptp(clean.r):
             what = "change in the report" if np.ptp(clean.r) else "outcome"

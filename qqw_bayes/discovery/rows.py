@@ -69,8 +69,8 @@ def regression_rows(trials: Trials, row_set: str = "clean") -> Rows:
     require_known("row set", row_set, ROW_SETS)
     if trials.options:
         raise QqwError(
-            f"Discovery needs a report on each trial, and these are {trials.task} trials. To try "
-            'an equation on choices, fit it: fit(trials, "a*r - b*Q^2").'
+            f"This needs a report on each trial, and these are {trials.task} trials. To try an "
+            'equation on them, fit it: fit(trials, "a*r - b*Q^2").'
         )
     common = common_rows(trials)
     reports = trials.table["report"].to_numpy(float)

@@ -3,20 +3,36 @@
 from functools import partial
 
 from qqw_bayes import plots
-from qqw_bayes.discovery.result import Discovery
+from qqw_bayes.comparison.gaps import LARGE
+from qqw_bayes.discovery.result import Discovery, ReportDiscovery
 from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
 from qqw_bayes.pages.methods import data_sentence, references, software
 from qqw_bayes.plots.discovery import changes, sparsity_path, term_evidence
 
+_REPORT_TERMS = (
+    "The evidence on each term. Inclusion is its share of bootstrap resamples; iv is its weight "
+    "freed of report noise by instruments; null is how often linear learners give as much. The "
+    "verdict rests on the refits below."
+)
+_CHOICE_TERMS = (
+    "The evidence on each term. Its weight is the group's median, and its lead is what it adds to "
+    "the score. Inclusion is its share of bootstrap resamples; null_inclusion is how often it "
+    "passes in studies simulated without it, and power how often in those with it, at at_weight."
+)
+
 
 def discovery_page(result: Discovery) -> Page:
     main, *further = result.conclusion
-    terms = (
-        "The evidence on each term. Inclusion is its share of bootstrap resamples; iv is its "
-        "weight freed of report noise by instruments; null is how often linear learners give as "
-        "much. The verdict rests on the refits below."
+    if isinstance(result, ReportDiscovery):
+        terms, paragraph, first_check = _REPORT_TERMS, _methods(result), [_changes(result)]
+        search = {"Diagnostics": _diagnostics(result), "The sparse equation": _sparse(result)}
+    else:
+        terms, paragraph, first_check = _CHOICE_TERMS, _choice_methods(result), []
+        search = {"The search": _search(result)}
+    repeats = figure(
+        partial(plots.predictive, result.fits[result.model.name]),
+        "The real responses against repeats of the experiment by the supported model.",
     )
-    paragraph = _methods(result)
     return Page(
         "Discovery of a learning rule",
         data_sentence(result.trials),
@@ -26,16 +42,29 @@ def discovery_page(result: Discovery) -> Page:
                 *texts("text", further),
                 table(result.terms, terms),
             ],
-            "Diagnostics": _diagnostics(result),
-            "The sparse equation": _sparse(result),
+            **search,
             "Estimates": _estimates(result),
-            "Predictive checks": _checks(result),
+            "Predictive checks": [*first_check, repeats],
             "Methods": [Block("text", paragraph), *references(paragraph)],
         },
     )
 
 
-def _diagnostics(result: Discovery) -> list[Block]:
+def _search(result: Discovery) -> list[Block]:
+    evidence = (
+        "Each term's lead in the data and in simulated studies. To pass, it must be to the right "
+        "of the line, and beyond its standard error."
+    )
+    return [
+        figure(partial(sparsity_path, result), "What more terms gain."),
+        figure(partial(term_evidence, result), evidence),
+        table(result.path, "The best model of each size", folded=True),
+        table(result.refits, "Every model that was tried", folded=True),
+        *texts("note", result.notes),
+    ]
+
+
+def _diagnostics(result: ReportDiscovery) -> list[Block]:
     failed = [f"{name}: {fit.verdict}" for name, fit in result.fits.items() if not fit.converged]
     refits = (
         "Each model as one of the hidden belief. The score charges 1 per parameter and subject."
@@ -55,7 +84,7 @@ def _diagnostics(result: Discovery) -> list[Block]:
     ]
 
 
-def _sparse(result: Discovery) -> list[Block]:
+def _sparse(result: ReportDiscovery) -> list[Block]:
     enough = result.enough_subjects
     size = f"Samples of {enough} or more" if enough else "No smaller samples of these"
     blocks = [
@@ -83,28 +112,40 @@ def _sparse(result: Discovery) -> list[Block]:
 
 def _estimates(result: Discovery) -> list[Block]:
     name = result.model.name
+    kind = "maximum-likelihood" if result.fits[name].method == "mle" else "MAP"
     return [
-        table(result.fits[name].overview(), f"{name}: subjects' maximum-likelihood estimates"),
+        table(result.fits[name].overview(), f"{name}: subjects' {kind} estimates"),
         figure(
             partial(plots.subjects, result.fits[name]), f"Each subject's estimates under {name}."
         ),
     ]
 
 
-def _checks(result: Discovery) -> list[Block]:
-    return [
-        figure(
-            partial(changes, result),
-            "The change in reports against the earlier report, with what the rules predict.",
-        ),
-        figure(
-            partial(plots.predictive, result.fits[result.model.name]),
-            "The real reports against repeats of the experiment by the supported rule.",
-        ),
-    ]
+def _changes(result: ReportDiscovery) -> Block:
+    caption = "The change in reports against the earlier report, with what the rules predict."
+    return figure(partial(changes, result), caption)
 
 
-def _methods(result: Discovery) -> str:
+def _choice_methods(result: Discovery) -> str:
+    settings = result.settings
+    return (
+        f"We searched {len(settings['library'])} terms ({', '.join(settings['library'])}) for the "
+        f"structure of the learning rule behind {settings['rows']:,} choices of "
+        f"{settings['subjects']:,} subjects. From Rescorla-Wagner, terms were added, "
+        f"dropped or swapped one at a time, over {len(result.refits)} models. Each subject had "
+        "their own weights, from a correlated normal group that was fitted by "
+        "expectation-maximisation (Huys et al., 2011) with adaptive importance sampling (Cappé et "
+        "al., 2008). A model's score was its log evidence, less one for each of the group's "
+        "parameters. We kept the simplest model that the best did not beat, by at least "
+        f"{LARGE:g} and in a one-sided t test across subjects at the 5% level. Inclusion is from "
+        f"choosing again among these models in {settings['resamples']:,} bootstrap resamples of "
+        f"the subjects. Each supported term was tested again in {settings['simulations']} studies "
+        "simulated without it on the same design, and each other term in a quarter as many that "
+        f"had it. The seed was {settings['seed']}. {software(result.fits.values(), 'pysindy')}"
+    )
+
+
+def _methods(result: ReportDiscovery) -> str:
     settings = result.settings
     return (
         f"We regressed {settings['rows']:,} changes in the reports of {settings['subjects']:,} "

@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.discovery.changes import rule_step
 from qqw_bayes.discovery.library import columns
 from qqw_bayes.discovery.nulls import simulated_changes
-from qqw_bayes.discovery.result import Discovery
+from qqw_bayes.discovery.result import Discovery, ReportDiscovery
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.expression import parse
-from qqw_bayes.plots.style import FAINT, INK, colour, legend, panels, plain
+from qqw_bayes.plots.style import FAINT, INK, colour, compress, legend, panels, plain
 
 _SIZES_SHOWN = 10
 
@@ -48,6 +49,8 @@ def changes(
     ['After outcome 1', 'After outcome 0']
     """
     _require_discovery(result)
+    if not isinstance(result, ReportDiscovery):
+        raise QqwError("This plot needs reports. For choices, use plot.predictive on a fit.")
     require_known("statistic", statistic, ["mean", "median"])
     wanted = [result.model.name, "qqw", "rw"] if models is None else models
     names = list(dict.fromkeys([wanted] if isinstance(wanted, str) else wanted))
@@ -80,12 +83,16 @@ def changes(
 
 
 def sparsity_path(result: Discovery, *, ax: Any = None) -> Figure:
-    """Plot R² against the number of terms, and how often fewer subjects give the same equation.
+    """Plot what more terms gain.
+
+    For reports this is R², beside how often fewer subjects give the same equation. For choices it
+    is the score of every model that was tried.
 
     Parameters
     ----------
     result : Discovery
-    ax : two Axes, optional
+    ax : Axes, optional
+        Two for reports, and one for choices.
 
     Examples
     --------
@@ -96,6 +103,8 @@ def sparsity_path(result: Discovery, *, ax: Any = None) -> Figure:
     'Terms'
     """
     _require_discovery(result)
+    if not isinstance(result, ReportDiscovery):
+        return _choice_path(result, ax)
     figure, (fit, sample) = panels(2, ax)
     size = int(result.path["chosen"].idxmax())
     path = result.path.head(max(_SIZES_SHOWN, size + 1))
@@ -114,15 +123,34 @@ def sparsity_path(result: Discovery, *, ax: Any = None) -> Figure:
     return figure
 
 
-def term_evidence(result: Discovery, term: str = "Q^2", *, ax: Any = None) -> Figure:
-    """Plot a term's weight in the data beside its weights in studies simulated from each fit.
+def _choice_path(result: Discovery, ax: Any) -> Figure:
+    figure, (panel,) = panels(1, ax, size=(6.4, 4.2))
+    path, tried = result.path, result.refits
+    chosen = path[path["chosen"]]
+    level, label = chosen["score"].item(), f"Supported: {plain(chosen['model'].item())}"
+    compress(panel, "y", 10)
+    panel.axhline(0, color=FAINT, linewidth=0.8)
+    panel.plot(tried["terms"], tried["score"] - level, ".", color=FAINT, label="Model tried")
+    panel.plot(path["score"] - level, "o-", color=colour(0), label="Best of its size")
+    panel.plot(chosen.index, 0, "o", color=colour(1), markersize=10, label=label)
+    panel.set(xlabel="Terms added to rw", ylabel="Score, less the supported model's")
+    panel.set_xticks(path.index)
+    legend([panel], ax is None)
+    return figure
+
+
+def term_evidence(result: Discovery, term: str | None = None, *, ax: Any = None) -> Figure:
+    """Plot the evidence for a term in the data, beside that in simulated studies.
+
+    For reports this is the term's weight, and for choices the lead that it gives a model.
 
     Parameters
     ----------
     result : Discovery
-    term : str
-        Any of ``result.terms``.
-    ax : two Axes, optional
+    term : str, optional
+        Any of ``result.terms``. By default ``Q^2`` for reports, and all for choices.
+    ax : Axes, optional
+        Two for reports, and one for choices.
 
     Examples
     --------
@@ -133,7 +161,9 @@ def term_evidence(result: Discovery, term: str = "Q^2", *, ax: Any = None) -> Fi
     'Weight of Q^2'
     """
     _require_discovery(result)
-    term = str(parse(term))
+    if not isinstance(result, ReportDiscovery):
+        return _choice_evidence(result, term, ax)
+    term = str(parse(term or "Q^2"))
     require_known("term", term, result.terms.index, " in this discovery")
     figure, axes = panels(2, ax, size=(4.6, 3.4))
     studies, names = result.simulations[result.simulations["term"] == term], result.nulls.index
@@ -150,6 +180,27 @@ def term_evidence(result: Discovery, term: str = "Q^2", *, ax: Any = None) -> Fi
     axes[0].set_yticks(range(len(names)), map(plain, names))
     axes[1].set_yticks(range(len(names)), [""] * len(names))
     legend(axes, ax is None)
+    return figure
+
+
+def _choice_evidence(result: Discovery, term: str | None, ax: Any) -> Figure:
+    if term is not None:
+        require_known("term", term, result.terms.index, " in this discovery")
+    terms = result.terms.loc[[term]] if term else result.terms
+    figure, (panel,) = panels(1, ax, size=(7.2, 1.4 + 0.32 * len(terms)))
+    compress(panel, "x", 10)
+    for place, (name, row) in enumerate(terms.iterrows()):
+        leads = result.simulations.loc[result.simulations["term"] == name, "lead"]
+        found = row["verdict"] == "supported"
+        label = "Simulated without it" if found else "Simulated with a moderate effect"
+        height = place + np.linspace(-0.25, 0.25, len(leads))
+        panel.plot(leads, height, ".", color=colour(0 if found else 2), alpha=0.7, label=label)
+        fill, label = (INK, "Data: supported") if found else ("white", "Data: not supported")
+        panel.plot(row["lead"], place, "D", color=INK, markerfacecolor=fill, label=label)
+    panel.axvline(LARGE, color=FAINT, linewidth=0.8, zorder=0)
+    panel.set_yticks(range(len(terms)), map(plain, terms.index))
+    panel.set(xlabel="Lead of the model with the term", ylim=(len(terms) - 0.5, -0.5))
+    legend([panel], ax is None)
     return figure
 
 

@@ -199,7 +199,7 @@ def test_a_ragged_study_with_blocks_and_silent_subjects():
         (lambda t: t[t["subject"] == t["subject"][0]], {}, "3 or more"),
         (lambda t: t.assign(report=0.5), {}, "Every change in the report is the same"),
         (lambda t: t.assign(report=t["report"].where(t["trial"] % 2 == 0)), {}, "No two adjacent"),
-        (lambda t: qb.simulate("rw", "bandit", seed=1), {}, "needs a report"),
+        (lambda t: qb.simulate("rw", "two_step", seed=1), {}, "two_step"),
         (None, {"terms": ["a*Q"]}, "regression finds its weight"),
         (None, {"terms": "log(Q)"}, "not finite"),
         (None, {"library": []}, "empty"),

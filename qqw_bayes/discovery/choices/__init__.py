@@ -1,0 +1,1 @@
+"""Search a library of terms on the likelihood of bandit choices."""

@@ -1,0 +1,53 @@
+"""When one model beats another, and which of several the evidence supports."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from qqw_bayes.comparison.gaps import LARGE
+from qqw_bayes.errors import QqwError
+
+LEVEL = 0.05
+_FEWEST_SUBJECTS = 3
+
+
+class Duel(NamedTuple):
+    """A model's lead over all subjects, its z, and whether it is large and beyond its error."""
+
+    lead: float
+    z: float
+    beaten: bool
+
+
+def require_subjects(count: int, having: str) -> None:
+    if count < _FEWEST_SUBJECTS:
+        raise QqwError(
+            f"Discovery tests an equation across subjects, so it needs {_FEWEST_SUBJECTS} or more "
+            f"with {having}; these trials have {count}. For so few, fit and compare rules instead."
+        )
+
+
+@cache
+def critical_z(n_subjects: int) -> float:
+    """The one-sided 5% point of Student's t, which is near 1.645 unless subjects are few."""
+    return -stdtrit(n_subjects - 1, LEVEL)
+
+
+def duel(scores: ArrayLike, rival: ArrayLike) -> Duel:
+    """Set two models' scores against each other, subject by subject."""
+    lead = np.asarray(scores) - np.asarray(rival)
+    # The floor keeps two forms of one model from being told apart by rounding.
+    z = float(lead.mean() / max(lead.std(ddof=1) / np.sqrt(len(lead)), 1e-3))
+    return Duel(float(lead.sum()), z, bool(z > critical_z(len(lead)) and lead.sum() >= LARGE))
+
+
+def simplest_unbeaten(scores: ArrayLike, sizes: Sequence[Any]) -> int:
+    """Which row of scores is the smallest model that the best does not beat. Ties go by score."""
+    table = np.asarray(scores)
+    ranked = np.argsort(-table.sum(axis=1), kind="stable").tolist()
+    by_size = sorted(ranked, key=sizes.__getitem__)
+    return next(k for k in by_size if not duel(table[ranked[0]], table[k]).beaten)
