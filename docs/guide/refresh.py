@@ -7,12 +7,18 @@ import io
 import re
 import shutil
 import tempfile
+import textwrap
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 GUIDE = Path(__file__).resolve().parent
 # A block of code, and the block of its output if the page shows one.
 EXAMPLE = re.compile(r"(```python\n(.*?)```\n)(\n```text\n.*?```\n)?", re.DOTALL)
+
+
+def wrapped(line):
+    """Fold long prose, and leave the rows of a table whole."""
+    return line.rstrip() if "  " in line else textwrap.fill(line, 100, break_on_hyphens=False)
 
 
 def run(folder):
@@ -23,7 +29,7 @@ def run(folder):
         block, code, shows_output = example.groups()
         with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
             exec(code, session)
-        output = re.sub(r" +\n", "\n", printed.getvalue())
+        output = "".join(f"{wrapped(line)}\n" for line in printed.getvalue().splitlines())
         return f"{block}\n```text\n{output}```\n" if shows_output else block
 
     shutil.copy(GUIDE / "study.csv", folder)
