@@ -66,7 +66,8 @@ def _score_chunk(
     owner = owner[slice(*np.searchsorted(owner, [subjects[0], subjects[-1] + 1]))]
     parts = []
     for window, log_lik in _matrices(fit, subjects, len(owner), workers):
-        terms = predictive_terms(log_lik, efficiency[owner[window]])
+        whose = owner[window]
+        terms = predictive_terms(log_lik, efficiency[whose])
         impossible = np.isnan(terms.elpd_loo)
         if impossible.any():
             subject = fit.problem.subjects[owner[window][impossible][0]]

@@ -77,8 +77,9 @@ def _distinct(
             np.where(repeats[-1], best[1], np.where(open_, height, -np.inf).argmax(axis=1))
         )
         taken = everyone, chosen[-1]
-        offsets = (mean - mean[taken][:, None]).mT
-        open_ &= (offsets * np.linalg.solve(scale[taken], offsets)).sum(axis=1) > 4
+        centre, spread = mean[taken], scale[taken]
+        offsets = (mean - centre[:, None]).mT
+        open_ &= (offsets * np.linalg.solve(spread, offsets)).sum(axis=1) > 4
 
     index = everyone[:, None], np.array(chosen).T
     noise = rng.standard_normal((*mean[index].shape, 1)) * np.array(repeats).T[..., None, None]

@@ -185,7 +185,8 @@ class GroupDraws:
             total, count = np.einsum("rp->r", terms).astype(float), terms.shape[1]
             # The reciprocal of a noisy average is too large by its relative variance, which
             # comes from the differences between neighbours as in `_error_of_sum`.
-            steps = np.vecdot(terms, terms) - np.vecdot(terms[:, 1:], terms[:, :-1])
+            later, earlier = terms[:, 1:], terms[:, :-1]
+            steps = np.vecdot(terms, terms) - np.vecdot(later, earlier)
             variance = (steps - terms[:, 0] * terms[:, -1]) / total**2
             marginal = log_factor + np.log(total * (1 + variance) / count)
             weight = softmax(-marginal)

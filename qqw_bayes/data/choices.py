@@ -146,7 +146,8 @@ def _some_differ(z: np.ndarray) -> bool:
     """Whether one subject clearly goes against the rest, or several do so together."""
     # Even with transitions at 0.5, each square has a mean of 0.5 and a variance of at most 1.25.
     chance = 0.5 * len(z) + _CLEAR_Z * np.sqrt(1.25 * len(z))
-    return bool(z.max() > _CLEAR_Z or np.square(z[z > 0]).sum() > chance + _CLEAR_Z**2)
+    against = z[z > 0]
+    return bool(z.max() > _CLEAR_Z or np.square(against).sum() > chance + _CLEAR_Z**2)
 
 
 def _number(

@@ -200,7 +200,8 @@ def _note_blanked(
 
 def _refuse_extra_zeros(sheet: Sheet, name: str, amounts: np.ndarray) -> None:
     """One mistyped outcome would set the scale, and shrink all the others."""
-    sizes = np.sort(np.abs(amounts[~np.isnan(amounts)]))
+    known = amounts[~np.isnan(amounts)]
+    sizes = np.sort(np.abs(known))
     top = sizes[-1 - max(1, int(_STRAY_SHARE * len(sizes))) :]
     gaps = np.flatnonzero((top[1:] >= _STRAY_FACTOR * top[:-1]) & (top[:-1] > 0))
     if len(sizes) >= _FEWEST_OUTCOMES and len(gaps):

@@ -28,7 +28,8 @@ def _products(x: NDArray) -> NDArray:
     padded = _padded(x)
     products = np.empty((len(x), len(rows), x.shape[2]))
     for k, (row, column) in enumerate(zip(rows, columns, strict=True)):
-        np.multiply(padded[:, row], padded[:, column], out=products[:, k])
+        one, other, product = padded[:, row], padded[:, column], products[:, k]
+        np.multiply(one, other, out=product)
     return products
 
 
@@ -126,7 +127,8 @@ class Mixture:
         points /= np.sqrt(rng.chisquare(DEGREES_OF_FREEDOM, ends[-1]) / DEGREES_OF_FREEDOM)
         roots = self.root.reshape(-1, dimensions, dimensions)
         for root, (start, stop) in zip(roots, pairwise([0, *ends]), strict=True):
-            points[:, start:stop] = root @ points[:, start:stop]
+            own = points[:, start:stop]
+            points[:, start:stop] = root @ own
         return points + np.repeat(self.mean.reshape(-1, dimensions).T, counts.ravel(), axis=1)
 
     def overall(self, widening: float) -> Mixture:
@@ -145,7 +147,8 @@ class Mixture:
     def with_component_at(self, point: NDArray, most: int, scale: NDArray | None = None) -> Mixture:
         """Add a component, by default a small one like the nearest. Keep the `most` needed."""
         everyone = np.arange(len(point))[:, None]
-        stretch = np.maximum(self.stretch(point)[..., -1], 1)
+        unclipped = self.stretch(point)[..., -1]
+        stretch = np.maximum(unclipped, 1)
         density = self.height * _student_kernel(stretch, point.shape[1])
         nearest = self.scale[everyone, density.argmax(axis=1, keepdims=True)]
         needed = self.height / self.density(self.mean.mT)
@@ -209,5 +212,6 @@ class Mixture:
 
 def floored(weight: NDArray) -> NDArray:
     least = min(_LEAST_WEIGHT, _MOST_RESERVED / weight.shape[1])
-    weight = np.maximum(weight / weight.sum(axis=1, keepdims=True), least)
+    shares = weight / weight.sum(axis=1, keepdims=True)
+    weight = np.maximum(shares, least)
     return weight / weight.sum(axis=1, keepdims=True)

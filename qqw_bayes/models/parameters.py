@@ -134,7 +134,8 @@ class Parameter:
         z = np.zeros(np.shape(x))
         for sign, bound in ((1, self.lower), (-1, self.upper)):
             if math.isfinite(bound):
-                z += sign * np.log(np.maximum(sign * (x - bound), np.spacing(abs(bound) + 1e-280)))
+                distance, least = sign * (x - bound), np.spacing(abs(bound) + 1e-280)
+                z += sign * np.log(np.maximum(distance, least))
         return z
 
     def log_slope(self, z: NDArray) -> NDArray:
@@ -142,7 +143,8 @@ class Parameter:
         if self.link == 3:
             return math.log(self.upper - self.lower) - np.abs(z) - 2 * np.log1p(np.exp(-np.abs(z)))
         # `constrain` stops growing at 700, and a prior would rise for ever if this did not.
-        return np.minimum(z * (0, 1, -1)[self.link], 700)
+        signed = z * (0, 1, -1)[self.link]
+        return np.minimum(signed, 700)
 
     def log_prior(self, z: NDArray) -> NDArray:
         """The prior's log density over the link scale."""

@@ -145,9 +145,19 @@ def _seen_outcomes(trials: Trials, arms: Arms) -> NDArray:
     return np.where(arms.taken[:, None] == every, own[:, None], seen)
 
 
+def looked_up(outcomes: NDArray) -> Payoffs:
+    """Payoffs that are settled beforehand, by (row, option)."""
+
+    def paid(rows: NDArray, options: NDArray, rng: np.random.Generator) -> NDArray:
+        column = rows[:, None]
+        return outcomes[column, options]
+
+    return paid
+
+
 def _paid(trials: Trials, arms: Arms) -> Payoffs:
     if (known := arms.known) is not None:
-        return lambda rows, options, rng: known[rows[:, None], options]
+        return looked_up(known)
     borrowed = BorrowedOutcomes(arms.trials or trials, arms)
     if (kinds := arms.kinds) is not None:
         return lambda rows, options, rng: kinds[borrowed(rows, options, rng).astype(int)]

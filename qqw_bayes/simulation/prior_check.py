@@ -124,7 +124,8 @@ def _by_subject(problem: Problem, tallies: list[Tally]) -> dict[str, NDArray]:
         conditions = np.array([condition for condition, _ in tally.cells])
         for condition in dict.fromkeys(conditions.tolist()):
             inside = np.isin(tally.cell, np.flatnonzero(conditions == condition))
-            cell = np.where(inside, problem.rows["subject"][:, None], np.nan)
+            subject = problem.rows["subject"][:, None]
+            cell = np.where(inside, subject, np.nan)
             own = replace(tally, cells=everyone, cell=cell)
             means[tally.label.format(condition)] = own.means()[0].T
     return means

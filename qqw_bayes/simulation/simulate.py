@@ -26,7 +26,7 @@ from qqw_bayes.models.rules import Rule
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.models.tasks.base import PAYOFF
 from qqw_bayes.models.tasks.environment import Environment, Schedule
-from qqw_bayes.simulation.borrowing import BorrowedOutcomes, Payoffs, table_payoffs
+from qqw_bayes.simulation.borrowing import BorrowedOutcomes, Payoffs, looked_up, table_payoffs
 from qqw_bayes.simulation.covariates import with_covariates
 from qqw_bayes.simulation.drawing import complete_values, population_of
 from qqw_bayes.simulation.environments import SHORTHANDS
@@ -235,9 +235,7 @@ def as_environment(environment: Any, task: str | None, model: Any = None) -> Env
 
 def _payoffs(schedule: Schedule, problem: Problem) -> dict[str, Payoffs]:
     outcomes = schedule.outcomes
-    if outcomes is not None:
-        return {PAYOFF: lambda rows, options, rng: outcomes[rows[:, None], options]}
-    return table_payoffs(problem)
+    return table_payoffs(problem) if outcomes is None else {PAYOFF: looked_up(outcomes)}
 
 
 def _run(problem: Problem, inputs: NDArray, play: Play) -> dict[str, NDArray]:

@@ -188,12 +188,11 @@ class Memory(Mapping[str, NDArray]):
         words = np.array([np.random.SFC64(seed).state["state"]["state"] for seed in seeds])
         arrays = self._arrays | {name: np.array(x, np.int64) for name, x in own.items()}
         arrays[""] = np.ascontiguousarray(words.reshape(-1, CHAIN_LANES, 4).mT)
-        addresses = np.array(
-            [
-                [(x if name in self._shared else x[k]).ctypes.data for name, x in arrays.items()]
-                for k in range(self._n_batches)
-            ]
-        )
+        by_batch = [
+            [(x if name in self._shared else x[k]).ctypes.data for name, x in arrays.items()]
+            for k in range(self._n_batches)
+        ]
+        addresses = np.array(by_batch)
         table, likelihood = addresses.ctypes.data, self._kernel.entry()
 
         # The defaults keep alive what the addresses point to.

@@ -55,7 +55,9 @@ def _staying(own: Response, outcome: str, time: Timeline, history: Columns, made
         np.bincount(alike[scored], minlength=len(alike)), 1
     )
     last = earlier(history[outcome])
-    worse = np.where(np.isnan(last), np.nan, last < middle[alike][:, None])
+    usual = middle[alike][:, None]
+    below = last < usual
+    worse = np.where(np.isnan(last), np.nan, below)
     stayed = 1 - np.sign(np.abs(made - earlier(history[own.name])))
     cells = [(f"{side} {outcome}", np.nan) for side in ("high", "low")]
     return Tally(f"P(same {own.name}) by last {outcome}", cells, worse, stayed, "stay after {}")

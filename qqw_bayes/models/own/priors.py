@@ -180,7 +180,8 @@ def _tabulated(
         return JOINT
     for _ in range(20):
         floor = heights.max() - 2 * _DEPTH
-        near = np.maximum(heights[1:], heights[:-1]) > floor + _DEPTH
+        left, right = heights[:-1], heights[1:]
+        near = np.maximum(left, right) > floor + _DEPTH
         middles = (knots[1:] + knots[:-1])[near] / 2
         found, cut = curve(middles), np.maximum(heights, floor)
         off = np.abs(np.maximum(found, floor) - np.interp(middles, knots, cut)) > _TOLERANCE
@@ -191,10 +192,12 @@ def _tabulated(
     inside = np.flatnonzero(heights > heights.max() - _DEPTH)
     some = inside[:: max(1, len(inside) // 12)]
     with np.errstate(invalid="ignore"):
-        if not np.ptp(curve(knots[some], -0.6) - heights[some]) < 1e-6:
+        elsewhere, here = curve(knots[some], -0.6), heights[some]
+        if not np.ptp(elsewhere - here) < 1e-6:
             return JOINT
     kept = slice(max(inside[0] - 1, 0), inside[-1] + 2)
-    knots, heights = knots[kept], np.maximum(heights[kept] - heights.max(), -2 * _DEPTH)
+    knots, heights = knots[kept], heights[kept] - heights.max()
+    heights = np.maximum(heights, -2 * _DEPTH)
     slopes = np.diff(heights) / np.diff(knots)
     if not slopes[0] > 1e-9 > -1e-9 > slopes[-1]:
         return NO_PRIOR
