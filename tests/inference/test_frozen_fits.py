@@ -131,6 +131,9 @@ def test_each_trial_keeps_its_likelihood(name):
 def test_values_start_and_move_as_they_did(name):
     fit, frozen = opened(name), FROZEN[name]
     regressors = qb.regressors(fit).rename_axis("row")
-    assert_columns(regressors, frozen["regressors"], frozen["regressors"])
+    expected = dict(frozen["regressors"])
+    if "expected_report" in expected:  # That release let it pass the ends of the slider.
+        expected["expected_report"] = np.array(expected["expected_report"], float).clip(0, 1)
+    assert_columns(regressors, expected, expected)
     if frozen["start"] is not None and frozen["task"] in FIRST_VALUE:
         assert_same(regressors[FIRST_VALUE[frozen["task"]]].dropna().iloc[0], frozen["start"])
