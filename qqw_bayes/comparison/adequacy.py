@@ -21,6 +21,13 @@ _SDS_IN_INTERVAL = 3.29
 _REPLICATIONS = 100
 # A gross miss shows in this many trials, so a larger study is checked on some of its subjects.
 _TRIALS_TO_CHECK = 20_000
+HOW_CHECKED = (
+    f"We simulated the experiment {_REPLICATIONS} times from that model, for as many subjects as "
+    f"have about {_TRIALS_TO_CHECK:,} trials, or all if fewer. A predictive check counted as "
+    f"grossly failed if a statistic of at least {_FEWEST_TRIALS} trials was missed by more than "
+    f"{_GROSS_SDS:g} predictive SDs, and by more than {_GROSS_SIZE:g} times the larger of 1 and "
+    "the check's largest value."
+)
 
 
 @dataclass(frozen=True)

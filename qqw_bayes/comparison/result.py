@@ -14,6 +14,7 @@ from qqw_bayes.comparison.perseveration import Perseveration
 from qqw_bayes.comparison.ranking import Scores
 from qqw_bayes.data.write import write_table
 from qqw_bayes.errors import QqwError
+from qqw_bayes.inference import display
 from qqw_bayes.inference.fit import Fit
 
 
@@ -72,6 +73,11 @@ class Comparison(Verdict):
         return self.with_kernel or self
 
     @property
+    def every_fit(self) -> dict[str, Fit]:
+        """Any refits with ``+kernel``, the best first, and then `fits`."""
+        return self._deciding.fits | self.fits
+
+    @property
     def winner(self) -> str | None:
         """The label of the model that the conclusion is for, or None if no lead can be relied on.
 
@@ -124,10 +130,9 @@ class Comparison(Verdict):
         said = wording.notes(self._deciding.fits, self._deciding.scores)
         return said + wording.perseveration_notes(self.fits, self.perseveration)
 
-    def _tables(self) -> list[str | pd.DataFrame]:
-        if not self.with_kernel:
-            return [self.overview()]
-        return [self.overview(), "Refitted with +kernel:", self.with_kernel.overview()]
+    def _tables(self) -> list[display.Block]:
+        refits = [self.with_kernel.overview()] if self.with_kernel else []
+        return super()._tables() + [display.table(x, "Refitted with +kernel:") for x in refits]
 
     def overview(self) -> pd.DataFrame:
         """The table in short, as text: each criterion, its difference, and the subjects won."""

@@ -2,7 +2,6 @@
 
 import json
 import os
-import textwrap
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -11,15 +10,15 @@ import pandas as pd
 from qqw_bayes import __version__
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import atomic_path
+from qqw_bayes.inference import display
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.notebook import notebook_view
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.rule_records import rule_to_record
 from qqw_bayes.models.rules import Rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Discovery:
+class Discovery(display.Shown):
     """The model that the evidence supports, with the evidence on each term.
 
     A discovery from reports has the further attributes of `ReportDiscovery`.
@@ -89,14 +88,14 @@ class Discovery:
         shown = ["weight", "lead", "z", "inclusion", "null_inclusion", "power", "verdict"]
         return [self.terms[shown].round(2)]
 
-    def __repr__(self) -> str:
-        parts = [textwrap.fill(sentence, 100) for sentence in self.conclusion]
-        parts += [table.reset_index().to_string(index=False, na_rep="") for table in self._tables()]
-        return "\n\n".join([*parts, *self.notes])
-
-    def _repr_html_(self) -> str:
+    def _blocks(self) -> list[display.Block]:
         lead, *findings = self.conclusion
-        return notebook_view(lead, [*findings, *self._tables()], notes=self.notes)
+        return [
+            display.Block("lead", lead),
+            *display.texts("text", findings),
+            *map(display.table, self._tables()),
+            *display.texts("note", self.notes),
+        ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

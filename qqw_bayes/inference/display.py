@@ -64,6 +64,11 @@ class Shown(ABC):
         return f'<div class="qqw tex2jax_ignore mathjax_ignore">{_NOTEBOOK_STYLE}{body}</div>'
 
 
+def findings(result: Shown) -> list[Block]:
+    """What a result prints, but for the notes that a page puts elsewhere."""
+    return [block for block in result._blocks() if block.kind != "note"]
+
+
 def _has_labels(frame: pd.DataFrame) -> bool:
     return frame.index.names != [None] or not pd.api.types.is_integer_dtype(frame.index)
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from qqw_bayes.errors import QqwError
-from qqw_bayes.inference.display import Block, as_html, table, texts
-
-__all__ = ["Block", "Page", "figure", "page_html", "table", "texts"]
+from qqw_bayes.inference.display import Block, as_html
 
 _DOTS_PER_INCH = 130
 _CSS_PIXELS_PER_INCH = 88

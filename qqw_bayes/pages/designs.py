@@ -6,9 +6,10 @@ from functools import partial
 import pandas as pd
 
 from qqw_bayes import plots
+from qqw_bayes.inference.display import Block, table
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import correlation_caption, for_reading, main_correlations
-from qqw_bayes.pages.blocks import Block, figure, table
+from qqw_bayes.pages.blocks import figure
 
 
 def design_sections(fit: Fit) -> dict[str, list[Block]]:

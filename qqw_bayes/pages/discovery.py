@@ -5,7 +5,8 @@ from functools import partial
 from qqw_bayes import plots
 from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.discovery.result import Discovery, ReportDiscovery
-from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
+from qqw_bayes.inference.display import Block, table, texts
+from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.pages.methods import data_sentence, references, software
 from qqw_bayes.plots.discovery import changes, sparsity_path, term_evidence
 

@@ -34,7 +34,8 @@ def estimates_table(result: Fit | Comparison) -> pd.DataFrame:
     Parameters
     ----------
     result : Fit or Comparison
-        A comparison gives every model's rows, the best first.
+        A comparison gives every model's rows, the best first, and before them any refits with
+        ``+kernel``.
 
     Returns
     -------
@@ -56,7 +57,7 @@ def estimates_table(result: Fit | Comparison) -> pd.DataFrame:
             f"estimates_table takes the result of fit or compare, not a {type(result).__name__}."
         )
     if isinstance(result, Comparison):
-        return table_of(result.fits)
+        return table_of(result.every_fit)
     return table_of({"": result}).droplevel("Model")
 
 

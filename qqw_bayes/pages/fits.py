@@ -7,16 +7,17 @@ from typing import Any
 import pandas as pd
 
 from qqw_bayes import plots
-from qqw_bayes.comparison.prevalence import Selection, select, suits_selection
+from qqw_bayes.comparison.prevalence import select, suits_selection
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.wording import TITLES
+from qqw_bayes.inference.display import Block, findings, table, texts
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import (
     NATURAL,
     short_number,
     slope_scales,
 )
-from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
+from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.pages.designs import compared_design_sections, design_sections
 from qqw_bayes.pages.estimates import estimates_table
 from qqw_bayes.pages.methods import SELECTION, data_sentence, fit_methods, how_compared, shared
@@ -48,51 +49,50 @@ def fit_page(fit: Fit) -> Page:
 
 
 def comparison_page(result: Comparison) -> Page:
-    fits, sampled = result.fits, "elpd_loo" in result.scores.criteria
-    leading = dict(list(fits.items())[:_MOST_PLOTTED])
-    columns = f'"Best for" counts subjects, by {TITLES[result.criterion]}.'
-    conclusion = [
-        Block("lead" if result.converged else "alarm", result.conclusion),
-        table(result.overview().rename_axis("model"), f"The models, best first. {columns}"),
-        *texts("caution", result.cautions),
-    ]
+    fits, sampled = result.every_fit, "elpd_loo" in result.scores.criteria
+    deciding = result.with_kernel or result
+    leading = dict(list(deciding.fits.items())[:_MOST_PLOTTED])
+    columns = (
+        f'"Best for" counts subjects, by {TITLES[result.criterion]}. Methods has the criteria.'
+    )
+    conclusion = [*findings(result), Block("note", columns)]
     if len(fits) > 1:
         caption = (
             "How far each model is behind the best: in all, and for each subject. A total within "
             "the grey band is too small to be clear."
         )
-        conclusion.append(figure(partial(plots.comparison, result), caption))
-    selection = select(fits, progress=False) if suits_selection(fits) else None
+        conclusion.append(figure(partial(plots.comparison, deciding), caption))
+    frequencies = _frequencies(result) if suits_selection(result.fits) else {}
+    compared = how_compared(result) + [SELECTION] * bool(frequencies)
+    estimates = [_estimates(result), *_estimate_figures(leading)]
     return Page(
-        f"Comparison of {len(fits)} model{'s' * (len(fits) > 1)}",
+        f"Comparison of {len(result)} model{'s' * (len(result) > 1)}",
         data_sentence(fits[result.best].trials),
         {
             "Conclusion": conclusion,
-            **({"Model frequencies": _frequencies(selection)} if selection else {}),
+            **frequencies,
             "Diagnostics": _diagnostics(fits),
-            "Posteriors" if sampled else "Estimates": [
-                _estimates(result),
-                *_estimate_figures(leading),
-            ],
+            "Posteriors" if sampled else "Estimates": estimates,
             **compared_design_sections(fits),
             "Predictive checks": _checks(leading),
-            "Methods": fit_methods(fits, how_compared(result) + [SELECTION] * bool(selection))
-            + _prior_tables(fits),
+            "Methods": fit_methods(fits, compared) + _prior_tables(fits),
         },
     )
 
 
-def _frequencies(selection: Selection) -> list[Block]:
+def _frequencies(result: Comparison) -> dict[str, list[Block]]:
+    selection = select(result.fits, progress=False)
     caption = "How common each model is. The grey lines mark equal shares."
     shares = selection.subjects["probability"].round(3).add_prefix("P(").add_suffix(")")
-    return [
-        Block("lead" if selection.converged else "alarm", selection.conclusion),
-        table(selection.overview().rename_axis("model"), "The models, most frequent first."),
-        *texts("caution", selection.cautions),
+    sticky = "These models lack the kernel, so a frequency may reflect perseveration."
+    blocks = [
+        *texts("caution", [sticky] * bool(result.with_kernel)),
+        *findings(selection),
         figure(partial(plots.selection, selection), caption),
         table(shares, "The probability that each subject follows each model", folded=True),
         Block("note", " ".join(selection.notes)),
     ]
+    return {"Model frequencies": blocks}
 
 
 def _headline(fit: Fit) -> str:

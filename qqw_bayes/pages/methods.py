@@ -5,18 +5,19 @@ from importlib.metadata import version
 
 import pandas as pd
 
+from qqw_bayes.comparison.adequacy import HOW_CHECKED
 from qqw_bayes.comparison.pointwise import FLAT_WEIGHT
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.selection import PARTICLES
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
+from qqw_bayes.inference.display import Block, texts
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.description import TOPICS
 from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks import TASKS
 from qqw_bayes.pages import priors
-from qqw_bayes.pages.blocks import Block, texts
 from qqw_bayes.pages.references import cited_in, citing
 
 SELECTION = (
@@ -231,7 +232,29 @@ def how_compared(result: Comparison) -> list[str]:
             f"(Vehtari et al., 2024) for every trial on which one exceeded {FLAT_WEIGHT:g} times "
             "their mean."
         )
-    return sentences
+    if added := [label for label in result.every_fit if label not in result.fits]:
+        sentences.append(
+            "Since perseveration can pass for a learning rule (Sugawara & Katahira, 2021), we "
+            f"added {_joined(added)} to the planned models, and concluded from the refits."
+        )
+    return sentences + _how_judged(result)
+
+
+def _how_judged(result: Comparison) -> list[str]:
+    label, best = next(iter(result.every_fit.items()))
+    criteria, checked = result.scores.criteria, [HOW_CHECKED] * (result.misses is not None)
+    if result.chance is None:
+        return [f"The first model was {label}.", *checked] if checked else []
+    if result.chance.probability is None:
+        how = "the share of the variance of reports within subjects that it expected"
+    elif not best.model.reads_times and {"elpd_loo", "elpd_loo_subject"} & {*criteria}:
+        how = "McFadden's pseudo-R² against guessing, from its LOO"
+    else:
+        how = (
+            "McFadden's pseudo-R² against guessing, from the log-likelihood of the choices less "
+            "one for each parameter of each subject"
+        )
+    return [f"The fit of the first model, {label}, was measured by {how}.", *checked]
 
 
 def software(fits: Iterable[Fit], *libraries: str) -> str:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from qqw_bayes import plots
 from qqw_bayes.data.trials import Trials
+from qqw_bayes.inference.display import Block, table, texts
 from qqw_bayes.models.problem import Problem
-from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
+from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.pages.methods import models_paragraph, references
 from qqw_bayes.pages.priors import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
 from qqw_bayes.recovery.calibration import FALSE_ALARMS, Calibration

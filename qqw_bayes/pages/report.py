@@ -92,7 +92,7 @@ def methods_text(result: Fit | Comparison | Discovery | Outcome | Reproduction) 
     if isinstance(result, Fit):
         blocks = fit_methods({result.model.name: result})
     elif isinstance(result, Comparison):
-        blocks = fit_methods(result.fits, how_compared(result))
+        blocks = fit_methods(result.every_fit, how_compared(result))
     else:
         blocks = _page(result).sections["Methods"]
     worded = (block for block in blocks if block.kind in ("text", "heading", "list"))

@@ -8,7 +8,8 @@ import pandas as pd
 from qqw_bayes import __version__
 from qqw_bayes.comparison.gaps import LARGE, large_lead
 from qqw_bayes.data.datasets import citation
-from qqw_bayes.pages.blocks import Block, Page, figure, table, texts
+from qqw_bayes.inference.display import Block, table, texts
+from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.plots.reproduction import FIGURES, reproduced
 from qqw_bayes.reproduction.methods import TITLES
 from qqw_bayes.reproduction.parts import NOT_REBUILT, PARTS

@@ -153,3 +153,23 @@ def test_a_derived_quantity_has_its_rows_and_its_definition():
     for name, draws in {"gain[stake=1]": low, "gain, stake: 5 - 1": high - low}.items():
         assert float(estimates.loc[name, "Median"]) == pytest.approx(np.median(draws), abs=0.051)
     assert estimates.loc["beta", "pd"] == ""
+
+
+def test_refits_with_a_kernel_are_in_the_text_the_table_and_the_page(tmp_path, monkeypatch):
+    sticky = {"alpha": 0.3, "beta": 3, "kernel_rate": 0.5, "kernel_weight": 2}
+    table = qb.simulate("rw+kernel", "bandit", subjects=4, trials=150, parameters=sticky, seed=1)
+    trials = qb.read_trials(table, quiet=True)
+    result = qb.compare([qb.fit(trials, name, "mle", seed=1) for name in ("rw", "rw_asym")])
+    text, models = qb.methods_text(result), qb.estimates_table(result).index.unique("Model")
+    assert models.tolist() == [*result.with_kernel.fits, *result.fits]
+    assert_complete(text, result.with_kernel.fits["rw_asym+kernel"].model)
+    assert "Sugawara" in text and "pseudo-R²" in text
+    monkeypatch.setattr("qqw_bayes.pages.report.page_html", as_words)
+    page = qb.report(result, tmp_path).read_text("utf-8")
+    assert result.with_kernel.overview()["AIC"].iloc[1] in page
+    assert all(page.count(note) == 1 for note in (result.conclusion, *result.notes))
+
+
+def as_words(block):
+    """In place of HTML, so that no figure is drawn."""
+    return block.content.to_string() if block.kind == "table" else block.text
