@@ -1,5 +1,6 @@
 """When one model beats another, and which of several the evidence supports."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -37,17 +38,24 @@ def critical_z(n_subjects: int) -> float:
     return -stdtrit(n_subjects - 1, LEVEL)
 
 
-def duel(scores: ArrayLike, rival: ArrayLike) -> Duel:
-    """Set two models' scores against each other, subject by subject."""
+def duel(scores: ArrayLike, rival: ArrayLike, capped: float = 0) -> Duel:
+    """Set two models' scores against each other, subject by subject.
+
+    For z, the largest share `capped` of the leads are lowered to the next (Dixon & Tukey, 1968).
+    """
     lead = np.asarray(scores) - np.asarray(rival)
+    count = len(lead)
+    kept = count - math.ceil(capped * count)
+    lowered = np.minimum(lead, np.sort(lead)[kept - 1])
+    error = lowered.std(ddof=1) / math.sqrt(count) * (count - 1) / (kept - 1)
     # The floor keeps two forms of one model from being told apart by rounding.
-    z = float(lead.mean() / max(lead.std(ddof=1) / np.sqrt(len(lead)), 1e-3))
-    return Duel(float(lead.sum()), z, bool(z > critical_z(len(lead)) and lead.sum() >= LARGE))
+    z = float(lowered.mean() / max(error, 1e-3))
+    return Duel(float(lead.sum()), z, bool(z > critical_z(kept) and lead.sum() >= LARGE))
 
 
-def simplest_unbeaten(scores: ArrayLike, sizes: Sequence[Any]) -> int:
+def simplest_unbeaten(scores: ArrayLike, sizes: Sequence[Any], capped: float = 0) -> int:
     """Which row of scores is the smallest model that the best does not beat. Ties go by score."""
     table = np.asarray(scores)
     ranked = np.argsort(-table.sum(axis=1), kind="stable").tolist()
     by_size = sorted(ranked, key=sizes.__getitem__)
-    return next(k for k in by_size if not duel(table[ranked[0]], table[k]).beaten)
+    return next(k for k in by_size if not duel(table[ranked[0]], table[k], capped).beaten)

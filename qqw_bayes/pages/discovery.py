@@ -4,6 +4,7 @@ from functools import partial
 
 from qqw_bayes import plots
 from qqw_bayes.comparison.gaps import LARGE
+from qqw_bayes.discovery.choices.search import CAPPED
 from qqw_bayes.discovery.result import Discovery, ReportDiscovery
 from qqw_bayes.inference.display import Block, table, texts
 from qqw_bayes.pages.blocks import Page, figure
@@ -138,7 +139,8 @@ def _choice_methods(result: Discovery) -> str:
         "expectation-maximisation (Huys et al., 2011) with adaptive importance sampling (Cappé et "
         "al., 2008). A model's score was its log evidence, less one for each of the group's "
         "parameters. We kept the simplest model that the best did not beat, by at least "
-        f"{LARGE:g} and in a one-sided t test across subjects at the 5% level. Inclusion is from "
+        f"{LARGE:g} and in a one-sided t test across subjects at the 5% level, with the "
+        f"largest {CAPPED:.0%} of leads winsorised. Inclusion comes from "
         f"choosing again among these models in {settings['resamples']:,} bootstrap resamples of "
         f"the subjects. Each supported term was tested again in {settings['simulations']} studies "
         "simulated without it on the same design, and each other term in a quarter as many that "

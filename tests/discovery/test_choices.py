@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal
 import qqw_bayes as qb
 from qqw_bayes.discovery.choices.library import Library
 from qqw_bayes.discovery.choices.marginal import fit_group
-from qqw_bayes.discovery.choices.search import Search
+from qqw_bayes.discovery.choices.search import CAPPED, Search
 from qqw_bayes.discovery.duels import duel
 from qqw_bayes.models.problem import Problem
 
@@ -100,7 +100,7 @@ def test_every_supported_term_passes_its_own_test():
         search.fits = {x: SimpleNamespace(scores=scores[x], names=x) for x in sets}
         winner = search.supported()
         sizes.add(len(winner))
-        assert all(duel(scores[winner], scores[winner - {name}]).beaten for name in winner)
+        assert all(duel(scores[winner], scores[winner - {name}], CAPPED).beaten for name in winner)
     assert sizes == {0, 1, 2, 3}
 
 
@@ -159,6 +159,19 @@ def test_a_column_is_a_term_and_the_command_says_how_to_fit_it(qqw):
     assert flags == ["--model", "alpha*(r - Q + c1*`stake {x}`*(r - Q))", "--bound", "c1=-1,1"]
     assert "falls" in found.out
     assert qqw("fit study.csv --method map", *flags).code == 0
+
+
+def test_one_subject_who_always_presses_one_button_hides_nothing():
+    table = study("rw+bias", subjects=14, trials=100, bias=0.7, beta=5)
+    table.loc[table["subject"] == table["subject"][0], "choice"] = 1
+    assert qb.discover(table, library="rw", **QUICK).model.name == "rw+bias"
+
+
+def test_a_capped_duel_keeps_its_level():
+    rng = np.random.default_rng(1)
+    for count in (5, 14, 60):
+        wins = [duel(lead, 0, CAPPED).beaten for lead in rng.normal(0, 100, (1000, count))]
+        assert 0.005 < np.mean(wins) < 0.06
 
 
 def test_choices_that_ignore_outcomes_are_said_to():

@@ -10,7 +10,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.discovery.choices import wording
 from qqw_bayes.discovery.choices.library import Library, written
 from qqw_bayes.discovery.choices.marginal import fit_group
-from qqw_bayes.discovery.choices.search import Search, stream
+from qqw_bayes.discovery.choices.search import CAPPED, Search, stream
 from qqw_bayes.discovery.choices.studies import simulated_tests
 from qqw_bayes.discovery.duels import Duel, duel, require_subjects
 from qqw_bayes.discovery.refit import ASYMMETRIC, quiet_fit
@@ -86,7 +86,7 @@ def _learning(search: Search, seed: int) -> Duel:
     options = [term.name for term in search.library.ordered(search.winner - {"kernel"})]
     options = [name for name in options if search.library.terms[name].part == "choice"]
     habits = Problem(best.problem.trials, Model("kernel", "bandit", options=options))
-    return duel(best.scores, fit_group(habits, stream(seed, "habits"), best).scores)
+    return duel(best.scores, fit_group(habits, stream(seed, "habits"), best).scores, CAPPED)
 
 
 def _terms(search: Search, studies: pd.DataFrame, resamples: int, seed: int) -> pd.DataFrame:

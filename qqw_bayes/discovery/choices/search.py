@@ -14,6 +14,10 @@ from qqw_bayes.models.problem import Problem
 
 type Structure = frozenset[str]
 
+# Someone who always presses one button gives any term that can explain it a huge lead. Uncapped,
+# that would swell the standard error, and hide what everyone else shows.
+CAPPED = 0.1
+
 
 def stream(seed: int, *labels: str) -> np.random.Generator:
     """Random numbers that depend on what they are for, and not on the order of the work."""
@@ -71,7 +75,7 @@ class Search:
         return " + ".join(["rw", *(term.name for term in self.library.ordered(names))])
 
     def duel(self, one: Structure, rival: Structure) -> Duel:
-        return duel(self.fits[one].scores, self.fits[rival].scores)
+        return duel(self.fits[one].scores, self.fits[rival].scores, CAPPED)
 
     def _best(self) -> Structure:
         return max(self.fits, key=lambda names: self.fits[names].scores.sum())
@@ -83,10 +87,10 @@ class Search:
         passing = [
             names
             for names, own in scores.items()
-            if all(duel(own, scores[x]).beaten for x in largest_first if x < names)
+            if all(duel(own, scores[x], CAPPED).beaten for x in largest_first if x < names)
         ]
         sizes = list(map(self._size, passing))
-        return passing[simplest_unbeaten([scores[names] for names in passing], sizes)]
+        return passing[simplest_unbeaten([scores[names] for names in passing], sizes, CAPPED)]
 
     def _size(self, names: Structure) -> tuple[int, ...]:
         """Simpler means fewer claims about learning, then fewer terms, then fewer parameters."""

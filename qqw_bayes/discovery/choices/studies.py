@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.discovery.choices.marginal import fit_group
-from qqw_bayes.discovery.choices.search import Search, stream
+from qqw_bayes.discovery.choices.search import CAPPED, Search, stream
 from qqw_bayes.discovery.duels import duel
 from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
@@ -41,7 +41,7 @@ def simulated_tests(search: Search, count: int, seed: int, workers: Workers) -> 
         played = play_trials(source, inputs, Play("free_running", rng, payoffs), keep=_PLAYED)
         simpler = fit_group(_replayed(without.problem, played), rng, without)
         fuller = fit_group(_replayed(having.problem, played), rng, simpler)
-        lead, z, found = duel(fuller.scores, simpler.scores)
+        lead, z, found = duel(fuller.scores, simpler.scores, CAPPED)
         workers.advance()
         known = {"term": name, "study": study, "present": name not in winner}
         return known | {"lead": lead, "z": z, "found": found}
