@@ -25,8 +25,8 @@ TOPICS = {
     "Comparing": "compare Comparison select Selection",
     "Simulating and checking": "simulate true_parameters environments.Reports environments.Bandit "
     "environments.TwoStep regressors predictive prior_predictive to_arviz",
-    "Discovery": "discover Discovery discovery.ReportDiscovery discovery.recover_equation discovery.stable_points "
-    "discovery.stable_point_test",
+    "Discovery": "discover Discovery discovery.ReportDiscovery discovery.recover_equation "
+    "discovery.stable_points discovery.stable_point_test",
     "Recovery": "recover Recovery calibrate Calibration",
     "Reports": "report estimates_table methods_text reproduce Reproduction",
     "Plots": " ".join(f"plot.{name}" for name in qb.plot.__all__),
