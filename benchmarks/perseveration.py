@@ -26,8 +26,8 @@ def study(truth, seed):
         truth, "bandit", subjects=SUBJECTS, trials=TRIALS, population=group, seed=seed
     )
     trials = qb.read_trials(table, quiet=True)
-    fits = [qb.fit(trials, rule, seed=seed, cores=1) for rule in RULES]
-    plain, default = qb.compare(fits, perseveration=False, cores=1), qb.compare(fits, cores=1)
+    fits = [qb.fit(trials, rule, seed=seed) for rule in RULES]
+    plain, default = qb.compare(fits, perseveration=False), qb.compare(fits)
     last = default.with_kernel or default
     return {
         "truth": truth,
