@@ -20,6 +20,7 @@ from qqw_bayes.inference import fitting
 from qqw_bayes.inference.draws import Sampling
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.model import Model
+from qqw_bayes.models.tasks.bandit import has_kernel
 from qqw_bayes.models.tasks.checks import Columns
 from qqw_bayes.simulation.play import Play, play_trials, seeded
 
@@ -57,10 +58,6 @@ class Perseveration:
 def offers_kernel(fit: Fit) -> bool:
     """Whether this is a built-in model, in a task that has the option."""
     return "kernel" in getattr(fit.problem.task, "OPTIONS", ())
-
-
-def has_kernel(model: Model) -> bool:
-    return "kernel" in {model.learner, *model.options}
 
 
 def perseveration_in(ranked: Mapping[str, Fit]) -> Perseveration | None:

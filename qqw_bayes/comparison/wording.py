@@ -119,11 +119,9 @@ def _bic_notes(fits: dict[str, Fit]) -> list[str]:
         ]
     said = ["BIC and AIC (lower is better) sum each subject's, at the maximum likelihood."]
     if at_mode := [label for label, fit in fits.items() if bic_at_mode(fit)]:
-        rest = " For the others it is at the maximum likelihood." * (len(at_mode) < len(fits))
-        said = [
-            f"BIC and AIC (lower is better) sum each subject's. For {listed(at_mode)} it is taken "
-            f"at the posterior mode, as published, and not at the maximum likelihood.{rest}"
-        ]
+        said.append(
+            f"For {listed(at_mode)} it is taken at the posterior mode instead, as published."
+        )
     if any(fit.problem.design.sloped for fit in fits.values()):
         said.append("They fit and count each subject's own slopes.")
     if shared := shared_group_terms(fits.values()):
@@ -188,7 +186,11 @@ def _unvarying_notes(unvarying: pd.Index, scores: Scores) -> list[str]:
     leader, *rivals = scores.order(scores.criterion)
     if not (rivals and 0 < len(unvarying) < len(scores.by_subject["bic"])):
         return []
-    rest = scores.gap(scores.criterion, leader, rivals[0]).without(unvarying)
+    gap = scores.gap(scores.criterion, leader, rivals[0])
+    rest = gap.without(unvarying)
+    # A caution gives this figure already if it changes how the lead reads.
+    if str(rest) in (influence(gap, leader, rivals[0], unvarying) or ""):
+        return []
     return [
         f"Subject(s) {listed(unvarying)} gave the same response on nearly every trial; without "
         f"them, {_lead(rest, leader, rivals[0])}."

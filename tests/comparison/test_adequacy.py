@@ -47,6 +47,14 @@ def test_reports_are_set_against_each_subject_s_mean():
     assert qb.compare(fit).chance.r_squared == pytest.approx(expected)
 
 
+def test_a_subject_who_never_varies_is_accounted_for_once(learners):
+    table = learners.assign(choice=learners["choice"].where(learners["subject"] != "7", 1))
+    result = qb.compare([mle(table, model) for model in ("rw", "rw_asym")], perseveration=False)
+    leads = result.subjects["bic"].drop("7").diff(axis=1).iloc[:, 1]
+    figure = f"{abs(leads.sum()):.1f} (SE {3 * leads.std():.1f})"
+    assert " ".join(repr(result).split()).count(figure) == 1
+
+
 def test_the_true_model_beats_chance_and_fails_no_check(learners):
     result = qb.compare(mle(learners, "rw"))
     assert result.chance.gap.clear and result.misses.empty

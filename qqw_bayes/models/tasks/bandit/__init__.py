@@ -50,7 +50,7 @@ _FURTHER = {
 _SWITCHES = ("fictive", "confirmation", "ddm")
 
 
-def _has_kernel(model: Specification) -> bool:
+def has_kernel(model: Specification) -> bool:
     return "kernel" in {model.learner, *model.options}
 
 
@@ -133,7 +133,7 @@ class BanditTask(RuleTask):
         listed = []
         if model.rule:
             listed += [start_parameter(model), value_weight("beta", "inverse temperature")]
-        if _has_kernel(model):
+        if has_kernel(model):
             listed.append(rate("kernel_rate", "learning rate of the choice trace"))
             listed.append(
                 Parameter("kernel_weight", "weight of the choice trace", limit=100, knee=1)
@@ -318,7 +318,7 @@ class BanditTask(RuleTask):
                 "changed after any other, but is a guess with probability epsilon, or when there "
                 "is no such outcome to go by (Wilson & Collins, 2019)"
             ]
-        terms = ["beta*Q"] * bool(model.rule) + ["kernel_weight*K"] * _has_kernel(model)
+        terms = ["beta*Q"] * bool(model.rule) + ["kernel_weight*K"] * has_kernel(model)
         terms += ["bonus/sqrt(1 + visits)"] * ("bonus" in model.options)
         shows_other = not np.all(rows.get("outcome_unchosen_missing", True))
         clauses = {
@@ -329,7 +329,7 @@ class BanditTask(RuleTask):
             f"an option's utility is {' + '.join(terms)}": True,
             "the choice kernel K starts at 0, and moves at kernel_rate towards 1 if the option was "
             "chosen and towards 0 if it was passed over (Wilson & Collins, 2019)": (
-                _has_kernel(model)
+                has_kernel(model)
             ),
             "the first option's utility also has a constant, bias": "bias" in model.options,
             "choices follow a softmax of the utilities": not model.reads_times,
