@@ -90,8 +90,8 @@ class _Integral:
         """Grow a component at the heaviest point, which is where the proposal was thinnest."""
         heaviest = z[np.arange(len(z)), :, share.argmax(axis=1)].T
         # Clipping keeps a few heavy points from drawing every component to themselves.
-        heaviest = np.sort(share)[:, [-3 * z.shape[1] - 5]]
-        weight = np.minimum(share, heaviest) + 1e-300
+        ceiling = np.sort(share)[:, [-3 * z.shape[1] - 5]]
+        weight = np.minimum(share, ceiling) + 1e-300
         weight /= weight.max(axis=1, keepdims=True)
         weight *= (weight.sum(axis=1) / np.vecdot(weight, weight))[:, None]
         grown = self.mixtures.with_component_at(heaviest, _MOST_COMPONENTS)
