@@ -49,7 +49,8 @@ def test_the_guide_runs_and_finds_what_was_simulated(tmp_path):
     assert lower < expit(-0.6) - expit(0.6) < upper < 0
     for alike in ("alpha_neg", "beta"):
         assert contrasts.loc[alike, "lower"] < 0 < contrasts.loc[alike, "upper"]
-    assert session["result"].best == "rw_asym"
+    assert session["result"].winner == "rw_asym"
+    assert session["result"].with_kernel is None
 
 
 def test_the_generated_pages_are_current_and_name_everything_public():
