@@ -1,6 +1,7 @@
 import os
 import shlex
 import signal
+from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,19 +11,54 @@ from hypothesis import settings
 # A run that was started in the background ignores Ctrl-C, and passes that on to its children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The run's processes fill the cores already, and BLAS's threads would spin as they wait for one.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Start the longest tests first, so that no core is left with one at the end."""
+    items.sort(key=lambda x: not (x.get_closest_marker("notebooks") or "cmdstan" in x.fixturenames))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compiled_code_cache(tmp_path_factory, worker_id):
-    """Keep compiled code out of the user's cache, in one folder for all the run's workers."""
+    """Unless QQW_CACHE is set, keep compiled code in one new folder for all the run's workers."""
     folder = tmp_path_factory.getbasetemp()
+    fresh = (folder if worker_id == "master" else folder.parent) / "code"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(
-            "QQW_CACHE", str((folder if worker_id == "master" else folder.parent) / "code")
-        )
+        patch.setenv("QQW_CACHE", os.environ.get("QQW_CACHE") or str(fresh))
         yield
+
+
+@pytest.fixture(scope="session")
+def unoptimised_kernels():
+    from qqw_bayes.engines import kernel
+
+    return lru_cache(kernel._compiled.__wrapped__)
+
+
+@pytest.fixture
+def unoptimised(unoptimised_kernels, monkeypatch):
+    """Compile kernels without LLVM's optimiser, which takes most of the time of a small run.
+
+    It is for tests that run many programs briefly, and are about something other than the kernel.
+    What it compiles stays out of the caches that other tests read.
+    """
+    import llvmlite.binding as llvm
+
+    from qqw_bayes.engines import kernel
+    from qqw_bayes.engines.kernel import machine
+
+    def compiled(source, emit):
+        text, notes = emit()
+        with machine._LOCK:
+            return machine.target_machine(effort=0).emit_object(llvm.parse_assembly(text)), notes
+
+    monkeypatch.setattr(kernel, "kept_on_disk", compiled)
+    monkeypatch.setattr(kernel, "_compiled", unoptimised_kernels)
 
 
 def unavailable(reason):

@@ -79,6 +79,7 @@ def test_a_table_of_doubtful_meaning_is_refused(name, spoil, cause):
         qb.fit(spoil(qb.simulate(name, subjects=2, trials=60, seed=1)), name, "map")
 
 
+@pytest.mark.slow
 def test_every_program_matches_cmdstan(cmdstan, monkeypatch):
     monkeypatch.setattr(cmdstan, "_STANC_OPTIONS", {})
     by_program = {(x.task, x.program): name for name, x in ALIASES.items()}

@@ -41,6 +41,7 @@ def test_each_invented_table_gives_its_twins_result(shared, advised, subtests):
             assert figure(trials) == pytest.approx(figure(qb.read_trials(folder / case["clean"])))
 
 
+@pytest.mark.slow
 def test_published_tables_raise_no_alarm(shared):
     paths = sorted((shared / "data" / "tidy").glob("*.csv"))
     assert len(paths) == 11
@@ -59,6 +60,7 @@ def test_real_contexts_are_found_under_any_name(shared, advised, name):
 
 
 @pytest.mark.parametrize("name", ["study2", "kool2017_exp1", "lefebvre2017_exp2", "decker2016"])
+@pytest.mark.slow
 def test_real_learning_is_seen_to_carry_on(shared, advised, name):
     saved = pd.read_csv(shared / "data" / "tidy" / f"{name}.csv")
     third = (saved["trial"] - 1) * 3 // saved["trial"].max()

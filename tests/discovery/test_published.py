@@ -14,7 +14,7 @@ from qqw_bayes.discovery.regression import Regression
 from qqw_bayes.discovery.rows import regression_rows
 from qqw_bayes.discovery.sparse import gram_path, with_change
 
-pytestmark = pytest.mark.parametrize("study", [1, 2])
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("study", [1, 2])]
 
 
 def named(weights):

@@ -20,6 +20,7 @@ def table():
 
 
 @pytest.mark.filterwarnings("ignore:.*scores minus infinity")
+@pytest.mark.slow
 def test_scores_and_optima_agree_with_the_embedded_engine_from_a_cache_with_spaces(
     cmdstan, table, tmp_path, monkeypatch
 ):
@@ -38,6 +39,7 @@ def test_scores_and_optima_agree_with_the_embedded_engine_from_a_cache_with_spac
 
 
 @pytest.mark.parametrize("pooling", ["hierarchical", "none"])
+@pytest.mark.slow
 def test_sampling_agrees_with_the_embedded_engine(cmdstan, table, pooling):
     quick = {"chains": 2, "draws": 300, "warmup": 150}
     theirs = qb.fit(table, "rw", pooling=pooling, engine="cmdstan", seed=1, **quick)

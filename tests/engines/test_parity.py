@@ -15,6 +15,7 @@ from qqw_bayes.language import printing
 from qqw_bayes.language.parse import parse_program
 
 
+@pytest.mark.slow
 def test_every_rule_in_every_task_and_every_option_matches_cmdstan(cmdstan, monkeypatch):
     # Stan's optimiser slows sharply on long programs.
     monkeypatch.setattr(cmdstan, "_STANC_OPTIONS", {})

@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose
 
 import qqw_bayes as qb
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 FOLDER = Path(__file__).parent / "format_1"
 FROZEN = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
 SAMPLED = [name for name, frozen in FROZEN.items() if frozen["method"] == "mcmc"]

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import qqw_bayes as qb
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 FOLDER = Path(__file__).parent / "format_1" / "namesakes"
 
 

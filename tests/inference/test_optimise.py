@@ -23,8 +23,20 @@ def grid_optimum(table):
         for choice, outcome in zip(own["choice"].astype(int) - 1, own["outcome"], strict=True):
             leads.append(value[1 - choice] - value[choice])
             value[choice] += alpha * (outcome - value[choice])
-        best.append(-np.logaddexp(0, np.array(leads) * beta).sum(axis=0).min())
+        best.append(-least_cost(np.array(leads), beta))
     return np.array(best)
+
+
+def least_cost(leads, beta):
+    """The cost is convex in beta, so bisection finds each rate's best point on the grid."""
+    low = np.zeros((leads.shape[1], 1), int)
+    high = low + len(beta) - 1
+    while (low < high).any():
+        middle = (low + high) // 2
+        pair = np.hstack([middle, np.minimum(middle + 1, high)])
+        here, further = np.logaddexp(0, leads * beta[pair]).sum(axis=0).T[..., None]
+        low, high = np.where(further < here, (middle + 1, high), (low, middle))
+    return np.logaddexp(0, leads * beta[low]).sum(axis=0).min()
 
 
 def test_maximum_likelihood_reaches_the_global_optimum():
@@ -104,6 +116,7 @@ def test_the_published_posterior_modes(shared):
     ("model", "best"),
     [("rw+iid", 9520), ("qqw+iid", 10743), ("rw", 12945), ("qqw", 13610), ("rw+gain+bias", 14511)],
 )
+@pytest.mark.slow
 def test_study_2_reaches_the_best_known_likelihood(shared, model, best):
     fit = qb.fit(shared / "data/tidy/study2.csv", model, "mle", seed=1)
     assert fit.subjects["log_lik"].sum() > 0.995 * best

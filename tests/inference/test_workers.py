@@ -13,7 +13,7 @@ from contextlib import closing
 import joblib
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from qqw_bayes.inference import workers as module
 from qqw_bayes.inference.workers import LostWorkerError, Workers, working
@@ -167,10 +167,11 @@ def test_every_thread_has_the_callers_error_state_and_one_thread_of_blas():
         blas = {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}
         return np.geterr()["over"], blas <= {1}
 
-    before = threadpool_info()
-    with np.errstate(over="raise"), working("outer", 3, progress=False) as workers:
-        assert workers.map(together(settings), range(3)) == [("raise", True)] * 3
-    assert threadpool_info() == before
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        with np.errstate(over="raise"), working("outer", 3, progress=False) as workers:
+            assert workers.map(together(settings), range(3)) == [("raise", True)] * 3
+        assert threadpool_info() == before
 
 
 @pytest.mark.parametrize(

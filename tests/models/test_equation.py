@@ -20,6 +20,8 @@ from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rules import split_model_name
 from qqw_bayes.models.tasks import TASKS
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 FUNCTIONS = {
     "exp": math.exp, "log": math.log, "sqrt": math.sqrt, "abs": abs, "tanh": math.tanh,
     "logistic": lambda x: 1 / (1 + math.exp(-x)), "min": min, "max": max,

@@ -12,6 +12,8 @@ from scipy.special import softmax
 
 import qqw_bayes as qb
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 STIMULI = range(1, 6)
 OFFERS = ["option1", "option2", "option3"]
 BANDITS = [model for task, model in MODELS if task == "bandit"]

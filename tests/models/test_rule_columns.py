@@ -16,6 +16,8 @@ from qqw_bayes.inference.likelihood import Likelihood
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.simulation.environments import Bandit, Reports
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 STAKED = "a*`stake`*(r - Q)"
 TASKS = ["report", "bandit", "two_step"]
 

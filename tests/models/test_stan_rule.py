@@ -9,6 +9,8 @@ import qqw_bayes as qb
 from qqw_bayes.models.rule_records import rule_from_record, rule_to_record
 from qqw_bayes.models.rules import RULES
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 PEARCE_HALL = """functions {
   // Surprise sets the rate. A brace in a comment: }
   real rule_step(real goal, real value, real attention, real kappa) {

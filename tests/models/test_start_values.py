@@ -14,6 +14,8 @@ from scipy.special import softmax
 import qqw_bayes as qb
 from qqw_bayes.simulation.environments import Bandit
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 # Each deck's ten net payoffs, after those of the Iowa gambling task.
 IOWA = [[100] * 5 + [-50, -100, -150, -200, -250], [100] * 9 + [-1150]]
 IOWA += [[50] * 5 + [25, 0, 0, 0, -25], [50] * 9 + [-200]]

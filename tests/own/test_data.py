@@ -8,6 +8,8 @@ from scipy import stats
 
 import qqw_bayes as qb
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 POINT = {"alpha": 0.3, "beta": 2.5}
 RATINGS = """data { int T; vector[T] shock; vector[T] rating; }
 parameters { real<lower=0, upper=1> alpha; real<lower=0> sigma; }

@@ -7,6 +7,8 @@ from scipy import special, stats
 
 import qqw_bayes as qb
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 RAW = f"""{DATA} parameters {{ real a; real b; }}
 transformed parameters {{ real<lower=0, upper=1> alpha; real beta = exp(b); alpha = Phi(a); }}
 model {{ a ~ std_normal(); target += normal_lpdf(b | 1, 0.5) - normal_lccdf(-9 | 1, 0.5);

@@ -8,6 +8,8 @@ from scipy import stats
 
 import qqw_bayes as qb
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 POINT = {"alpha": 0.3, "beta": 2.5}
 TIMED = """data { int N; array[N] int<lower=1, upper=2> choice; vector[N] rt; vector[N] ease; }
 parameters { real v; real<lower=0> a; real<lower=0, upper=min(rt)> delay; }

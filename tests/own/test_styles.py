@@ -84,6 +84,7 @@ def test_a_rewrite_that_would_change_the_likelihood_is_not_used(saved):
         qb.simulate(saved(code), environment=table, seed=1)
 
 
+@pytest.mark.slow
 def test_cmdstan_gives_the_same_posterior(saved, cmdstan):
     path = saved(STYLES["vectorised"].replace("gamma(4, 1)", "cauchy(0, 3)"))
     ours, stans = (

@@ -40,6 +40,7 @@ def test_ranks_are_the_true_values_places_in_the_exact_posterior(monkeypatch):
     assert np.sqrt((error**2).mean()) < 0.05
 
 
+@pytest.mark.slow
 def test_a_hierarchical_fit_is_calibrated_with_one_rank_for_each_study():
     result = qb.calibrate("wsls", "bandit", subjects=4, trials=15, replications=80, **QUICK)
     assert result.passed

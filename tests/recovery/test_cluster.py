@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 import qqw_bayes as qb
 from qqw_bayes.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")]
 STUDY = {
     "models": ["rw", "wsls"],
     "task": "bandit",

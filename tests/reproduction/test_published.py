@@ -5,6 +5,8 @@ import pytest
 import qqw_bayes as qb
 from qqw_bayes.reproduction import article
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def reproduce(shared, tmp_path, monkeypatch):

@@ -21,14 +21,15 @@ _LOCK = threading.Lock()
 _MOST_KEPT = 5000
 
 
-def target_machine(triple: str | None = None) -> Any:
+def target_machine(triple: str | None = None, effort: int = 2) -> Any:
     """This processor. For tests, QQW_CPU names a plainer one, such as ``haswell`` or ``x86-64``."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     cpu = "generic" if triple else os.environ.get("QQW_CPU")
     features = "" if cpu else llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_triple(triple or llvm.get_process_triple())
-    return target.create_target_machine(cpu or llvm.get_host_cpu_name(), features, opt=2, jit=True)
+    name = cpu or llvm.get_host_cpu_name()
+    return target.create_target_machine(name, features, opt=effort, jit=True)
 
 
 def optimised(text: str, machine: Any) -> Any:
@@ -75,9 +76,10 @@ def kept_on_disk[Notes](source: str, emit: Callable[[], tuple[str, Notes]]) -> t
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(hashlib.sha256(body).digest() + body)
-            kept = path.parent.glob("[0-9a-f]" * len(path.name))
-            for oldest in sorted(kept, key=os.path.getmtime)[:-_MOST_KEPT]:
-                oldest.unlink()
+            kept = list(path.parent.glob("[0-9a-f]" * len(path.name)))
+            if len(kept) > _MOST_KEPT:
+                for oldest in sorted(kept, key=os.path.getmtime)[:-_MOST_KEPT]:
+                    oldest.unlink()
     first_line, _, code = body.partition(b"\n")
     return code, json.loads(first_line)
 
