@@ -17,6 +17,7 @@ from qqw_bayes.comparison.prevalence import suits_selection
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import write_table
 from qqw_bayes.errors import ConvergenceWarning
+from qqw_bayes.inference.display import printed
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.fitting import check_request
 from qqw_bayes.inference.labels import distinct_labels, numbered
@@ -42,7 +43,7 @@ def fit_one(tables: Tables, name: str, settings: Keywords, how: Keywords, output
     try:
         outputs.write_fit(fit)
     finally:
-        print(fit, flush=True)
+        print(printed(fit, but_for=trials.notes), flush=True)
     with _loud_if_failed({model.name: fit}):
         outputs.finish(fit)
 

@@ -1,7 +1,7 @@
 """A result is a list of blocks, which are shown as text, in a notebook or in a page."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
@@ -56,12 +56,17 @@ class Shown(ABC):
     def _blocks(self) -> list[Block]: ...
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(as_text, self._blocks()))
+        return printed(self)
 
     def _repr_html_(self) -> str:
         # Users' text between dollar signs must not be taken for TeX.
         body = "".join(map(as_html, self._blocks()))
         return f'<div class="qqw tex2jax_ignore mathjax_ignore">{_NOTEBOOK_STYLE}{body}</div>'
+
+
+def printed(result: Shown, but_for: Container[str] = ()) -> str:
+    """A result as text, without any notes that have been said already."""
+    return "\n\n".join(_as_text(block) for block in result._blocks() if block.text not in but_for)
 
 
 def findings(result: Shown) -> list[Block]:
@@ -73,7 +78,7 @@ def _has_labels(frame: pd.DataFrame) -> bool:
     return frame.index.names != [None] or not pd.api.types.is_integer_dtype(frame.index)
 
 
-def as_text(block: Block) -> str:
+def _as_text(block: Block) -> str:
     words = "Caution: " * (block.kind == "caution") + block.text
     lines = [fill(words, _WIDTH, break_long_words=False, break_on_hyphens=False)] * bool(words)
     if block.kind == "table":

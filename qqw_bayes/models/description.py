@@ -1,7 +1,7 @@
 """A model in words, as clauses of a methods text. They follow from the program that runs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from qqw_bayes.language import printing
 from qqw_bayes.language import tree as t
@@ -15,6 +15,8 @@ from qqw_bayes.models.parameters import Parameter
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.program import runnable
 from qqw_bayes.models.rules import RULES, Rule
+
+type Topic = Callable[[Problem], list[str]]
 
 _NAME = r"(?:den )?[A-Z]\w+"
 _CITATION = re.compile(rf"({_NAME}(?: and {_NAME}| et al\.)?) \((\d{{4}})\)")
@@ -128,10 +130,14 @@ def starting(problem: Problem) -> list[str]:
     if isinstance(model, ProgramModel):
         given = (f"{k} = {x:g}" for k, x in model.given.items() if isinstance(x, int | float))
         clauses += [f"the program is given {listed}" for listed in [", ".join(given)] if listed]
-        if "fresh" not in model.source.columns:
+        if not (isinstance(model, ClassicModel) and "fresh" in model.source.columns):
             return clauses
     used = trials.table.iloc[problem.rows["row"]]
-    varies = [k for k in trials.restarts if used.groupby("subject")[k].nunique().max() > 1]
+    levels = {
+        by: used[trials.restarts].groupby(problem.rows[by]).nunique().max()
+        for by in ("subject", "sequence")
+    }
+    varies = [k for k in trials.restarts if levels["subject"][k] > 1 == levels["sequence"][k]]
     afresh = f"afresh in each {' and '.join(varies)}" * bool(varies)
     if not model.rule:
         restarts = afresh and model.learner != "random"
@@ -173,8 +179,12 @@ def varying(problem: Problem) -> list[str]:
         slopes = ", with each subject's own slopes for what varies within subjects" * sloped
         each = f"each of {', '.join(names)}" if len(names) > 1 else names[0]
         clauses.append(f"the group's mean of {each} follows the regression {formula}{slopes}")
-    codings = (coding for own in design.codings.values() for coding in own.values())
-    return clauses + list(dict.fromkeys(map(_coded, codings)))
+    return clauses
+
+
+def coding(problem: Problem) -> list[str]:
+    """How the columns in formulas were coded."""
+    return [_coded(x) for own in problem.design.codings.values() for x in own.values()]
 
 
 def _coded(coding: Coding) -> str:
@@ -187,4 +197,6 @@ def _coded(coding: Coding) -> str:
     )
 
 
-TOPICS = (learning, safeguards, starting, responding, varying)
+TOPICS = (learning, safeguards, starting, responding, varying, coding)
+# The others quote figures of one table, and so do not hold for many simulated ones.
+FOR_ANY_TABLE = (learning, safeguards, responding, varying)

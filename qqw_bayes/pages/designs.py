@@ -41,11 +41,19 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
 
 
 def compared_design_sections(fits: Mapping[str, Fit]) -> dict[str, list[Block]]:
-    """The same for several fits, each under its label. A model that lost may hold the effect."""
+    """In full for the first fit that has each section, and then the others' tables, folded.
+
+    A model that lost may hold the effect.
+    """
     sections: dict[str, list[Block]] = {}
     for label, fit in fits.items():
+        state = "" if fit.converged else " [NOT CONVERGED]"
         for title, blocks in design_sections(fit).items():
-            sections.setdefault(title, []).extend([Block("heading", label), *blocks])
+            if title not in sections:
+                sections[title] = [Block("heading", label), *blocks]
+                continue
+            whole = [block.content for block in blocks if block.kind == "table"][-1:]
+            sections[title] += [table(x, f"{title} in {label}{state}", folded=True) for x in whole]
     return sections
 
 
@@ -69,6 +77,6 @@ def _median_figures(fit: Fit) -> list[Block]:
             columns = sorted(term, key=lambda k: (bool(codings[k].levels), not codings[k].within))
             shown[tuple(columns)] = None
     return [
-        figure(partial(plots.medians, fit, *own), f"The group's medians by {' and '.join(own)}.")
+        figure(partial(plots.medians, fit, *own), f"Medians by {' and '.join(own)}.")
         for own in shown
     ]

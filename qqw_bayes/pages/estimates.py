@@ -76,25 +76,41 @@ def _rows(fit: Fit) -> Iterator[Row]:
     design, slopes = fit.problem.design, slope_scales(fit.problem.design)
     meanings = {p.name: p.meaning for p in design.coefficients.parameters}
     meanings |= {name: _derivation(fit, name) for name in fit.derived}
-    meanings |= {name: f"slope{_on(scale)}" for name, scale in slopes.items()}
-    for name, own in fit.overview().iterrows():
-        if fit.group is not None:
-            subjects = _span(own["subjects_lower"], own["subjects_upper"])
-            yield _row(str(name), meanings[name], own) | {"90% of subjects": subjects}
-            continue
-        ends = own["lower quartile"], own["upper quartile"]
-        median = _rounded(own["median"], *ends)
-        row = {"Parameter": str(name), "Meaning": meanings[name], "Median": median}
-        if len(fit.problem.subjects) > 1:
-            row["Quartiles"] = _span(*ends)
-        elif fit.method == "mcmc":
-            alone = fit.subjects.iloc[0]
-            row["Subject's 90% interval"] = _span(alone[f"{name}_lower"], alone[f"{name}_upper"])
-        if fit.method != "mcmc" and name not in fit.derived:
-            checks = fit.diagnostics
-            row["On a bound"] = f"{checks['on_bound'][checks['parameter'] == name].sum():,}"
-        yield row
-    yield from _design_rows(fit)
+    if fit.group is None:
+        yield from (_over_subjects(fit, name, meanings[name]) for name in fit.names)
+        return
+    ranges = {
+        name: {"90% of subjects": _span(own["subjects_lower"], own["subjects_upper"])}
+        for name, own in fit.group.iterrows()
+    }
+    for name in (name for name in fit.names if name not in slopes):
+        yield _row(name, meanings[name], fit.group.loc[name]) | ranges[name]
+    for own in () if fit.effects is None else fit.effects.to_dict("records"):
+        kind = "against the reference" if "=" in own["term"] else "effect per unit"
+        kind = "interaction" if ":" in own["term"] else kind
+        scale = f", {own['scale']} scale" * (own["scale"] != NATURAL)
+        row = _row(f"{own['parameter']}: {own['term']}", kind + scale, own)
+        # An effect within subjects is also a slope that each of them has.
+        yield row | ranges.get(f"{own['parameter']}:{own['term']}", {})
+    # An effect says the same as a formula's contrast, but a derived quantity has no effect.
+    contrasts = fit.contrasts().to_dict("records") if fit.has_contrasts else ()
+    for own in (x for x in contrasts if x["parameter"] not in fit.model.formulas):
+        yield _row(f"{own['parameter']}, {own['contrast']}", "difference of medians", own)
+    for own in () if fit.reliability is None else fit.reliability.to_dict("records"):
+        name = f"{own['parameter']}, reliability ({own['sessions']})"
+        yield _row(name, "test-retest correlation", own)
+
+
+def _over_subjects(fit: Fit, name: str, meaning: str) -> Row:
+    low, median, high = fit.subjects[name].quantile([0.25, 0.5, 0.75])
+    row = {"Quartiles": _span(low, high)} if len(fit.subjects) > 1 else {}
+    if not row and fit.method == "mcmc":
+        low, high = fit.subjects[[f"{name}_lower", f"{name}_upper"]].iloc[0]
+        row["Subject's 90% interval"] = _span(low, high)
+    if fit.method != "mcmc" and name not in fit.derived:
+        checks = fit.diagnostics
+        row["On a bound"] = f"{checks['on_bound'][checks['parameter'] == name].sum():,}"
+    return {"Parameter": name, "Meaning": meaning, "Median": _rounded(median, low, high)} | row
 
 
 def _derivation(fit: Fit, name: str) -> str:
@@ -104,24 +120,6 @@ def _derivation(fit: Fit, name: str) -> str:
         return "derived in the program"
     text = fit.expressions[max(own, key=len)].strip()
     return "derived" if text in own else text
-
-
-def _design_rows(fit: Fit) -> Iterator[Row]:
-    effects = () if fit.effects is None else fit.effects.to_dict("records")
-    for own in effects:
-        kind = "difference from the reference" if "=" in own["term"] else "effect per unit"
-        kind = "interaction" if ":" in own["term"] else kind
-        yield _row(f"{own['parameter']}: {own['term']}", kind + _on(own["scale"]), own)
-    # An effect says the same as a formula's contrast, but a derived quantity has no effect.
-    contrasts = fit.contrasts().to_dict("records") if fit.has_contrasts else ()
-    for own in (x for x in contrasts if x["parameter"] not in fit.model.formulas):
-        yield _row(f"{own['parameter']}, {own['contrast']}", "difference of medians", own)
-    for own in () if fit.reliability is None else fit.reliability.to_dict("records"):
-        yield _row(f"{own['parameter']}, {own['sessions']}", "test-retest correlation", own)
-
-
-def _on(scale: str) -> str:
-    return "" if scale == NATURAL else f", {scale} scale"
 
 
 def _row(name: str, meaning: str, figures: Any) -> Row:
@@ -134,12 +132,12 @@ def _row(name: str, meaning: str, figures: Any) -> Row:
 
 
 def _rounded(value: float, low: float, high: float) -> str:
-    """To two digits of the interval's width or, if it has none, three of the value."""
-    if not math.isfinite(value):
-        return ""
-    size = high - low if 1e-6 * abs(value) < high - low < math.inf else abs(value) / 10 or 0.1
-    decimals = max(1 - math.floor(math.log10(size)), int(size < 100))
-    return f"{value:.{min(decimals, 6)}f}"
+    """To two digits of the interval's width, but to no more than three of its larger end."""
+    if not math.isfinite(value + low + high):
+        return "" if math.isnan(value) else f"{value:.3g}"
+    size = max(high - low, abs(low) / 10, abs(high) / 10)
+    decimals = max(1 - math.floor(math.log10(size)), int(size < 100)) if size > 1e-7 else 0
+    return f"{value:z.{decimals}f}"
 
 
 def _span(low: float, high: float) -> str:

@@ -1,5 +1,6 @@
 """The pages for one fit, and for a comparison of several."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,11 +13,6 @@ from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.inference.display import Block, findings, table, texts
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.summaries import (
-    NATURAL,
-    short_number,
-    slope_scales,
-)
 from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.pages.designs import compared_design_sections, design_sections
 from qqw_bayes.pages.estimates import estimates_table
@@ -96,20 +92,16 @@ def _frequencies(result: Comparison) -> dict[str, list[Block]]:
 
 
 def _headline(fit: Fit) -> str:
-    overview = fit.overview()
-    if fit.group is not None:
-        what, columns = "The group's medians, with 90% intervals", ["median", "lower", "upper"]
-    else:
-        what = "The subjects' medians, with quartiles"
-        columns = ["median", "lower quartile", "upper quartile"]
-    rows = overview[columns].map(short_number).itertuples()
-    scales = slope_scales(fit.problem.design)
-    where = {name: f", on the {scale} scale" for name, scale in scales.items() if scale != NATURAL}
-    listed = ", ".join(
-        f"{name} {middle} ({low} to {high}{where.get(name, '')})"
-        for name, middle, low, high in rows
-    )
-    return f"{fit.title}. {what}: {listed}."
+    """The parameters, and then any effects and differences, as the table has them."""
+    estimates, entries = estimates_table(fit), []
+    spans = estimates.filter(regex="interval|Quartiles").columns
+    for name, row in estimates.iterrows():
+        scale = re.search(r", log.* scale$", row.get("Meaning", ""))
+        entries.append(
+            " ".join([str(name), row["Median"], *row[spans]]) + (scale[0] if scale else "")
+        )
+    what = "over subjects, with quartiles" if "Quartiles" in spans else "with 90% intervals"
+    return f"{fit.title}. {f'Medians {what}' if len(spans) else 'Estimates'}: {'; '.join(entries)}."
 
 
 def _diagnostics(fits: Mapping[str, Fit]) -> list[Block]:

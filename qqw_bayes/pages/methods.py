@@ -9,11 +9,12 @@ from qqw_bayes.comparison.adequacy import HOW_CHECKED
 from qqw_bayes.comparison.pointwise import FLAT_WEIGHT
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.selection import PARTICLES
+from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
 from qqw_bayes.inference.display import Block, texts
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.models.description import TOPICS
+from qqw_bayes.models.description import TOPICS, Topic
 from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks import TASKS
@@ -75,8 +76,8 @@ def _listing(start: str, fits: Mapping[str, Fit], say: Callable[[Fit], list[str]
     return [start + ", " * (not common) + "; ".join(common + own) + "."] * bool(common or own)
 
 
-def models_paragraph(problems: Mapping[str, Problem]) -> str:
-    return " ".join(sentence for topic in TOPICS for sentence in _sentences(problems, topic))
+def models_paragraph(problems: Mapping[str, Problem], topics: Iterable[Topic] = TOPICS) -> str:
+    return " ".join(sentence for topic in topics for sentence in _sentences(problems, topic))
 
 
 def fit_methods(fits: Mapping[str, Fit], comparing: Iterable[str] = ()) -> list[Block]:
@@ -219,7 +220,7 @@ def _derived(fit: Fit) -> Iterable[str]:
 
 
 def how_compared(result: Comparison) -> list[str]:
-    sentences = list(result.notes)
+    sentences = [f"We ranked the models by {TITLES[result.criterion]}.", *result.notes]
     if result.criterion == "elpd_loo_subject":
         sentences.append(
             "For subject LOO, each subject's parameters were integrated out by adaptive importance "
@@ -244,7 +245,7 @@ def _how_judged(result: Comparison) -> list[str]:
     label, best = next(iter(result.every_fit.items()))
     criteria, checked = result.scores.criteria, [HOW_CHECKED] * (result.misses is not None)
     if result.chance is None:
-        return [f"The first model was {label}.", *checked] if checked else []
+        return [f"The leading model was {label}.", *checked] if checked else []
     if result.chance.probability is None:
         how = "the share of the variance of reports within subjects that it expected"
     elif not best.model.reads_times and {"elpd_loo", "elpd_loo_subject"} & {*criteria}:
@@ -254,7 +255,7 @@ def _how_judged(result: Comparison) -> list[str]:
             "McFadden's pseudo-R² against guessing, from the log-likelihood of the choices less "
             "one for each parameter of each subject"
         )
-    return [f"The fit of the first model, {label}, was measured by {how}.", *checked]
+    return [f"The fit of the leading model, {label}, was measured by {how}.", *checked]
 
 
 def software(fits: Iterable[Fit], *libraries: str) -> str:

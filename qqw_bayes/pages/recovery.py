@@ -8,6 +8,7 @@ import pandas as pd
 from qqw_bayes import plots
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.inference.display import Block, table, texts
+from qqw_bayes.models.description import FOR_ANY_TABLE
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.pages.methods import models_paragraph, references
@@ -164,10 +165,11 @@ def _methods(result: Outcome, sentences: list[str]) -> list[Block]:
     place = "the design of a real table" if isinstance(world, Trials) else f"the design {world!r}"
     options = [f"{k} {v}" for k, v in study.how.items() if k not in ("method", "pooling")]
     versions = [v if k == "engine" else f"{k} {v}" for k, v in study.versions.items()]
+    problems = {label: Problem(study.sample, model) for label, model in models.items()}
     paragraph = " ".join(
         [
             f"We simulated {result.extent}, in {place}.",
-            models_paragraph({k: Problem(study.sample, model) for k, model in models.items()}),
+            models_paragraph(problems, FOR_ANY_TABLE),
             *sentences,
             *[f"Fitting used {', '.join(options)}."] * bool(options),
             f"The seed was {study.seed}. Likelihoods were written in Stan. Software: "

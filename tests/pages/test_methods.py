@@ -1,6 +1,7 @@
 """The methods text is held to the program that ran, and the table to the draws."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,3 +174,20 @@ def test_refits_with_a_kernel_are_in_the_text_the_table_and_the_page(tmp_path, m
 def as_words(block):
     """In place of HTML, so that no figure is drawn."""
     return block.content.to_string() if block.kind == "table" else block.text
+
+
+@pytest.mark.parametrize("name", ["two_step_within", "report_retest", "report_nuts_each"])
+def test_a_fit_of_the_first_release_is_not_credited_with_todays_sampler(name):
+    fit = qb.load(Path(__file__).parents[1] / "inference" / "format_1" / f"{name}.nc")
+    text, estimates = qb.methods_text(fit), qb.estimates_table(fit)
+    assert_complete(text, fit.model)
+    assert "Tran" not in text and ("U-Turn" in text) == ("nuts" in name)
+    assert not estimates.index.str.replace(" ", "").has_duplicates
+
+
+def test_the_command_line_says_a_note_once(tables, qqw):
+    signed = tables["bandit"][["subject", "choice", "outcome"]].replace({"outcome": {0: -1}})
+    signed.to_csv("signed.csv", index=False)
+    note, *_ = qb.read_trials("signed.csv", quiet=True).notes
+    run = qqw("fit signed.csv --model rw --method mle")
+    assert " ".join((run.out + run.err).split()).count(note) == 1
