@@ -14,6 +14,7 @@ from qqw_bayes.cli.outputs import FIT_FILES, REPORT, Outputs, fit_files, folder_
 from qqw_bayes.cli.settings import Tables, build_models
 from qqw_bayes.comparison.comparable import require_comparable
 from qqw_bayes.comparison.prevalence import suits_selection
+from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import write_table
 from qqw_bayes.errors import ConvergenceWarning
@@ -55,7 +56,7 @@ def fit_and_compare(
     how: Keywords,
     outputs: Outputs,
     perseveration: bool = True,
-) -> None:
+) -> Comparison:
     problems = check_comparison(tables, names, settings, how, outputs)
     how = {"seed": secrets.randbelow(2**31)} | how
     fits: dict[str, Fit] = {}
@@ -65,7 +66,7 @@ def fit_and_compare(
             outputs.write_fit(fit, folder)
             outputs.discard(*TABLES)
             fits[label] = fit
-        _compare(fits, how.get("cores"), outputs, perseveration)
+        return _compare(fits, how.get("cores"), outputs, perseveration)
     except BaseException:
         if fits and outputs.folder:
             say(f"The finished fits are kept in {outputs.folder}: {', '.join(fits)}.")
@@ -109,7 +110,7 @@ def _fit(trials: Trials, model: Model, how: Keywords) -> Fit:
 
 def _compare(
     fits: dict[str, Fit], cores: int | None, outputs: Outputs, perseveration: bool
-) -> None:
+) -> Comparison:
     with (
         _loud_if_failed(fits),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
@@ -126,6 +127,7 @@ def _compare(
         if suits_selection(fits):
             _select(fits, cores, outputs)
         outputs.finish(result)
+    return result
 
 
 def _select(fits: dict[str, Fit], cores: int | None, outputs: Outputs) -> None:

@@ -104,4 +104,6 @@ def demo(
     write_table(table, path, force=force, kind="table of trials")
     models = " ".join(f"--model {name}" for name in _DEMO_MODELS)
     say(f"Running: qqw compare {path} {models} --seed {seed} --out {outputs.folder}")
-    runs.fit_and_compare(runs.read([path], {}, _DEMO_MODELS), _DEMO_MODELS, {}, how, outputs)
+    tables = runs.read([path], {}, _DEMO_MODELS)
+    winner = runs.fit_and_compare(tables, _DEMO_MODELS, {}, how, outputs).winner
+    say(f"The data came from qqw, and the comparison found {winner or 'no model'} clearly best.")

@@ -78,7 +78,7 @@ def test_the_demo_runs_twice_and_touches_no_earlier_file(qqw, monkeypatch):
 
     def quickly(trials, names, settings, how, outputs):
         quick = {"method": "mle", "starts": 2, "seed": 1}
-        real(trials, names, settings, quick, type(outputs)(outputs.folder, report=False))
+        return real(trials, names, settings, quick, type(outputs)(outputs.folder, report=False))
 
     monkeypatch.setattr(runs, "fit_and_compare", quickly)
     assert qqw("demo").code == 0
