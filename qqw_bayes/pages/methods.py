@@ -14,6 +14,7 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
 from qqw_bayes.inference.display import Block, texts
 from qqw_bayes.inference.fit import Fit
+from qqw_bayes.models.abstract import AbstractModel
 from qqw_bayes.models.description import TOPICS, Topic
 from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.problem import Problem
@@ -108,17 +109,20 @@ def fit_methods(fits: Mapping[str, Fit], comparing: Iterable[str] = ()) -> list[
     ]
     paragraphs = [" ".join(filter(None, own)) for own in (models, estimation, comparing)]
     programs = [
-        Block("code", f"The Stan program of {label}, for one subject", _program(fit), folded=True)
+        Block(
+            "code",
+            f"The Stan program of {label}, for one subject",
+            _program(fit.model, fit.trials),
+            folded=True,
+        )
         for label, fit in fits.items()
     ]
     said = [paragraph for paragraph in paragraphs if paragraph]
     return [*texts("text", said), *references(" ".join(said)), *programs]
 
 
-def _program(fit: Fit) -> str:
-    if isinstance(fit.model, ProgramModel):
-        return fit.model.source.text
-    return fit.model.stan_code("none", fit.trials)
+def _program(model: AbstractModel, trials: Trials) -> str:
+    return model.source.text if isinstance(model, ProgramModel) else model.stan_code("none", trials)
 
 
 def _data(problem: Problem) -> Iterable[str]:
