@@ -84,7 +84,7 @@ def with_derived_group(
         np.quantile(quantity(new), INTERVAL) if _has(problem, quantity).any() else [np.nan] * 2
         for quantity in quantities
     ]
-    mixed, (lowest, highest) = mixing(medians), np.transpose(ranges)
+    mixed, (lowest, highest) = mixing(medians), np.array(ranges, dtype=float).T
     index = pd.Index([quantity.name for quantity in quantities], name="parameter")
     rows = pd.DataFrame(summarise_signed(medians), index).assign(
         subjects_lower=lowest,
