@@ -14,6 +14,7 @@ _OPERATORS = {
     "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
 }  # fmt: skip
 _REAL_DIVISION = "real /"
+_OF_REALS = ("softmax", "inv_logit", "exp", "log", "sqrt")
 _DENSITY = ("_lpdf", "_lpmf", "_rng")
 
 
@@ -80,6 +81,8 @@ def _is_real(node: t.Expression, integers: set[str]) -> bool:
             return _is_real(inner, integers)
         case t.Binary("+" | "-" | "*" | "/" | ".*" | "./", x, y) | t.Conditional(_, x, y):
             return _is_real(x, integers) or _is_real(y, integers)
+        case t.Call(function):
+            return function in _OF_REALS
     return isinstance(node, t.Binary) and node.operator in ("^", ".^")
 
 
@@ -100,6 +103,8 @@ def fold(program: t.Program, constants: Mapping[str, t.Expression]) -> t.Program
                 node = t.Binary("/", x, y)
                 if x != _ZERO and not _is_real(node, integers):
                     node = t.Binary("/", _folded_expression(t.Binary("*", t.Number("1.0"), x)), y)
+            case t.Binary("+" | "-", x, t.Number("0.0")) if _is_real(x, integers):
+                return x
             case t.Name(name) if name in constants:
                 return constants[name]
             case t.Index(t.Name() as base) if any(base is x for x in constants.values()):

@@ -134,6 +134,16 @@ def fold(combine: Callable[[Number, Number], Number], x: Any, empty: Number) -> 
     return result.load()
 
 
+def kept(x: Container) -> Container:
+    """A short vector's elements, computed once however often they are read."""
+    if not (isinstance(x.size, int) and 0 < x.size <= _MOST_UNROLLED):
+        return x
+    items = ir.alike(*map(x.at, range(x.size)))
+    cells = laid_out(Cell.on_stack(items[0].kind, items[0].lanes, x.size), [x.size])
+    for_each(Cell.store, cells, listed(items))
+    return Container(x.size, lambda k: items[k] if isinstance(k, int) else cells.at(k).load())
+
+
 def position(index: Number, size: Number) -> Number:
     """Stan's index as a place from 0, once it is known to lie inside."""
     if ir.has_lanes(index):

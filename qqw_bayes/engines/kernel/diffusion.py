@@ -10,7 +10,7 @@ from qqw_bayes.engines.kernel.containers import SPEND
 from qqw_bayes.engines.kernel.continuous import normal_draw
 from qqw_bayes.engines.kernel.ir import Cell, Number, Value, where
 from qqw_bayes.engines.kernel.maths import exp, magnitude, real, sqrt
-from qqw_bayes.engines.kernel.terms import Term, Uniform, finite, log_of, positive
+from qqw_bayes.engines.kernel.terms import Term, Uniform, finite, positive, valid_if
 
 # The scaled time at which one series takes over from the other.
 _SWITCH = 0.4
@@ -20,7 +20,7 @@ def _from_midway(time: Value) -> tuple[Value, Value]:
     """Here the two series mirror each other, so one exponential serves both."""
     scaled = math.tau * time
     inverse, early = 1 / scaled, scaled < 1
-    lead = math.pi / 4 * where(early, inverse, scaled)
+    lead = math.pi / 4 * maths.at_least(inverse, scaled)
     decay = exp(-8 * lead)
     series = 1 + decay * (5 * decay * decay - 3)
     return -lead, math.pi * series * where(early, inverse * sqrt(inverse), 1.0)
@@ -58,9 +58,10 @@ def _valid(width: Number, delay: Number, start: Number, drift: Number) -> Value:
 def wiener(y: Number, width: Number, delay: Number, start: Number, drift: Number) -> Term:
     time, scale = real(y) - delay, 1 / (real(width) * width)
     exponent, factor = _standard(time * scale, 1 - start)
-    term = log_of(factor * scale, _valid(width, delay, start, drift) & (time > 0))
+    # NaN for a bad argument. The first part is the same in all trials, and so is computed once.
+    check = valid_if(positive(width, delay, start, 1 - start), 0.0) + 0 * real(drift)
     pull = drift * (real(width) * (1 - start) - 0.5 * drift * time)
-    return Term(term.linear + exponent + pull, term.times)
+    return Term(valid_if(time > 0, exponent + pull + check), scale=factor * scale)
 
 
 def _passage_draw(uniform: Uniform, distance: Value, speed: Value) -> Value:

@@ -32,8 +32,10 @@ def _is_one(y: Number) -> Value:
 
 
 def bernoulli(y: Number, chance: Number) -> Term:
-    chance = real(chance)
-    return log_of(where(_is_one(y), chance, 1 - chance), (chance >= 0) & (chance <= 1))
+    # A choice between the two would be a branch, which the processor cannot foresee.
+    _is_one(y)
+    chance, one = real(chance), real(y)
+    return log_of(chance * (2 * one - 1) + (1 - one), (chance >= 0) & (chance <= 1))
 
 
 def bernoulli_logit(y: Number, log_odds: Number) -> Term:

@@ -9,7 +9,8 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from operator import mul
+from typing import Any, Protocol, TypeGuard
 
 from qqw_bayes.engines import faults
 from qqw_bayes.engines.kernel import containers, functions, ir, matrices, unset
@@ -23,6 +24,7 @@ from qqw_bayes.engines.kernel.containers import (
 )
 from qqw_bayes.engines.kernel.distributions import DISTRIBUTIONS
 from qqw_bayes.engines.kernel.ir import INT, REAL, TRUTH, Cell, Number, Value
+from qqw_bayes.engines.kernel.maths import real
 from qqw_bayes.engines.kernel.terms import Term
 from qqw_bayes.language import axes, densities
 from qqw_bayes.language import tree as t
@@ -315,14 +317,22 @@ class Emitter:
         """Add to the target. A density is added as its parts, also from inside a function."""
         if isinstance(node, t.Call) and (own := self._function(node.function)):
             self._inline(t.Call(own, node.arguments), self._score)
-        elif isinstance(node, t.Call) and node.function.rpartition("_")[2] in _DENSITIES:
+        elif self._is_density(node):
             for_each(lambda term: self._host.add(term, self.mask), self._terms(node))
+        elif isinstance(node, t.Call) and node.function == "log":
+            terms = elementwise(lambda x: Term(0.0, scale=real(x)), self.value(node.arguments[0]))
+            for_each(lambda term: self._host.add(term, self.mask), terms)
         else:
             self._host.add(Term(functions.total(self.value(node))), self.mask)
 
     def _function(self, name: str) -> str | None:
         name = name.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf")
         return name if name in self._own else None
+
+    def _is_density(self, node: t.Expression) -> TypeGuard[t.Call]:
+        """Whether it calls one of Stan's own."""
+        name = node.function if isinstance(node, t.Call) else ""
+        return name.rpartition("_")[2] in _DENSITIES and not self._function(name)
 
     def _terms(self, node: t.Call) -> Any:
         name, _, suffix = node.function.rpartition("_")
@@ -424,6 +434,8 @@ class Emitter:
             return functions.total(elementwise(Term.value, self._terms(node)))
         if suffix == "cdf" and stem in DISTRIBUTIONS:
             return functions.ELEMENTWISE["exp"](self._call(t.Call(f"{stem}_lcdf", node.arguments)))
+        if name == "exp" and self._is_density(inner := node.arguments[0]):
+            return containers.fold(mul, elementwise(Term.density, self._terms(inner)), 1.0)
         if name == "is_nan":
             # This is how a program asks whether something has been set.
             return functions.ELEMENTWISE[name](self._copied(node.arguments[0], REAL))

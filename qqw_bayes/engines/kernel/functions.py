@@ -12,6 +12,8 @@ from qqw_bayes.engines.kernel.containers import (
     Container,
     elementwise,
     fold,
+    kept,
+    listed,
     position,
     select,
     shape_of,
@@ -91,8 +93,15 @@ def _log_sum_exp(x: Any, other: Any = None) -> Value:
 
 
 def _softmax(x: Container) -> Container:
+    if isinstance(x.size, int) and x.size == 2:
+        # The larger weight is 1, so one exponential is enough.
+        lead = real(x.at(0)) - x.at(1)
+        less, more = maths.exp_fraction(-maths.magnitude(lead))
+        share = 1 / (less + more + 0 * largest(x))  # NaN if the larger is infinite
+        weights = where(lead > 0, more, less), where(lead > 0, less, more)
+        return kept(listed([share * weight for weight in weights]))
     top = largest(x)
-    weights = elementwise(lambda element: exp(element - top), x)
+    weights = kept(elementwise(lambda element: exp(element - top), x))
     return elementwise(operator.mul, weights, 1 / total(weights))
 
 

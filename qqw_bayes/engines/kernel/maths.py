@@ -6,18 +6,23 @@ function at Chebyshev points (Cody and Waite 1980; Trefethen 2013).
 
 import math
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import batched
 
 import numpy as np
 
 from qqw_bayes.engines.kernel import ir
 from qqw_bayes.engines.kernel.ir import REAL, Cell, Number, Value, compare, where
 
+# LLVM turns a comparison with infinity into many operations on bits, so compare with this.
+LARGEST = sys.float_info.max
 _LN2 = math.log(2)
 # Added to a small number, this rounds it and leaves it, as an exponent, in the lowest bits.
 _ROUNDER = 1.5 * 2**52 + 1023
 _TAIL_KNEE = 5.0
+_PADE = (1, 1 / 9, 1 / 1008), (1 / 2, 1 / 72, 1 / 30240)
 
 
 def _bits(x: float) -> int:
@@ -30,11 +35,15 @@ def _interpolant(f: Callable[[float], float], degree: int, low: float, high: flo
     return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    total: Number = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
+def _polynomial(x: Value, coefficients: Sequence[Number]) -> Value:
+    """By Estrin's scheme, whose steps need not wait for each other as Horner's do."""
+    first, *parts = coefficients
+    power = x
+    while len(parts) > 1:
+        parts = [y[0] + power * y[1] if y[1:] else y[0] for y in batched(parts, 2, strict=False)]
+        power = power * power
+    # The largest term comes last, so that it is rounded once.
+    return parts[0] * x + first
 
 
 def real(x: Number) -> Value:
@@ -59,7 +68,7 @@ def _coth_part(square: float) -> float:
 
 
 @cache
-def _exp_fraction() -> tuple[list[float], list[float]]:
+def _small_fraction() -> tuple[list[float], list[float]]:
     """Even and odd polynomials for which (even + odd) / (even - odd) is exp, to 3e-14.
 
     Like Pade's of degree 4, but exact at Chebyshev points and not only around 0.
@@ -78,21 +87,34 @@ def _reduced(x: Value) -> tuple[Value, Value]:
     return power_of_two, (rounded - _ROUNDER) * -_LN2 + x
 
 
+def _within_reach(x: Value) -> Value:
+    """At these ends, the power of two has the bits of 0 and of infinity."""
+    x = at_least(-709.0, x)
+    return where(x > 709.8, 709.8, x)
+
+
 def _exp_slope(x: float) -> float:
     return math.expm1(x) / x if x else 1.0
 
 
 def exp(x: Number) -> Value:
-    x = real(x)
-    power_of_two, rest = _reduced(x)
+    power_of_two, rest = _reduced(_within_reach(real(x)))
     near_one = _polynomial(rest, [1.0, *_interpolant(_exp_slope, 10, -_LN2 / 2, _LN2 / 2)])
-    return where(x < -708, 0.0, where(x > 709.4, math.inf, power_of_two * near_one))
+    return power_of_two * near_one
+
+
+def exp_fraction(x: Value) -> tuple[Value, Value]:
+    """As a fraction, for what must divide anyway. It is Pade's of degree 5, good to 1e-15."""
+    power_of_two, rest = _reduced(_within_reach(x))
+    even, odd = (_polynomial(rest * rest, own) for own in _PADE)
+    above, below = (ir.call("llvm.fmuladd", odd, side, even) for side in (rest, -rest))
+    return power_of_two * above, below
 
 
 def small_exp(x: Value) -> tuple[Value, Value]:
     """For x <= 0, as a fraction whose denominator is near 1,680. Likelihoods need not divide."""
     power_of_two, rest = _reduced(at_least(-700.0, x))
-    even, odd = (_polynomial(rest * rest, own) for own in _exp_fraction())
+    even, odd = (_polynomial(rest * rest, own) for own in _small_fraction())
     above, below = (ir.call("llvm.fmuladd", odd, side, even) for side in (rest, -rest))
     return power_of_two * above, below
 
@@ -112,15 +134,19 @@ def _atanh_ratio(square: float) -> float:
     return 2 * sum(square**k / (2 * k + 3) for k in range(20))
 
 
-def log(x: Number) -> Value:
-    x = real(x)
+def split_any(x: Value) -> tuple[Value, Value]:
+    """As `split`, for any number. If its logarithm is not finite, that is the second part."""
     tiny = x < 1e-300
     factor, whole = split(where(tiny, x * 2.0**64, x))
+    whole = where(x <= LARGEST, whole - where(tiny, 64 * _LN2, 0.0), x)
+    return factor, where(x <= 0, where(x < 0, math.nan, -math.inf), whole)
+
+
+def log(x: Number) -> Value:
+    factor, whole = split_any(real(x))
     ratio = (factor - 1) / (factor + 1)
     rest = ratio * ratio * _polynomial(ratio * ratio, _interpolant(_atanh_ratio, 6, 0, 0.0295))
-    ordinary = ratio * (rest + 2) + (whole - where(tiny, 64 * _LN2, 0.0))
-    special = where(compare("==", x, 0), -math.inf, where(x < 0, math.nan, x))
-    return where((x > 0) & (x < math.inf), ordinary, special)
+    return ratio * (rest + 2) + whole
 
 
 def log1p(x: Number) -> Value:
@@ -134,7 +160,8 @@ def log1p_exp(x: Number) -> Value:
 
 
 def inv_logit(x: Number) -> Value:
-    return 1 / (1 + exp(-real(x)))
+    above, below = exp_fraction(-real(x))
+    return below / (above + below)
 
 
 def power(base: Number, exponent: Number) -> Value:

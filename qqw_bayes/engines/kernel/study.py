@@ -181,6 +181,9 @@ class _Study:
         if self._pointwise:
             term = Term(term.value())
             self._add_to_trial(masked(term.linear, 0.0))
+        elif term.scale is not None:
+            times, whole = maths.split_any(term.scale)
+            term = Term(term.linear + whole, times if term.times is None else times * term.times, term.over)
         self._sum.store(self._sum.load() + masked(term.linear, 0.0))
         for cell, factor in ((self._times, term.times), (self._over, term.over)):
             if factor is not None:

@@ -8,27 +8,36 @@ from functools import reduce
 
 from qqw_bayes.engines.kernel import ir, maths
 from qqw_bayes.engines.kernel.ir import Number, Value, where
-from qqw_bayes.engines.kernel.maths import magnitude, real
+from qqw_bayes.engines.kernel.maths import LARGEST, magnitude, real
 
 type Uniform = Callable[[], Value]
 
 
 @dataclass(frozen=True)
 class Term:
-    """A log density, as ``linear + log(times) - log(over)``. NaN marks an invalid argument.
+    """A log density, as ``linear + log(times) - log(over) + log(scale)``.
 
-    Both factors lie within some thousands of 1. So those of many trials can be multiplied, and one
-    logarithm serves them all.
+    NaN marks an invalid argument. The first two factors lie within some thousands of 1. So those of
+    many trials can be multiplied, and one logarithm serves them all. The `scale` may be any number.
     """
 
     linear: Number
     times: Number = None
     over: Number = None
+    scale: Number = None
 
     def value(self) -> Value:
         result = real(self.linear)
-        result = result if self.times is None else result + maths.log(self.times)
+        for factor in (self.times, self.scale):
+            result = result if factor is None else result + maths.log(factor)
         return result if self.over is None else result - maths.log(self.over)
+
+    def density(self) -> Value:
+        """The exponential of the value, for which no logarithm is needed."""
+        result = maths.exp(self.linear)
+        for factor in (self.times, self.scale):
+            result = result if factor is None else result * factor
+        return result if self.over is None else result / self.over
 
 
 def valid_if(condition: Value, linear: Number) -> Value:
@@ -41,7 +50,7 @@ def log_of(chance: Value, valid: Value) -> Term:
 
 
 def positive(*numbers: Number) -> Value:
-    return reduce(operator.and_, ((real(x) > 0) & (real(x) < math.inf) for x in numbers))
+    return reduce(operator.and_, ((real(x) > 0) & (real(x) <= LARGEST) for x in numbers))
 
 
 def log_gamma(x: Number) -> Value:
@@ -49,4 +58,4 @@ def log_gamma(x: Number) -> Value:
 
 
 def finite(x: Number) -> Value:
-    return magnitude(x) < math.inf
+    return magnitude(x) <= LARGEST
