@@ -23,14 +23,20 @@ real logit_normal_lpdf(real x, real mu, real sigma, real low, real high) {
 }
 
 /**
- * The time of a choice, given that choice. A diffusion with unit noise starts midway between two
+ * The density of a choice and its time. A diffusion with unit noise starts midway between two
  * bounds, and `drift` is towards the one that it reached (Ratcliff 1978). A share of responses are
  * contaminants: guesses whose times are exponential with a mean of 2 seconds.
  */
-real diffusion_lpdf(real rt, real separation, real delay, real drift, real lapse) {
+real diffusion_density(real rt, real separation, real delay, real drift, real lapse) {
   real density = 0.25 * lapse * exp(-0.5 * rt);
   if (rt > delay) {
     density += (1 - lapse) * exp(wiener_lpdf(rt | separation, delay, 0.5, drift));
   }
-  return log(density / (0.5 * lapse + (1 - lapse) * inv_logit(separation * drift)));
+  return density;
+}
+
+/** The time of a choice, given that choice. */
+real diffusion_lpdf(real rt, real separation, real delay, real drift, real lapse) {
+  real chance = 0.5 * lapse + (1 - lapse) * inv_logit(separation * drift);
+  return log(diffusion_density(rt, separation, delay, drift, lapse) / chance);
 }

@@ -161,6 +161,9 @@ def runnable(recipe: Any) -> t.Program:
 
 @lru_cache(maxsize=256)
 def likelihood_code(recipe: Any) -> str:
+    """What the kernel scores. Each fit holds it to Stan's value for `runnable`."""
+    if isinstance(recipe, Recipe) and ("ddm", "1") in recipe.held:
+        recipe = replace(recipe, held=(*recipe.held, ("jointly", "1")))
     return printing.program(runnable(recipe))
 
 

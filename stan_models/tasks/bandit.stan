@@ -8,6 +8,7 @@ data {
   int<lower=0, upper=1> fictive;
   int<lower=0, upper=1> confirmation;
   int<lower=0, upper=1> ddm;
+  int<lower=0, upper=1> jointly;  // score a choice and its time in one term, which is quicker
   int<lower=1> n_trials;
   int<lower=2> n_options;
   real<lower=0> outcome_scale;  // values are shares of this
@@ -57,7 +58,10 @@ model {
     utility += bonus * inv_sqrt(1 + visits);
     utility -= 1e100 * (1 - offered[t]);  // no chance unless on offer; Stan refuses an infinity
     utility[option1[t]] += bias;
-    if (!forced[t]) {
+    if (jointly && !forced[t] && !rt_missing[t]) {
+      real lead = utility[choice[t]] - utility[option1[t] + option2[t] - choice[t]];
+      target += log(diffusion_density(rt[t], separation, delay, lead, lapse));
+    } else if (!forced[t]) {
       choice[t] ~ categorical((1 - lapse) * softmax(separation * utility) + lapse * offered[t] / n_offered[t]);
       if (ddm && !rt_missing[t]) {
         real drift = utility[choice[t]] - utility[option1[t] + option2[t] - choice[t]];

@@ -192,7 +192,7 @@ class BanditTask(RuleTask):
         self, options: frozenset[str], burn_in: int, trials: Trials | None
     ) -> dict[str, int | str]:
         held: dict[str, int | str] = {name: name in options for name in _SWITCHES}
-        held |= {"loss_weight": 1, "separation": 1, "fictive_weight": 1}
+        held |= {"loss_weight": 1, "separation": 1, "fictive_weight": 1, "jointly": 0}
         if not (trials and trials.offers):
             held |= {"offered": 1, "n_offered": "n_options", "option1": 1, "option2": 2}
         if not (trials and _forced(trials).any()):
