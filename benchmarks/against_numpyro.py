@@ -20,16 +20,18 @@ from conventional import HERE, hierarchical_summary, in_new_process, published_t
 
 import qqw_bayes as qb
 
-# NumPyro's kept draws in each of four chains. With 1,000 it does not converge.
-DRAWS = {"lefebvre2017_exp1": 2000, "study2": 1600, "potter2017": 2500}
+TABLES = ("lefebvre2017_exp1", "study2", "potter2017")
+# NumPyro's warm-up and kept draws in each of four chains. Most need over 1,000 to converge.
+RUNS = {
+    "lefebvre2017_exp1": (1000, 2000), "study2": (1000, 1600), "potter2017": (1000, 2500),
+    "gng_m3": (500, 4000), "igt_pvl_delta": (500, 1500), "rw+ddm": (500, 1500),
+}  # fmt: skip
 # Each model's task, its trials for each subject, and the columns that an experiment would record.
 SIMULATED = {
     "gng_m3": ("go_no_go", 200, ["cue", "keyPressed", "outcome"]),
     "igt_pvl_delta": ("iowa", 100, ["choice", "gain", "loss"]),
     "rw+ddm": ("bandit", 200, ["choice", "outcome", "rt"]),
 }
-# NumPyro's warm-up and kept draws for those, in each of two chains. They are too few to converge.
-SHORT_RUNS = {"gng_m3": (500, 1000), "igt_pvl_delta": (150, 250), "rw+ddm": (250, 500)}
 
 
 def table_for(name):
@@ -38,13 +40,6 @@ def table_for(name):
     task, trials, columns = SIMULATED[name]
     table = qb.simulate(name, task, subjects=50, trials=trials, seed=1)
     return table[["subject", "trial", *columns]]
-
-
-def run_length(name):
-    if name not in SHORT_RUNS:
-        return [f"--draws={DRAWS.get(name, 1000)}"]
-    warmup, draws = SHORT_RUNS[name]
-    return ["--chains=2", f"--warmup={warmup}", f"--draws={draws}"]
 
 
 def ours(path, model, seed, draws=None):
@@ -64,17 +59,17 @@ def figures(run):
 
 
 def main(python, *tables):
-    for name in tables or DRAWS:
+    for name in tables or TABLES:
+        warmup, draws = RUNS.get(name, (1000, 1000))
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "table.csv"
             table_for(name).to_csv(path, index=False)
             baseline = HERE / "baselines" / "numpyro_baseline.py"
-            theirs = in_new_process(python, baseline, path, *run_length(name))
+            length = f"--warmup={warmup}", f"--draws={draws}"
+            theirs = in_new_process(python, baseline, path, *length)
             command = sys.executable, __file__, "--one", path, name if name in SIMULATED else "rw"
             runs = {seed: in_new_process(*command, str(seed)) for seed in (1, 2, 3)}
-            if name not in SIMULATED:
-                draws = str(DRAWS.get(name, 1000) // 2)
-                runs["as many draws"] = in_new_process(*command, "1", draws)
+            runs["as many draws"] = in_new_process(*command, "1", str(draws // 2))
         table = pd.DataFrame(map(figures, [theirs, *runs.values()]), ["NumPyro", *runs])
         table.loc["ours"] = table[1:4].median()
         for row in table.index[4:]:

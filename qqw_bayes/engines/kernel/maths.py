@@ -119,15 +119,12 @@ def small_exp(x: Value) -> tuple[Value, Value]:
     return power_of_two * above, below
 
 
-def split(x: Value, lift: int = 0) -> tuple[Value, Value]:
-    """A positive number as a factor near 1, and the log of the power of two beside it.
-
-    The number must be normal once it is multiplied by 2 to the power of `lift`.
-    """
-    moved = ir.reinterpret(x * 2.0**lift) + (_bits(1) - _bits(0.5**0.5))
+def split(x: Value) -> tuple[Value, Value]:
+    """A positive, normal number as a factor near 1, and the log of the power of two beside it."""
+    moved = ir.reinterpret(x) + (_bits(1) - _bits(0.5**0.5))
     factor = ir.reinterpret((moved & (2**52 - 1)) + _bits(0.5**0.5))
     exponent = ir.reinterpret(ir.instruction("lshr", moved, 52) | _bits(2**52))
-    return factor, (exponent - (2.0**52 + 1023 + lift)) * _LN2
+    return factor, (exponent - (2.0**52 + 1023)) * _LN2
 
 
 def _atanh_ratio(square: float) -> float:

@@ -33,7 +33,8 @@ ARGUMENTS = (
 )
 WORKSPACE_BYTES = 2**27
 _MOST_ON_STACK = 64
-_FACTORS_AT_ONCE = 64
+# So many factors can be multiplied, if each lies between the second number and its inverse.
+_FACTORS_AT_ONCE, _EXTREME = 64, 2e4
 # LLVM takes some ten seconds over the first, and Python over the second, in all its passes.
 _MOST_EFFORT, _MOST_EFFORT_IN_ALL = 15_000, 600_000
 
@@ -182,8 +183,7 @@ class _Study:
             term = Term(term.value())
             self._add_to_trial(masked(term.linear, 0.0))
         elif term.scale is not None:
-            times, whole = maths.split_any(term.scale)
-            term = Term(term.linear + whole, times if term.times is None else times * term.times, term.over)
+            term = Term(term.linear, self._moderate(masked(term.scale, 1.0)))
         self._sum.store(self._sum.load() + masked(term.linear, 0.0))
         for cell, factor in ((self._times, term.times), (self._over, term.over)):
             if factor is not None:
@@ -192,6 +192,15 @@ class _Study:
             self._count.store(self._count.load() + 1)
             with ir.when(self._count.load() >= _FACTORS_AT_ONCE, rarely=True):
                 self._shrink_products()
+
+    def _moderate(self, scale: Value) -> Value:
+        """A factor that is safe to multiply. An extreme one gives its power of two to the sum."""
+        usual, factor = (scale > 1 / _EXTREME) & (scale < _EXTREME), Cell.holding(scale)
+        with ir.when(ir.any_lane(~usual), rarely=True):
+            rest, whole = maths.split_any(scale)
+            self._sum.store(self._sum.load() + where(usual, 0.0, whole))
+            factor.store(where(usual, scale, rest))
+        return factor.load()
 
     def _add_to_trial(self, amount: Value) -> None:
         trial = self._trial.load()

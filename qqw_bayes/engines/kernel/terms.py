@@ -15,10 +15,10 @@ type Uniform = Callable[[], Value]
 
 @dataclass(frozen=True)
 class Term:
-    """A log density, as ``linear + log(times) - log(over) + log(scale)``.
+    """A log density, as ``linear + log(times) - log(over)``. NaN marks an invalid argument.
 
-    NaN marks an invalid argument. The first two factors lie within some thousands of 1. So those of
-    many trials can be multiplied, and one logarithm serves them all. The `scale` may be any number.
+    Both factors lie within some thousands of 1. So those of many trials can be multiplied, and one
+    logarithm serves them all. In their place a term may have a `scale`, a factor of any size.
     """
 
     linear: Number
@@ -45,8 +45,7 @@ def valid_if(condition: Value, linear: Number) -> Value:
 
 
 def log_of(chance: Value, valid: Value) -> Term:
-    factor, whole = maths.split(chance, lift=64)
-    return Term(valid_if(valid, where(chance > 0, whole, -math.inf)), times=factor)
+    return Term(0.0, scale=valid_if(valid, chance))
 
 
 def positive(*numbers: Number) -> Value:
