@@ -24,7 +24,7 @@ TABLES = ("lefebvre2017_exp1", "study2", "potter2017")
 # NumPyro's warm-up and kept draws in each of four chains. Most need over 1,000 to converge.
 RUNS = {
     "lefebvre2017_exp1": (1000, 2000), "study2": (1000, 1600), "potter2017": (1000, 2500),
-    "gng_m3": (500, 4000), "igt_pvl_delta": (500, 1500), "rw+ddm": (500, 1500),
+    "gng_m3": (500, 2500), "igt_pvl_delta": (300, 600), "rw+ddm": (500, 1500),
 }  # fmt: skip
 # Each model's task, its trials for each subject, and the columns that an experiment would record.
 SIMULATED = {
@@ -69,7 +69,8 @@ def main(python, *tables):
             theirs = in_new_process(python, baseline, path, *length)
             command = sys.executable, __file__, "--one", path, name if name in SIMULATED else "rw"
             runs = {seed: in_new_process(*command, str(seed)) for seed in (1, 2, 3)}
-            runs["as many draws"] = in_new_process(*command, "1", str(draws // 2))
+            if draws > 1000:
+                runs["as many draws"] = in_new_process(*command, "1", str(draws // 2))
         table = pd.DataFrame(map(figures, [theirs, *runs.values()]), ["NumPyro", *runs])
         table.loc["ours"] = table[1:4].median()
         for row in table.index[4:]:
