@@ -38,6 +38,8 @@ from qqw_bayes.errors import QqwError
 _ABOUT_FILES = ("sheet", "header", "encoding", "separator")
 # The options of `read_trials` that apply.
 PLAIN_OPTIONS = ("columns", "missing", "where", "as_is", *_ABOUT_FILES)
+# These may mix numbers and words.
+_LABELS = ("context", "cue", "stimulus")
 _SYNONYMS = ({"outcome", "reward"}, {"choice", "action"})
 
 
@@ -84,7 +86,10 @@ def read_plain(
     table: dict[str, Any] = {"subject": read_subjects(rows), "block": read_labels(rows, "block")}
     for name in (name for name in rows.names if name not in COLUMNS[OWN]):
         blank = rows[name].equals(codes.of(name) if name in responses else codes.only(name))
-        table[name] = Column(rows.cells[rows.names[name]].astype(object).mask(blank)).as_covariate()
+        column = Column(rows.cells[rows.names[name]].astype(object).mask(blank))
+        table[name] = column.as_covariate()
+        if name not in _LABELS and table[name].dtype == "str" and np.isfinite(column.numbers).any():
+            rows.numbers(name, column, blank)  # Stops at the cell that is no number.
     missed = np.any([pd.isna(table[name]) for name in responses if name in table], axis=0)
     covariates, _ = read_covariates(
         rows, OWN, codes, np.broadcast_to(missed, len(rows.cells)), notes

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,8 @@ def _with_role(sheet: Sheet, role: str, name: str, cells: np.ndarray) -> Sheet:
 def merge_float_ids(sheet: Sheet, notes: list[str]) -> Sheet:
     """A blank among whole numbers makes pandas and R write subject 1 as 1.0 in that file."""
     column = sheet["subject"]
-    bare = np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", label) for label in column.labels], object)
+    narrow = (normalize("NFKC", x) if x.isdecimal() else x for x in column.labels)
+    bare = np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", label) for label in narrow], object)
     whole = all(label.isdecimal() for label in bare)
     merged = (bare != column.labels) & (whole | pd.Series(bare).duplicated(keep=False).to_numpy())
     if not merged.any() or sheet.is_as_is("subject"):

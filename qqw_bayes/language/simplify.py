@@ -120,6 +120,20 @@ def fold(program: t.Program, constants: Mapping[str, t.Expression]) -> t.Program
     )
 
 
+def without_zeros(program: t.Program) -> t.Program:
+    """Fold away the vectors that start at zero and are only ever multiplied."""
+    zeros, changed = set(), set()
+    for node in t.walk(program.model):
+        match node:
+            case t.Declare(name=name, value=t.Call("rep_vector", (t.Number("0"), _))):
+                zeros.add(name)
+            case t.Declare() | t.Assign() if vars(node).get("operator") != "*=":
+                changed.add(t.written_by(node))
+    zeros -= changed
+    model = t.transform(program.model, lambda x: () if t.written_by(x) in zeros else x)
+    return fold(replace(program, model=model), dict.fromkeys(zeros, _ZERO)) if zeros else program
+
+
 def answer[T](node: T, function: str, value: int) -> T:
     """Put a value in the place of calls without arguments, and settle the branches on it."""
     question = t.Call(function, ())

@@ -1,6 +1,7 @@
 """A model as the Stan program that users read: with its bounds and priors, or inside a group."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -91,7 +92,9 @@ def subject_code(model: Specification, trials: Trials | None, recipe: Any) -> st
         parameters=tuple(parameters),
         model=(*priors, replace(first, above=("", *first.above)), *rest),
     )
-    return printing.program(simplify.with_functions(program, library()))
+    code = printing.program(simplify.with_functions(program, library()))
+    # These marks only help to place a fault.
+    return re.sub(r"(?m)^ *// line \d+\n", "", code)
 
 
 def group_code(recipe: Any, *, correlated: bool) -> str:

@@ -165,9 +165,8 @@ class ClassicModel(ProgramModel):
         if self.task == OWN:
             trials = CLASSIC[self.source.family].tidy(super().read(source, **options))
             if "reward" in self.source.columns and "reward" not in trials.table:
-                trials = replace(
-                    trials, table=trials.table.assign(reward=tables.net_outcome(trials.table))
-                )
+                reward = tables.net_outcome(trials.table, "reward")
+                trials = replace(trials, table=trials.table.assign(reward=reward))
         elif isinstance(source, Trials) and source.task != OWN:
             self._refuse_recoded(source)
             trials = super().read(source, **options)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from qqw_bayes.data.columns import COLUMNS, name_key
 from qqw_bayes.data.grouping import codes, place_in_group
+from qqw_bayes.data.sheet import Column, quoted
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 
@@ -26,6 +27,8 @@ def _numbers(table: pd.DataFrame, name: str) -> pd.Series | None:
     column = next((x for key in keys for x in table if name_key(x) == key), None)
     if column is None:
         return None
+    doubtful = pd.Series(Column(table[column]).ambiguous, table.index)
+    _refuse(table, column, doubtful, "has a mark that could separate thousands or decimals")
     values = pd.to_numeric(table[column], errors="coerce").astype(float)
     _refuse(table, column, table[column].notna() & ~np.isfinite(values), "is not a number")
     return values
@@ -52,10 +55,11 @@ def _required(table: pd.DataFrame, name: str, low: int | None = None, high: int 
     return values
 
 
-def net_outcome(table: pd.DataFrame) -> pd.Series:
+def net_outcome(table: pd.DataFrame, name: str = "outcome") -> pd.Series:
+    """The outcome, or else the gain less the loss. A table with neither is said to lack `name`."""
     if _numbers(table, "outcome") is None and _numbers(table, "gain") is not None:
         return _required(table, "gain") - _required(table, "loss").abs()
-    return _required(table, "outcome")
+    return _required(table, name if _numbers(table, "outcome") is None else "outcome")
 
 
 def _bandit(table: pd.DataFrame, least_options: int) -> tuple[dict[str, pd.Series], int]:
@@ -101,6 +105,21 @@ def as_standard(
     return Trials(task, table, labels, scale, plain.notes, "fresh" if blocks else "breaks")
 
 
+def _plainly_spaced(label: object) -> str:
+    return " ".join(str(label).split())
+
+
+def _refuse_other_case(labels: pd.Series) -> None:
+    """Single letters may well be told apart by their case, but words are more likely mistyped."""
+    seen: dict[str, str] = {}
+    for label in labels.dropna().unique():
+        if len(label) > 1 and (other := seen.setdefault(label.casefold(), label)) != label:
+            raise QqwError(
+                f'Column "{labels.name}" has both {quoted(other)} and {quoted(label)}. If they are '
+                f"one {labels.name}, spell them alike. If not, rename one."
+            )
+
+
 def numbered(trials: Trials, name: str) -> Trials:
     """Number a column of labels from 1, in their sorted order, unless it is so already."""
     if name not in trials.table:
@@ -108,6 +127,9 @@ def numbered(trials: Trials, name: str) -> Trials:
     given = trials.table[name]
     if given.dtype.kind in "iuf" and given.dropna().isin(range(1, _MOST_OPTIONS + 1)).all():
         return trials
+    if given.dtype.kind not in "biuf":
+        given = given.map(_plainly_spaced, na_action="ignore")
+        _refuse_other_case(given)
     places, labels = pd.factorize(given, sort=True)
     first = ", ".join(f"{k} is {label}" for k, label in enumerate(labels[:_MOST_LISTED], start=1))
     more = ", and so on" * (len(labels) > _MOST_LISTED)

@@ -91,6 +91,7 @@ def program_text(
         own = {k: x for k, x in values.items() if (k in inner if first else k not in names)}
         program = simplify.fold(program, {k: parse_expression(x) for k, x in own.items()})
 
+    program = simplify.without_zeros(program)
     declared, priors = [], list[t.Statement]()
     for parameter in parameters:
         own_type = declaration_of(parameter, parameter.name, t.Type("real"))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import name_key
+from qqw_bayes.data.sheet import Column, quoted
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.tasks.checks import Quantiles
@@ -39,7 +40,15 @@ def in_seconds(trials: Trials) -> Trials:
             'columns={"rt": "yours"} (--column rt=yours).'
         )
     given = table[found[0]]
-    if given.dtype.kind not in "iuf" or not (given > 0).any() or np.isinf(given).any():
+    cells = Column(given)
+    if (odd := ~(cells.blank | np.isfinite(cells.numbers)) | cells.ambiguous).any():
+        at = int(odd.argmax())
+        raise QqwError(
+            f'Column "{found[0]}" must hold response times, but has {quoted(cells.text[at])} for '
+            f"subject {quoted(str(table['subject'].iloc[at]))}. Write plain numbers, with no unit "
+            "and no mark between thousands, and leave a missing time blank."
+        )
+    if given.dtype.kind not in "iuf" or not (given > 0).any():
         raise QqwError(f'Column "{found[0]}" must hold response times, as numbers above 0.')
     times, notes = given.where(given > 0).astype(float), list(trials.notes)
     if blanked := int((given <= 0).sum()):
