@@ -146,10 +146,10 @@ def distance_from_the_prior(monkeypatch, moves, n_subjects, change=("", "")):
     return min(stats.kstest(draws.ravel(), exact.cdf).pvalue for draws, exact in expected)
 
 
-GIBBS, CARRYING = ("group", "subjects"), ("subjects", "propose", "carry", "decide")
+GIBBS, NONCENTRED = ("group", "subjects"), ("subjects", "propose", "noncentred", "decide")
 
 
-@pytest.mark.parametrize(("moves", "n_subjects"), [(GIBBS, 2), (GIBBS, 5), (CARRYING, 5)])
+@pytest.mark.parametrize(("moves", "n_subjects"), [(GIBBS, 2), (GIBBS, 5), (NONCENTRED, 5)])
 def test_each_group_move_alone_keeps_the_prior(moves, n_subjects, monkeypatch):
     assert distance_from_the_prior(monkeypatch, moves, n_subjects) > 0.001
 
@@ -158,7 +158,7 @@ def test_each_group_move_alone_keeps_the_prior(moves, n_subjects, monkeypatch):
     ("moves", "change"),
     [
         (GIBBS, (" + log_jacobian)", ")")),
-        (CARRYING, ("group_log_ratio = log_jacobian +", "group_log_ratio =")),
+        (NONCENTRED, ("group_log_ratio = log_jacobian +", "group_log_ratio =")),
     ],
 )
 def test_a_move_without_its_jacobian_does_not(moves, change, monkeypatch):
@@ -169,7 +169,7 @@ def test_nothing_is_tuned_during_the_kept_draws_and_none_is_rewritten(monkeypatc
     runs, run = [], chains.Chains.run
 
     def recording(own, *arguments):
-        tuning = [own.memory[x].tobytes() for x in ("hint", "shape", "n_steps", "group_stride")]
+        tuning = [own.memory[x].tobytes() for x in ("gaussian", "shape", "n_steps", "group_step")]
         trace = run(own, *arguments)
         runs.append((tuning, trace["z"].copy()))
         return trace

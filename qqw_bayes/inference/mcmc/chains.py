@@ -23,12 +23,12 @@ from qqw_bayes.models.program import stan_file
 # Variables of the state, each shaped (chain, draw, ...) and with any subjects last.
 type Trace = dict[str, NDArray]
 
-SWEEP = ("group", "subjects", "propose", "carry", "decide")
+SWEEP = ("group", "subjects", "propose", "noncentred", "decide")
 MOST_COMPONENTS = 24
 # For each draw, the evaluations of a subject's likelihood that one unit of budget buys.
 _EVALUATIONS = 20
 _TRIALS_PER_TASK = 6000
-_TRACED = {"z": float, "place": np.float32, "wait": np.float32}
+_TRACED = {"z": float, "deviate": np.float32, "wait": np.float32}
 _TRACED_OF_GROUP = dict.fromkeys(("effect", "root", "coordinates"), float)
 
 
@@ -60,9 +60,9 @@ class Chains:
             "prior_kind": np.transpose([data["prior_link"], data["prior_family"]]),
             "effect_mean": mean, "effect_precision": sd**-2, "prior_power": 1,
             "n_bounded": len(bounded), "bounded": bounded + 1, "n_shear_columns": n + 2,
-            "n_hint_rows": n + 1, "n_slots": MOST_COMPONENTS + 1, "n_steps": 2,
+            "n_gaussian_rows": n + 1, "n_slots": MOST_COMPONENTS + 1, "n_steps": 2,
             "n_products": math.comb(n + 2, 2), "half_power": n // 2 + 3, "power": 1,
-            "n_coordinates": len(mean) + n + design.pairs.shape[1], "group_stride": 0.5,
+            "n_coordinates": len(mean) + n + design.pairs.shape[1], "group_step": 0.5,
             "effect": mean[:, None], "root": np.diag(sd[:n])[..., None], "log_lik": -np.inf,
         }  # fmt: skip
         n_batches = math.ceil(sampling.chains / CHAIN_LANES)
@@ -73,7 +73,7 @@ class Chains:
         self._moves = {
             name: [
                 self.memory.routine(source(name), self.rng, first=own[0] + 1, last=own[-1] + 1)
-                for own in (parts if name in ("subjects", "carry") else parts[:1])
+                for own in (parts if name in ("subjects", "noncentred") else parts[:1])
             ]
             for name in (SWEEP if pooled else self.sweep)
         }
@@ -97,7 +97,7 @@ class Chains:
     def view(self, name: str) -> NDArray:
         """A variable of the state, shaped (batch, lane, ...) and with any subjects last."""
         by_chain = np.moveaxis(self.memory[name], -1, 1)
-        return by_chain.mT if name in ("z", "place") else by_chain
+        return by_chain.mT if name in ("z", "deviate") else by_chain
 
     def run(self, count: int, thin: float = 1, adapt: Callable[[], None] | None = None) -> Trace:
         """Keep `count` draws, `thin` sweeps apart on average. `adapt` follows every sweep."""
@@ -115,8 +115,8 @@ class Chains:
                         adapt()
                 for name, view in views.items():
                     trace[name][:, :, draw] = view
-        self.n_sweeps += int(count * thin)
-        self.evaluations += int(count * thin) * (self.memory["n_steps"] + ("carry" in self.sweep))
+        self.n_sweeps += (sweeps := int(count * thin))
+        self.evaluations += sweeps * (self.memory["n_steps"] + ("noncentred" in self.sweep))
         return {name: x.reshape(len(x) * CHAIN_LANES, *x.shape[2:]) for name, x in trace.items()}
 
     def run_tempered(self, count: int, power: float, prior_power: float) -> Trace:

@@ -1,7 +1,7 @@
 """Coordinates in which a subject's posterior depends little on the group.
 
-A shear straightens the likelihood's ridges, and a hint is a normal close to what remains. Under any
-group, the hint gives a normal posterior, which standardises the subject's point to its place.
+A shear straightens the likelihood's ridges, and a Gaussian approximates what remains. With any
+group, that gives a normal posterior, which standardises the subject's point to its deviate.
 Draws are shaped (subject, coefficient, draw) here.
 """
 
@@ -47,11 +47,11 @@ def fit_shears(z: NDArray, bounded: NDArray) -> NDArray:
 
 @dataclass(frozen=True)
 class Frames:
-    """Every subject's shear and hint, with the location and precision of a typical group."""
+    """Every subject's shear and Gaussian, with the location and precision of a typical group."""
 
     bounded: NDArray
     shear: NDArray
-    hint: NDArray
+    gaussian: NDArray
     location: NDArray
     precision: NDArray
 
@@ -78,19 +78,19 @@ class Frames:
     @cached_property
     def _factors(self) -> tuple[NDArray, NDArray]:
         """As `frame_of` gives them in moves/state.stan."""
-        lower = np.linalg.cholesky(self.hint[:, :-1] + self.precision)
-        pull = self.hint[:, -1] + self.location @ self.precision
+        lower = np.linalg.cholesky(self.gaussian[:, :-1] + self.precision)
+        pull = self.gaussian[:, -1] + self.location @ self.precision
         return lower, np.linalg.solve(lower, pull[..., None])
 
     def bend(self, z: NDArray, some: NDArray) -> NDArray:
         return self.shear[some, :, :-2].mT @ _heights(z[:, self.bounded], self.shear[some])
 
-    def points_at(self, places: NDArray, some: NDArray) -> NDArray:
+    def points_at(self, deviates: NDArray, some: NDArray) -> NDArray:
         """Straightened points in the typical group."""
         lower, middle = (factor[some] for factor in self._factors)
-        return np.linalg.inv(lower.mT) @ (places + middle)
+        return np.linalg.inv(lower.mT) @ (deviates + middle)
 
-    def of_places(self, points: Mixture, some: NDArray, narrowing: float) -> Mixture:
+    def standard(self, points: Mixture, some: NDArray, narrowing: float) -> Mixture:
         lower, middle = (factor[some] for factor in self._factors)
         scale = narrowing * lower.mT[:, None] @ points.scale @ lower[:, None]
         return Mixture(points.weight, points.mean @ lower - middle.mT, scale)

@@ -32,7 +32,7 @@ class Jumps:
 
     def _load(self, some: NDArray, points: Mixture) -> None:
         """With a wide copy of the whole, as a defence (Hesterberg 1995)."""
-        mixture = self._frames.of_places(points.blended(points.overall(4), 0.03), some, _NARROWING)
+        mixture = self._frames.standard(points.blended(points.overall(4), 0.03), some, _NARROWING)
         self._memory["n_components"][some] = count = mixture.weight.shape[1]
         for name, values in {
             "weight": mixture.weight, "height": mixture.height, "centre": mixture.mean,
@@ -79,11 +79,11 @@ class Jumps:
             count = trace["wait"][..., 0].size
             count = count if births[some[0]] > 1 else min(count, _POINTS)
             parts = list(zip(runs, (count, count // 2), strict=False))
-            z, places, waits = (
+            z, deviates, waits = (
                 np.concatenate([evenly(run[name][..., some], n) for run, n in parts]).T
-                for name in ("z", "place", "wait")
+                for name in ("z", "deviate", "wait")
             )
-            points = old.points_at(places, some) + old.bend(z, some) - frames.bend(z, some)
+            points = old.points_at(deviates, some) + old.bend(z, some) - frames.bend(z, some)
             weight = np.sqrt(np.maximum(waits.T / _USUAL_WAIT, 1))
             for _ in range(births[some[0]]):
                 point = points[np.arange(len(some)), :, waits.argmax(axis=1)]

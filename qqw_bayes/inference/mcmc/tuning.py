@@ -20,7 +20,7 @@ from qqw_bayes.inference.mcmc.jumps import Jumps
 _STEPS_PER_WAIT = 3.5
 _MOST_STEPS = 24
 _LONG_WAIT = 20
-_STRIDE_ACCEPTANCE = 0.27
+_STEP_ACCEPTANCE = 0.27
 _FLATTENING = 0.5
 
 
@@ -38,9 +38,9 @@ class Tuning:
     def __init__(self, chains: Chains) -> None:
         self._chains, self._memory = chains, chains.memory
         self.wait, self.autocorrelation_time = np.zeros(len(chains.evaluations)), 1.0
-        shear, hint = (self._memory[name].copy() for name in ("shear", "hint"))
+        shear, gaussian = (self._memory[name].copy() for name in ("shear", "gaussian"))
         typical = self._typical({name: chains.view(name) for name in ("effect", "root")})
-        self._frames = Frames(self._memory["bounded"] - 1, shear, hint, *typical)
+        self._frames = Frames(self._memory["bounded"] - 1, shear, gaussian, *typical)
         self._jumps = Jumps(chains, self._frames)
 
     def _typical(self, trace: Trace) -> tuple[NDArray, NDArray]:
@@ -60,16 +60,16 @@ class Tuning:
     def round(self, sweeps: int, n_starts: int) -> Trace:
         """Run the chains, and learn from the last three quarters."""
         chains, thin = self._chains, max(1, sweeps / 200)
-        adapt = self._adapt_stride if chains.sweep == SWEEP else None
+        adapt = self._adapt_step if chains.sweep == SWEEP else None
         chains.run(round(0.25 * sweeps / thin), thin, adapt)
         trace = chains.run(round(0.75 * sweeps / thin), thin, adapt)
         self.learn(trace, thin, n_starts)
         return trace
 
-    def _adapt_stride(self) -> None:
+    def _adapt_step(self) -> None:
         """A step of Robbins and Monro (1951) towards the acceptance that suits a random walk."""
-        stride, rate = self._memory["group_stride"], self._memory["accepted"].mean()
-        stride[...] = min(stride * math.exp(0.15 * (rate - _STRIDE_ACCEPTANCE)), 5)
+        step_size, rate = self._memory["group_step"], self._memory["accepted"].mean()
+        step_size[...] = min(step_size * math.exp(0.15 * (rate - _STEP_ACCEPTANCE)), 5)
 
     def learn(self, trace: Trace, thin: float, n_starts: int) -> None:
         """Fit all proposals to some draws, and to more from a flattened posterior for its tails."""
@@ -124,11 +124,11 @@ class Tuning:
         z = evenly(trace["z"], int(np.clip(1.5 * count, 8 * n, 400)))
         gradient = self._chains.likelihood.gradient_of_coefficients(z)[1]
         self._frames = new = Frames.fitted(z.T, gradient.T, self._frames.bounded, *typical)
-        self._memory["shear"][...], self._memory["hint"][...] = new.shear, new.hint
+        self._memory["shear"][...], self._memory["gaussian"][...] = new.shear, new.gaussian
         self._memory["usual_precision"][...] = np.diag(new.precision)
 
     def _refit_group(self, points: NDArray) -> None:
-        """Stride furthest along the axes on which the posterior is widest against a Gibbs step."""
+        """Step furthest along the axes on which the posterior is widest against a Gibbs step."""
         memory, count = self._memory, len(self.wait)
         sd, on = np.diag(np.linalg.inv(self._frames.precision)) ** 0.5, memory["effect_on"] - 1
         gibbs, partners = np.full(points.shape[1], count**-0.5), np.arange(len(sd))
@@ -140,4 +140,4 @@ class Tuning:
         memory["group_centre"][...] = points.mean(axis=0)
         memory["group_shape"][...] = gibbs[:, None] * axes * np.sqrt(sizes)
         memory["group_inverse_shape"][...] = np.linalg.inv(memory["group_shape"])
-        memory["axis_stride"][...] = np.minimum(1, sizes / np.quantile(sizes, 0.9))
+        memory["axis_step"][...] = np.minimum(1, sizes / np.quantile(sizes, 0.9))

@@ -24,10 +24,10 @@ generated quantities {
   real freedom = 10;
   real half = 0.5 * (freedom + n_coordinates);
   real scale = sqrt((freedom + dot_self(here)) / gamma_rng(half, 0.5));
-  real jitter = group_stride * uniform_rng(0.3, 1.3);
+  real jitter = group_step * uniform_rng(0.3, 1.3);
   for (i in 1:n_coordinates) {
-    real stride = fmin(jitter * axis_stride[i], 1);
-    there[i] = normal_rng(sqrt(1 - square(stride)) * here[i], stride * scale);
+    real step_size = fmin(jitter * axis_step[i], 1);
+    there[i] = normal_rng(sqrt(1 - square(step_size)) * here[i], step_size * scale);
   }
   for (i in 1:n_coordinates) proposed[i] = group_centre[i] + dot_product(group_shape[i], there);
 

@@ -68,13 +68,13 @@ functions {
     return frame;
   }
 
-  /** The point at a place in a frame. A standard normal place gives a draw of its posterior. */
-  vector point_at(vector place, matrix frame) {
-    int n = size(place);
+  /** The point at a deviate in a frame. A standard normal deviate gives a draw of its posterior. */
+  vector point_at(vector deviate, matrix frame) {
+    int n = size(deviate);
     vector[n] z;
     for (back in 1:n) {
       int i = n + 1 - back;
-      real rest = place[i] + frame[n + 1, i];
+      real rest = deviate[i] + frame[n + 1, i];
       for (j in i + 1:n) rest -= frame[j, i] * z[j];
       z[i] = rest / frame[i, i];
     }
@@ -82,9 +82,9 @@ functions {
   }
 
   /** How much of its shear each coefficient gets. It fades in a group that is unusually narrow. */
-  vector strength_of(matrix hint, matrix precision, vector usual) {
+  vector strength_of(matrix gaussian, matrix precision, vector usual) {
     vector[size(usual)] strength;
-    for (i in 1:size(usual)) strength[i] = fmin((hint[i, i] + usual[i]) / (hint[i, i] + precision[i, i]), 1);
+    for (i in 1:size(usual)) strength[i] = fmin((gaussian[i, i] + usual[i]) / (gaussian[i, i] + precision[i, i]), 1);
     return strength;
   }
 
@@ -139,8 +139,8 @@ data {
 
   // Tuning, which changes the speed of mixing and never the posterior.
   int first, last;  // the subjects of this call
-  int n_hint_rows, n_bounded, n_shear_columns, n_slots, n_products, half_power, n_coordinates;
-  array[n_subjects] matrix[n_hint_rows, n_coefficients] hint;  // normals close to the likelihoods
+  int n_gaussian_rows, n_bounded, n_shear_columns, n_slots, n_products, half_power, n_coordinates;
+  array[n_subjects] matrix[n_gaussian_rows, n_coefficients] gaussian;  // normals close to the likelihoods
   vector[n_coefficients] usual_precision;
   array[n_bounded] int bounded;
   array[n_subjects] matrix[n_bounded, n_shear_columns] shear;
@@ -149,15 +149,15 @@ data {
   array[n_subjects, n_slots] vector[n_coefficients] centre;
   array[n_subjects, n_slots] matrix[n_coefficients, n_coefficients] shape;
   array[n_subjects, n_slots] vector[n_products] form;
-  vector[n_coordinates] group_centre, axis_stride;
+  vector[n_coordinates] group_centre, axis_step;
   matrix[n_coordinates, n_coordinates] group_shape, group_inverse_shape;
-  real group_stride;
+  real group_step;
 }
 generated quantities {
-  // The chain's state, with each subject's place in its frame and its log density there.
+  // The chain's state, with each subject's deviate in its frame and its log density there.
   vector[n_effects] effect;
   matrix[n_coefficients, n_coefficients] root;
-  array[n_subjects] vector[n_coefficients] z, place;
+  array[n_subjects] vector[n_coefficients] z, deviate;
   vector[n_subjects] log_lik, log_joint;
 
   // A proposal for all of it, and the group's part of its log acceptance ratio.

@@ -7,8 +7,8 @@ generated quantities {
   for (s in first:last) {
     if (n_steps[s] == 0) continue;
     vector[n] location = location_of(s, effect, effect_on, regressor, n);
-    matrix[n + 1, n] frame = frame_of(hint[s], precision, location);
-    vector[n] strength = strength_of(hint[s], precision, usual_precision);
+    matrix[n + 1, n] frame = frame_of(gaussian[s], precision, location);
+    vector[n] strength = strength_of(gaussian[s], precision, usual_precision);
     vector[n] straight = sheared(z[s], -strength, bounded, shear[s]);
     vector[n] there;
     for (i in 1:n) there[i] = dot_product(frame[i:n, i], straight[i:n]) - frame[n + 1, i];
@@ -22,16 +22,16 @@ generated quantities {
         jump = bernoulli_rng(0.85);
         vector[n] noise;
         for (i in 1:n) noise[i] = normal_rng(0, 1);
-        real stride = jump ? 1 : square(uniform_rng(0.2, 1));
-        real reach = stride / sqrt(gamma_rng(half_power - 0.5 * n * jump, 0.5));
-        real kept = sqrt(1 - square(stride));
+        real step_size = jump ? 1 : square(uniform_rng(0.2, 1));
+        real reach = step_size / sqrt(gamma_rng(half_power - 0.5 * n * jump, 0.5));
+        real kept = sqrt(1 - square(step_size));
         real rest = uniform_rng(0, 1) * (jump ? 1 : sum(share));
         for (k in 1:n_components[s]) {
           real chance = jump ? weight[s, k] : share[k];
           if (0 <= rest && rest < chance) {
             real scale = jump ? reach : reach * sqrt(stretch[k]);
             for (i in 1:n) {
-              real x = (1 - kept) * centre[s, k, i] + kept * place[s, i];
+              real x = (1 - kept) * centre[s, k, i] + kept * deviate[s, i];
               for (j in 1:i) x += shape[s, k, i, j] * (scale * noise[j]);
               there[i] = x;
             }
@@ -69,7 +69,7 @@ generated quantities {
       real new_weight = new_target - log(sum(new_share));
       wait[s] += attempt > 0;
       if (attempt == 0 ? 1 : accepts_rng(new_weight - log_weight)) {
-        place[s] = there;
+        deviate[s] = there;
         if (attempt > 0) z[s] = point;
         log_lik[s] = fit;
         log_target = new_target;
