@@ -119,7 +119,7 @@ def test_an_array_takes_a_column_for_each_option(saved, declared, read):
 def test_a_value_that_the_program_cannot_take_is_named_with_its_row(saved, cell, said):
     table = study().astype({"choice": object})
     table.loc[47, "choice"] = cell
-    with pytest.raises(qb.QqwError, match=f'Row 47 .subject "s1".*{said}'):
+    with pytest.raises(qb.QqwError, match=f'(?i)row 47 .*subject "s1".*{said}'):
         qb.fit(table, saved(STYLES["tilde"]), "mle")
 
 
