@@ -44,7 +44,7 @@ def _sampler_cache():
     folder = tempfile.TemporaryDirectory()
     fit = "import qqw_bayes as qb; qb.fit(qb.simulate('random', 'bandit'), 'random')"
     own = os.environ | {"QQW_CACHE": folder.name}
-    subprocess.run([sys.executable, "-c", fit], env=own, check=True, capture_output=True)
+    subprocess.run([sys.executable, "-Pc", fit], env=own, check=True, capture_output=True)
     return folder, set(Path(folder.name).rglob("*"))
 
 
