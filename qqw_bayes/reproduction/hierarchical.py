@@ -32,7 +32,7 @@ def _compared(work: Workspace, dataset: str, method: str, models: Mapping[str, M
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = compare(fits, perseveration=False, cores=work.cores, progress=work.progress)
     where, rows = {"dataset": dataset, "method": method}, []
-    for criterion in (name for name in result.scores.criteria if name != "bic"):
+    for criterion in (name for name in result.scores.criteria if name.startswith("elpd_")):
         scores = result.subjects[criterion]
         rows += [
             where
