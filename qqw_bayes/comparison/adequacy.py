@@ -61,8 +61,9 @@ def against_chance(fit: Fit, label: str, scores: Scores) -> Chance | None:
     guessing, figures = _by_subject(problem, by_trial), scores.by_subject
     if fit.model.reads_times:
         # Its scores include the times, of which guessing says nothing.
-        chosen = np.log(replayed_means(fit, ["choice_probability"])[:, 0])
-        score = _by_subject(problem, chosen * problem.rows["n_obs"]) - problem.n_parameters
+        chosen = replayed_means(fit, ["choice_probability"]).ravel()
+        terms = np.log(chosen) * problem.rows["n_obs"]
+        score = _by_subject(problem, terms) - problem.n_parameters
     elif held_out := [name for name in ("elpd_loo", "elpd_loo_subject") if name in figures]:
         score = figures[held_out[0]][label]
     else:
@@ -105,8 +106,8 @@ def gross_misses(fit: Fit) -> pd.DataFrame:
     """The worst row of each predictive check that the fit misses by far, as from `predictive`."""
     problem = fit.problem
     count = math.ceil(len(problem.subjects) * min(1, _TRIALS_TO_CHECK / problem.n_rows.sum()))
-    some = np.sort(np.random.default_rng(0).choice(len(problem.subjects), count, replace=False))
-    table = predictive(fit, subjects=list(problem.subjects[some]), draws=_REPLICATIONS)
+    some = problem.subjects.to_series().sample(count, random_state=0).tolist()
+    table = predictive(fit, subjects=some, draws=_REPLICATIONS)
     miss = (table["observed"] - table["predicted"]).abs()
     sd = (table["upper"] - table["lower"]) / _SDS_IN_INTERVAL
     # Shares are judged as they are, and anything larger against its own size.

@@ -91,33 +91,46 @@ def _score_test(fit: Fit) -> float:
     strong in a few or differs in sign. The second errs towards finding none, since it ignores what
     the fitted parameters have absorbed.
     """
-    rows, count = fit.problem.rows, len(fit.problem.subjects)
+    score, variance = _scores(fit)
+    count = len(fit.problem.subjects)
+    squares = score**2 / np.maximum(variance, 1e-9)
+    p: list[float] = special.chdtrc(count, squares.sum(axis=1)).tolist()
+    if count > 1:
+        mean, sd = score.mean(axis=1), score.std(axis=1, ddof=1)
+        bias = 0 if fit.pooling == "hierarchical" else _LARGEST_BIAS
+        excess = np.abs(mean - mean.clip(-bias, 0))
+        t = excess * count**0.5 / sd.clip(1e-9)
+        p += (2 * special.stdtr(count - 1, -t)).tolist()
+    return min(1.0, len(p) * min(p))
+
+
+def _scores(fit: Fit) -> NDArray:
+    """The sums of the trials' scores and of their variances, each shaped (rate, subject)."""
+    rows, n_rows = fit.problem.rows, fit.problem.n_rows
     names = [f"probability_{k + 1}" for k in range(rows["offered"].shape[1])]
     probability, traces = replayed_means(fit, names), _traces(rows)
-    expected = np.vecdot(traces, probability)
-    chosen = traces[:, np.arange(len(probability)), rows["choice"] - 1]
-    by_trial = np.array([chosen - expected, np.vecdot(traces**2, probability) - expected**2])
-    by_trial = np.nan_to_num(by_trial * rows["n_obs"])
-    score, variance = np.add.reduceat(by_trial, np.cumsum(n := fit.problem.n_rows) - n, axis=2)
-    p = special.chdtrc(count, (score**2 / np.maximum(variance, 1e-9)).sum(axis=1))
-    if count > 1:
-        mean, bias = score.mean(axis=1), 0 if fit.pooling == "hierarchical" else _LARGEST_BIAS
-        excess = mean - np.clip(mean, -bias, 0)
-        t = excess * count**0.5 / np.maximum(score.std(axis=1, ddof=1), 1e-9)
-        p = np.append(p, 2 * special.stdtr(count - 1, -np.abs(t)))
-    return min(1.0, float(len(p) * p.min()))
+    expected, second = (np.vecdot(x, probability) for x in (traces, traces**2))
+    trial, choice = np.arange(len(probability)), rows["choice"] - 1
+    score, variance = traces[:, trial, choice] - expected, second - expected**2
+    by_trial = np.stack([score, variance]) * rows["n_obs"]
+    starts = n_rows.cumsum() - n_rows
+    return np.add.reduceat(np.nan_to_num(by_trial), starts, axis=2)
 
 
 def _traces(rows: Columns) -> NDArray:
     """The choice kernel before each trial, shaped (rate, trial, option)."""
     offered, sequence, rate = rows["offered"], rows["sequence"], _RATES[:, None, None]
-    chosen = np.eye(offered.shape[1])[rows["choice"] - 1]
+    choice = rows["choice"] - 1
+    chosen = np.eye(offered.shape[1])[choice]
     traces = np.empty((len(rate), *offered.shape))
     current = np.zeros((len(rate), sequence.max() + 1, offered.shape[1]))
     place = place_in_group(sequence)
-    for now in np.split(np.argsort(place), np.bincount(place).cumsum()[:-1]):
-        traces[:, now] = before = current[:, sequence[now]]
-        current[:, sequence[now]] += rate * (chosen[now] - offered[now] * before)
+    ends = np.bincount(place).cumsum()
+    for now in np.split(place.argsort(), ends[:-1]):
+        own = sequence[now]
+        traces[:, now] = before = current[:, own]
+        change = chosen[now] - offered[now] * before
+        current[:, own] = before + rate * change
     return traces
 
 
