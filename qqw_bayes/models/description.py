@@ -126,7 +126,7 @@ def _clipped(program: t.Program) -> Iterator[str]:
 def starting(problem: Problem) -> list[str]:
     """Where and when values start, and in what units."""
     model, trials = problem.model, problem.trials
-    clauses, scale = [], trials.outcome_scale
+    clauses, scale = list[str](), trials.outcome_scale
     if isinstance(model, ProgramModel):
         given = (f"{k} = {x:g}" for k, x in model.given.items() if isinstance(x, int | float))
         clauses += [f"the program is given {listed}" for listed in [", ".join(given)] if listed]
