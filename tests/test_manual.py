@@ -26,7 +26,9 @@ def assert_written(code, folder):
 
 
 @pytest.mark.filterwarnings("error::qqw_bayes.ConvergenceWarning")
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", [x if x == "README.md" else pytest.param(x, marks=pytest.mark.slow) for x in PAGES]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     code = "\n".join(PAGES[page])
     if "datasets.load" in code:
@@ -39,6 +41,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
 
 
 @pytest.mark.filterwarnings("error::qqw_bayes.ConvergenceWarning")
+@pytest.mark.slow
 def test_the_guide_runs_and_finds_what_was_simulated(tmp_path):
     pages, session = runpy.run_path(GUIDE / "refresh.py")["run"](tmp_path)
     assert_written("".join(pages.values()), tmp_path)

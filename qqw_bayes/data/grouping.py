@@ -7,7 +7,12 @@ from numpy.typing import NDArray
 
 def codes(table: pd.DataFrame, columns: list[str]) -> NDArray:
     """Number the distinct combinations of some columns in order of appearance."""
-    return table.groupby(columns, sort=False, dropna=False).ngroup().to_numpy()
+    # A groupby gives the same, but takes several times as long to set up.
+    found = np.zeros(len(table), dtype=np.int64)
+    for name in columns:
+        own, levels = table[name].factorize(use_na_sentinel=False)
+        found = pd.factorize(found * len(levels) + own)[0]
+    return found
 
 
 def place_in_group(group: NDArray) -> NDArray:

@@ -9,6 +9,8 @@ import pytest
 import qqw_bayes as qb
 from qqw_bayes.models.classic.aliases import ALIASES
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 # These are a rule or an option here, with other names for their parameters.
 OTHERWISE = {
     "forgetting": ("rw+forgetting", {"phi": "forgetting_rate"}),

@@ -100,6 +100,7 @@ def test_it_matches_a_refit_without_the_subject(study, design):
 
 
 @pytest.mark.parametrize("design", [{"correlated": True}, {"retest": "block"}], ids=str)
+@pytest.mark.slow
 def test_moving_the_draws_does_not_move_the_estimate(study, design):
     """Any move gives the same answer only if the group's density, with its Jacobian, is right."""
     fit = qb.fit(study.assign(block=1 + (study["trial"] > 20)), "rw", **design, **QUICK)

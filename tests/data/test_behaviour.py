@@ -252,6 +252,7 @@ def test_a_slight_gain_over_many_blocks_does_not_make_them_breaks():
     assert "block" in qb.read_trials(table[["subject", "block", "choice", "outcome"]]).restarts
 
 
+@pytest.mark.slow
 def test_breaks_and_games_are_noticed_among_ten_subjects():
     def noticed(seed, blocks, name):
         games = qb.environments.Bandit(drift=0.05, blocks=blocks)

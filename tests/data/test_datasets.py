@@ -41,6 +41,7 @@ def cached(tmp_path):
 
 
 @pytest.mark.parametrize("name", qb.datasets.available().index.drop(TIMED))
+@pytest.mark.slow
 def test_download_equals_the_independently_tidied_table(name, address, shared):
     trials = qb.datasets.load(name, mirror=address)
     path = shared / "data" / "tidy" / f"{name}.csv"

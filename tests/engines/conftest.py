@@ -4,8 +4,10 @@ import pytest
 
 from qqw_bayes.engines import embedded, kernel
 
+OTHERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("haswell", "x86-64")]
 
-@pytest.fixture(scope="module", params=["host", "haswell", "x86-64"])
+
+@pytest.fixture(scope="module", params=["host", *OTHERS])
 def processor(request):
     """Compile for this processor, for AVX2 and for plain x86-64, as far as they can run here."""
     if request.param != "host" and not llvm.get_host_cpu_features().get("avx2"):

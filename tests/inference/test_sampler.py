@@ -161,6 +161,7 @@ def test_each_group_move_alone_keeps_the_prior(moves, n_subjects, monkeypatch):
         (NONCENTRED, ("group_log_ratio = log_jacobian +", "group_log_ratio =")),
     ],
 )
+@pytest.mark.slow
 def test_a_move_without_its_jacobian_does_not(moves, change, monkeypatch):
     assert distance_from_the_prior(monkeypatch, moves, 5, change) < 1e-6
 

@@ -16,6 +16,7 @@ def model_of(saved, style):
 
 
 @pytest.mark.parametrize("style", EVERY)
+@pytest.mark.usefixtures("unoptimised")
 def test_a_style_scores_and_simulates_as_the_oracle_does(saved, style):
     table, model = study().assign(block=lambda x: (x["trial"] - 1) // 20), model_of(saved, style)
     expected = terms(table, **POINT).groupby(table["subject"]).sum()

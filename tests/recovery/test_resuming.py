@@ -33,6 +33,7 @@ def pieces_run(monkeypatch):
     return numbers
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_to_the_same_files(tmp_path, pieces_run):
     line = "recover --task bandit --model rw --model wsls --subjects 12 --trials 20,30,40,50,60"
     line += " --seed 1 --out"

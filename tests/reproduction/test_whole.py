@@ -12,6 +12,8 @@ import qqw_bayes as qb
 from qqw_bayes.plots.reproduction import FIGURES
 from qqw_bayes.reproduction.result import CSV_FILES
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_whole_reproduction(stand_ins, tmp_path):
     result = qb.reproduce(tmp_path, cores=1, progress=False)

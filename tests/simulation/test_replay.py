@@ -60,6 +60,7 @@ def replayed(trials, model, parameters, **settings):
 
 
 @pytest.mark.parametrize(("model", "world", "settings"), CASES, ids=lambda x: str(x)[:24])
+@pytest.mark.usefixtures("unoptimised")
 def test_replay_and_free_running_agree_with_the_likelihood(model, world, settings):
     table = qb.simulate(model, environment=world, subjects=3, trials=90, seed=1, **settings)
     truth = qb.true_parameters(table)
