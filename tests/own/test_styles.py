@@ -58,7 +58,7 @@ def test_hidden_terms_leave_bic_and_subject_loo(saved):
         qb.fit(table, saved(x, f"{k}.stan"), seed=1) for k, x in enumerate((HIDDEN, EVERY["tilde"]))
     ]
     result = qb.compare(fits)
-    assert result.scores.criteria == ["elpd_loo_subject", "bic"]
+    assert result.scores.criteria == ["elpd_loo_subject", "bic", "aic"]
     assert np.ptp(result["bic"]) < 1e-3
     assert np.ptp(result["elpd_loo_subject"]) < 0.7
     assert any("0.stan" in note and "trial LOO" in note for note in result.notes)
