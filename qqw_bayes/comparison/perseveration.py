@@ -7,7 +7,6 @@ than from bad (Sugawara & Katahira, 2021).
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -77,9 +76,8 @@ def perseveration_in(ranked: Mapping[str, Fit]) -> Perseveration | None:
 
 def replayed_means(fit: Fit, names: list[str]) -> NDArray:
     """Some of the model's quantities on each real trial, averaged over its draws."""
-    mean = partial(np.mean, axis=1, keepdims=True)
-    play = Play("replay", seeded(0))
-    played = play_trials(fit.problem, fit.inputs(_DRAWS), play, summary=mean)
+    play, inputs = Play("replay", seeded(0)), fit.inputs(_DRAWS)
+    played = play_trials(fit.problem, inputs, play, summary=lambda x: x.mean(1, keepdims=True))
     return np.hstack([played[name] for name in names])
 
 
