@@ -46,3 +46,8 @@ def test_full_width_digits_make_no_new_subject(tmp_path):
 def test_a_cell_in_doubt_is_named(tmp_path, model, table, column, cell, named):
     with pytest.raises(qb.QqwError, match=named):
         read(tmp_path, model, table, column, cell)
+
+
+def test_a_missing_column_of_labels_is_named():
+    with pytest.raises(qb.QqwError, match='no column "cue"'):
+        qb.Model("gng_m1").read(GO_NO_GO.drop(columns="cue"))

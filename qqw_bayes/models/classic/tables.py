@@ -122,9 +122,7 @@ def _refuse_other_case(labels: pd.Series) -> None:
 
 def numbered(trials: Trials, name: str) -> Trials:
     """Number a column of labels from 1, in their sorted order, unless it is so already."""
-    if name not in trials.table:
-        return trials
-    given = trials.table[name]
+    given = trials.table[name] if name in trials.table else _required(trials.table, name)
     if given.dtype.kind in "iuf" and given.dropna().isin(range(1, _MOST_OPTIONS + 1)).all():
         return trials
     if given.dtype.kind not in "biuf":
