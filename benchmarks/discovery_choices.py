@@ -1,18 +1,21 @@
 """How often discovery from choices finds the structure of learners whose rule is known.
 
     python benchmarks/discovery_choices.py [STUDIES [LEARNERS ...]]
+    python benchmarks/discovery_choices.py time
 
 Each study has 60 subjects and 300 trials of a drifting two-armed bandit. The learners are played by
 the plain loop below, and share no code with the package. Only the search is run: the simulated
-studies of a whole discovery report on its result, and do not change it.
+studies of a whole discovery report on its result, and do not change it. With
+"time", whole discoveries are timed instead, each in a new process that has compiled no model.
 """
 
+import json
 import sys
 from collections import Counter
 
 import numpy as np
 import pandas as pd
-from conventional import stopwatch
+from conventional import in_new_process, stopwatch
 from scipy.special import expit, logit
 
 import qqw_bayes as qb
@@ -30,6 +33,12 @@ LEARNERS = {
     "plain,wide": set(),
     "sticky,wide": {"kernel"},
 }
+TIMED = [
+    ("sticky+forgetting", "60"),
+    ("sticky+asymmetric", "60"),
+    ("plain", "60"),
+    ("plain", "240"),
+]
 
 
 def population(kind, count, rng):
@@ -90,5 +99,19 @@ def main(studies=20, *kinds):
         print(f"  {taken['cpu'] / int(studies):.1f} CPU s for each search", flush=True)
 
 
+def timed(kind, subjects):
+    trials = study(kind, 0, int(subjects))
+    with stopwatch() as taken:
+        result = qb.discover(trials, seed=1, cores=1, progress=False)
+    return {"model": result.model.name, "cpu": round(taken["cpu"], 1)}
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    match sys.argv[1:]:
+        case ["--one", *which]:
+            print(json.dumps(timed(*which)))
+        case ["time"]:
+            for which in TIMED:
+                print(*which, in_new_process(sys.executable, __file__, "--one", *which), flush=True)
+        case arguments:
+            main(*arguments)

@@ -6,18 +6,16 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from qqw_bayes.data.read import read_trials
 from qqw_bayes.discovery import reports
 from qqw_bayes.discovery.choices import analysis as choices
 from qqw_bayes.discovery.result import Discovery
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE
 from qqw_bayes.errors import QqwError, require_count, require_known
+from qqw_bayes.inference.workers import one_blas_thread
 
 
-# On these tall, thin matrices BLAS threads only spin, and take cores from the fits.
-@threadpool_limits.wrap(limits=1, user_api="blas")
+@one_blas_thread()
 def discover(
     trials: Any,
     *,

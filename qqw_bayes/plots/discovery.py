@@ -14,7 +14,16 @@ from qqw_bayes.discovery.nulls import simulated_changes
 from qqw_bayes.discovery.result import Discovery, ReportDiscovery
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.expression import parse
-from qqw_bayes.plots.style import FAINT, INK, colour, compress, legend, panels, plain
+from qqw_bayes.plots.style import (
+    FAINT,
+    INK,
+    colour,
+    compress,
+    legend,
+    panels,
+    plain,
+    require_result,
+)
 
 _SIZES_SHOWN = 10
 
@@ -48,7 +57,7 @@ def changes(
     >>> [ax.get_title() for ax in changes(result).axes]
     ['After outcome 1', 'After outcome 0']
     """
-    _require_discovery(result)
+    require_result(result, Discovery, "discover")
     if not isinstance(result, ReportDiscovery):
         raise QqwError("This plot needs reports. For choices, use plot.predictive on a fit.")
     require_known("statistic", statistic, ["mean", "median"])
@@ -102,7 +111,7 @@ def sparsity_path(result: Discovery, *, ax: Any = None) -> Figure:
     >>> sparsity_path(result).axes[0].get_xlabel()
     'Terms'
     """
-    _require_discovery(result)
+    require_result(result, Discovery, "discover")
     if not isinstance(result, ReportDiscovery):
         return _choice_path(result, ax)
     figure, (fit, sample) = panels(2, ax)
@@ -160,7 +169,7 @@ def term_evidence(result: Discovery, term: str | None = None, *, ax: Any = None)
     >>> term_evidence(result).axes[0].get_xlabel()
     'Weight of Q^2'
     """
-    _require_discovery(result)
+    require_result(result, Discovery, "discover")
     if not isinstance(result, ReportDiscovery):
         return _choice_evidence(result, term, ax)
     term = str(parse(term or "Q^2"))
@@ -202,8 +211,3 @@ def _choice_evidence(result: Discovery, term: str | None, ax: Any) -> Figure:
     panel.set(xlabel="Lead of the model with the term", ylim=(len(terms) - 0.5, -0.5))
     legend([panel], ax is None)
     return figure
-
-
-def _require_discovery(result: object) -> None:
-    if not isinstance(result, Discovery):
-        raise QqwError(f"This plot needs the result of discover, not {type(result).__name__}.")
