@@ -4,7 +4,7 @@ from inspect import signature
 from typing import Any
 
 from qqw_bayes.data.columns import OWN
-from qqw_bayes.data.read import standard_trials
+from qqw_bayes.data.read import read_trials, standard_trials
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.models.classic.model import is_classic
@@ -12,6 +12,8 @@ from qqw_bayes.models.model import Model
 from qqw_bayes.models.own.model import ProgramModel
 from qqw_bayes.models.own.source import read_source
 from qqw_bayes.models.rules import Rule
+
+_SETTINGS = list(signature(Model.__init__).parameters)[3:]
 
 
 def is_program(model: object, task: str | None = None) -> bool:
@@ -30,6 +32,11 @@ def paired(
     source: Any, model: Model | Rule | str, task: str | None = None, **settings: Any
 ) -> tuple[Trials, Model]:
     """A table and a model in any of their forms, each as the other needs it."""
+    for name in settings.keys() & signature(read_trials).parameters.keys() - _SETTINGS:
+        raise QqwError(
+            f"{name}= is for reading a table. Call read_trials(table, {name}=...) first, and pass "
+            "its result."
+        )
     model = opened(model)
     if is_program(model, task):
         model = as_model(model, task or OWN, **settings)
@@ -42,7 +49,7 @@ def as_model(model: Model | Rule | str, task: str, **settings: Any) -> Model:
     """Accept a model in any of its forms, for trials of a given task."""
     settings = {name: value for name, value in settings.items() if value is not None}
     for name in settings:
-        require_known("setting", name, list(signature(Model.__init__).parameters)[3:])
+        require_known("setting", name, _SETTINGS)
     if not isinstance(model, Model):
         return Model(model, task, **settings)
     if model.task != task and OWN not in (task, model.task):

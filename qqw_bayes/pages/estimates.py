@@ -27,8 +27,8 @@ def estimates_table(result: Fit | Comparison) -> pd.DataFrame:
     """The estimates as a paper prints them: rounded, as text, and with what each one means.
 
     A hierarchical fit has a row for the group's median of each parameter and of whatever
-    `Fit.derive` has added. Then come any effects of formulas, differences between levels of ``by``
-    or in derived quantities, and test-retest reliabilities. Per-subject fits give the median and
+    `Fit.derive` has added. Then come any effects of formulas, differences between levels or in
+    derived quantities, and test-retest reliabilities. Per-subject fits give the median and
     quartiles over subjects. `Fit.group`, `Fit.effects` and `Fit.subjects` have unrounded numbers.
 
     Parameters
@@ -85,16 +85,19 @@ def _rows(fit: Fit) -> Iterator[Row]:
     }
     for name in (name for name in fit.names if name not in slopes):
         yield _row(name, meanings[name], fit.group.loc[name]) | ranges[name]
-    for own in () if fit.effects is None else fit.effects.to_dict("records"):
+    effects = [] if fit.effects is None else fit.effects.to_dict("records")
+    for own in effects:
         kind = "against the reference" if "=" in own["term"] else "effect per unit"
         kind = "interaction" if ":" in own["term"] else kind
         scale = f", {own['scale']} scale" * (own["scale"] != NATURAL)
         row = _row(f"{own['parameter']}: {own['term']}", kind + scale, own)
         # An effect within subjects is also a slope that each of them has.
         yield row | ranges.get(f"{own['parameter']}:{own['term']}", {})
-    # An effect says the same as a formula's contrast, but a derived quantity has no effect.
+    # An effect stands for a formula's contrast, unless it is between levels and on a link scale.
+    linked = {x["parameter"] for x in effects if "=" in x["term"] and x["scale"] != NATURAL}
+    covered = fit.model.formulas.keys() - linked
     contrasts = fit.contrasts().to_dict("records") if fit.has_contrasts else ()
-    for own in (x for x in contrasts if x["parameter"] not in fit.model.formulas):
+    for own in (x for x in contrasts if x["parameter"] not in covered):
         yield _row(f"{own['parameter']}, {own['contrast']}", "difference of medians", own)
     for own in () if fit.reliability is None else fit.reliability.to_dict("records"):
         name = f"{own['parameter']}, reliability ({own['sessions']})"

@@ -157,3 +157,10 @@ def test_log_odds_start_short_of_certainty_unless_the_bounds_allow_it(name, sett
     fixed = {"alpha": 0.2, "sigma": 0.1}
     fit = qb.fit(table, name + "+iid", "mle", fixed=fixed, seed=1, **settings)
     assert fit.subjects.loc["A", "q0"] == pytest.approx(highest, abs=5e-4)
+
+
+def test_an_option_of_the_reader_is_sent_to_the_reader():
+    table = qb.simulate("rw", "bandit", subjects=2, trials=10, seed=1)
+    with pytest.raises(qb.QqwError, match="read_trials"):
+        qb.fit(table.rename(columns={"choice": "left?"}), "rw", columns={"choice": "left?"})
+    assert qb.fit(table, "rw", "mle", options=["bias"], seed=1).model.name == "rw+bias"
