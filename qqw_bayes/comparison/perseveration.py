@@ -6,6 +6,7 @@ than from bad (Sugawara & Katahira, 2021).
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from weakref import WeakKeyDictionary
 
@@ -156,10 +157,15 @@ def refitted(fit: Fit, cores: int | None, progress: bool) -> Fit:
             options |= {"engine": "embedded", "sampler": None}
         try:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                _REFITS[fit] = fitting.fit(fit.trials, model, fit.method, fit.pooling, **options)
+                refit = fitting.fit(fit.trials, model, fit.method, fit.pooling, **options)
         except QqwError as error:
             raise QqwError(
                 f"The choices show perseveration, but {model.name} could not be fitted. {error} To "
                 "compare without refits, pass perseveration=False (--no-perseveration)."
             ) from error
+        for name, text in fit.expressions.items():
+            # The refit of `random` has other parameters.
+            with suppress(QqwError):
+                refit = refit.derive(**{name: text})
+        _REFITS[fit] = refit
     return _REFITS.get(fit, fit)

@@ -97,6 +97,15 @@ def test_a_refit_of_a_saved_fit_keeps_its_settings(tmp_path):
     assert refit.model.settings == fit.model.settings and refit.draws.z.shape[:2] == (2, 20)
 
 
+def test_refits_keep_derived_quantities(sticky):
+    """A table of estimates would otherwise have only the bias that perseveration made."""
+    guesser = mode(sticky["rw"].trials, "random").derive(odds="p_first/(1 - p_first)")
+    result = qb.compare(sticky["rw_asym"].derive("alpha_pos - alpha_neg"), guesser)
+    own = result.with_kernel.fits["rw_asym+kernel"].subjects
+    np.testing.assert_allclose(own["alpha_pos - alpha_neg"], own["alpha_pos"] - own["alpha_neg"])
+    assert not result.with_kernel.fits["kernel+bias"].derived
+
+
 def test_the_trace_is_that_of_the_kernel_model():
     """The Stan program's own, in a table with restarts."""
     table = qb.simulate("rw", "bandit", subjects=3, trials=30, seed=1)
