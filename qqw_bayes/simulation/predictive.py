@@ -44,6 +44,8 @@ def predictive(
     statistics : dict of functions, optional
         Further checks, by name. Each function gets the rows of ``fit.trials.table`` that the model
         uses, with real or drawn responses, and returns a number, or a Series or dict of numbers.
+        Under "one_step" a drawn response follows the real history, and not the drawn row above it,
+        so a statistic that relates trials, such as staying, needs "free_running".
     subjects : id or list of ids, optional
         By default all.
     draws : int
@@ -121,10 +123,11 @@ def _groups(source: Replications, by: list[Any]) -> list[tuple[str, Rows]]:
         return [("", slice(None))]
     for column in by:
         require_known("column", column, map(str, source.table.columns), " to split the checks by")
-        if column in source.changing:
+        if column in source.dependent:
             raise QqwError(
-                f'The model draws "{column}" anew in each repeat, so it cannot split the trials. '
-                "Give by= a column of the design, or group by it inside a function in statistics=."
+                f'"{column}" is a response or follows from one, so it cannot split the trials. '
+                "Give by= a column of the design or, in a free-running check, group by it inside "
+                "a function in statistics=."
             )
     table = source.table[list(dict.fromkeys(by))].reset_index(drop=True)
     return [

@@ -38,6 +38,8 @@ class Replications:
         The responses and outcomes of those trials, shaped (trial, 1).
     changing : list of str
         The columns that differ from one repeat to the next.
+    dependent : list of str
+        Those, and any that follow from the real responses and are kept as they were.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class Replications:
         self.table, self.scored = problem.trials.table.iloc[own["row"]], own["n_obs"] > 0
         drawn = [x for x in problem.task.drawn_columns(free) if x in own and x in self.table]
         self.changing = drawn if free else response_columns(problem)
+        self.dependent = [*drawn, *self.changing]
         shown = self.table.filter([*drawn, *["outcome"] * (problem.trials.task != OWN)])
         self.real = {str(name): x.to_numpy(float)[:, None] for name, x in shown.items()}
 

@@ -68,6 +68,7 @@ def test_forced_choices_stay_and_missed_ones_are_left_out(kind):
     [
         ({"by": "arms"}, "arm"),
         ({"by": "choice"}, "choice"),
+        ({"by": "outcome", "kind": "one_step"}, "outcome"),
         ({"statistics": [len]}, "dict"),
         ({"statistics": {"learning_curve": FIRST["first"]}}, "learning_curve"),
         ({"statistics": {"stale": lambda table: table["value"].mean()}}, "stale"),
