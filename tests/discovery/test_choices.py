@@ -176,7 +176,10 @@ def test_a_capped_duel_keeps_its_level():
 
 def test_choices_that_ignore_outcomes_are_said_to():
     table = study("kernel", subjects=8, trials=80, kernel_weight=2)
-    assert "no clear learning" in qb.discover(table, library="rw", **QUICK).conclusion[0]
+    table["outcome"] *= 40 + 40 * (table["trial"] % 2)
+    result = qb.discover(table, library="rw", **QUICK)
+    assert "no clear learning" in result.conclusion[0]
+    assert "80" in result.notes[0], "the units of r and Q"
 
 
 @pytest.mark.parametrize(

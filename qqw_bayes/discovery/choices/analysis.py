@@ -72,7 +72,7 @@ def from_choices(
             "subjects": len(fitted.problem.subjects),
             "rows": int(fitted.problem.n_obs.sum()),
         },
-        notes=(*found.notes, *wording.unsettled(search)),
+        notes=(*wording.units(trials.outcome_scale), *found.notes, *wording.unsettled(search)),
         model=model,
         simulations=studies,
         fits={model.name: fitted},

@@ -1,11 +1,10 @@
 """Say what a search of choices found, and what it could not have found."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from qqw_bayes.data.sheet import listed
 from qqw_bayes.discovery.choices.library import Term
 from qqw_bayes.discovery.choices.marginal import GroupFit
 from qqw_bayes.discovery.choices.search import Search
@@ -54,8 +53,8 @@ def _finding(term: Term, fit: GroupFit) -> str:
 
 def _evidence(row: pd.Series) -> str:
     return (
-        f"lead {row['lead']:.0f}, z = {row['z']:.1f}; in {row['inclusion']:.0%} of resamples, and "
-        f"in {_count(row, 'null_inclusion')} studies simulated without it"
+        f"lead {row['lead']:.0f}, z = {row['z']:.1f}; in {row['inclusion']:.0%} of resamples; "
+        f"passed its test in {_count(row, 'null_inclusion')} studies simulated without it"
     )
 
 
@@ -70,27 +69,29 @@ def _rivals(search: Search) -> list[str]:
     close = [x for x in close if len(x) <= len(winner)]
     close.sort(key=lambda names: search.duel(winner, names).lead)
     named = [search.label(names) for names in close[:_RIVALS_NAMED]]
-    return [f"It does not clearly beat {_listed(named, 'or')}."] if named else []
+    return [f"It does not clearly beat {listed(named, 'or')}."] if named else []
 
 
 def _absent(search: Search, terms: pd.DataFrame) -> list[str]:
     absent, known = terms.dropna(subset="power"), search.library.terms
     seen = absent["power"] >= _ENOUGH_POWER
-    ruled_out = [known[name].meaning for name in absent.index[seen]]
-    missed = [
-        f"{known[str(name)].meaning} ({_count(row, 'power')})"
-        for name, row in absent[~seen].iterrows()
-    ]
+    ruled_out, missed = (
+        [f"{known[str(name)].meaning} ({_count(row, 'power')})" for name, row in own.iterrows()]
+        for own in (absent[seen], absent[~seen])
+    )
     sentences = {
-        "Not supported, though this design would usually have found a moderate effect": ruled_out,
+        "Not supported, though found in most simulated studies with a moderate effect": ruled_out,
         "This design could easily have missed these, which were found in few of the simulated "
         "studies that had a moderate effect": missed,
     }
     return [f"{start}: {'; '.join(items)}." for start, items in sentences.items() if items]
 
 
-def _listed(items: Sequence[str], last: str) -> str:
-    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else items[0]
+def units(scale: float) -> list[str]:
+    """A term of the user's, such as ``abs(r - 50)``, would otherwise quietly be another."""
+    return [
+        f"In terms, weights and the equation, r and Q are outcomes and values divided by {scale:g}."
+    ] * (scale != 1)
 
 
 def unsettled(search: Search) -> list[str]:
