@@ -107,9 +107,10 @@ class Fit(display.Shown):
         """One row per parameter of a hierarchical fit, on its natural scale; otherwise None.
 
         ``median``, ``lower``, ``upper``, ``mean`` and ``sd`` describe the posterior of the
-        population's median. Nine subjects in ten lie from ``subjects_lower`` to ``subjects_upper``.
-        All these are on ``scale``, which is "natural" except for a slope. ``spread`` is the SD
-        between subjects on ``spread_scale``. A derived quantity also has ``p_direction``.
+        population's median. Nine subjects in ten lie from ``subjects_lower`` to ``subjects_upper``,
+        apart from the differences that a formula's effects explain. All these are on ``scale``,
+        which is "natural" except for a slope. ``spread`` is the SD between subjects on
+        ``spread_scale``. A derived quantity also has ``p_direction``.
         """
         if self.pooling != "hierarchical":
             return None
@@ -375,6 +376,7 @@ class Fit(display.Shown):
     @property
     def _footnotes(self) -> list[str]:
         said = [summaries.GROUP_COLUMNS] * (self.group is not None)
+        said += [summaries.RANGE_AT_CENTRES] * bool(said and self.model.formulas)
         said += [TYPICAL] * bool(said and self.derived)
         if self.correlations is not None:
             said.append(summaries.correlation_caption(self.correlations))

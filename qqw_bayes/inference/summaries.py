@@ -22,6 +22,10 @@ GROUP_COLUMNS = (
     "The group's median has the 90% interval lower to upper. Nine subjects in ten lie between "
     "subjects_lower and subjects_upper."
 )
+RANGE_AT_CENTRES = (
+    "Under a formula, the range of subjects is at the covariates' centres, so it leaves out the "
+    "differences that the effects explain."
+)
 
 
 def short_number(value: float) -> str:

@@ -146,7 +146,7 @@ def starting(problem: Problem) -> list[str]:
     start = f"{share * scale:.4g}" if share is not None else "q0" + f"*{scale:g}" * (scale != 1)
     clauses.append(f"values start at {start}" + f", {afresh}" * bool(afresh))
     if scale != 1:
-        clauses.append(f"the rule works on outcomes and values divided by {scale:g}")
+        clauses.append(f"in the rule alone, outcomes and values are divided by {scale:g}")
     return clauses
 
 

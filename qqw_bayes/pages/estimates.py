@@ -9,7 +9,7 @@ import pandas as pd
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.summaries import NATURAL, slope_scales
+from qqw_bayes.inference.summaries import NATURAL, RANGE_AT_CENTRES, slope_scales
 
 type Row = dict[str, str]
 
@@ -68,7 +68,9 @@ def table_of(fits: Mapping[str, Fit]) -> pd.DataFrame:
         table["Converged"] = ["yes" if fits[k].converged else "NO" for k in table["Model"]]
     table = table.set_index(["Model", "Parameter"])
     table = table.loc[:, (table != "").any()]
-    table.attrs["caption"] = " ".join(text for name, text in _LEGEND.items() if name in table)
+    caption = [text for name, text in _LEGEND.items() if name in table]
+    caption += [RANGE_AT_CENTRES] * any(fit.model.formulas for fit in fits.values())
+    table.attrs["caption"] = " ".join(caption)
     return table
 
 

@@ -253,7 +253,8 @@ def _how_judged(result: Comparison) -> list[str]:
     if result.chance.probability is None:
         how = "the share of the variance of reports within subjects that it expected"
     elif not best.model.reads_times and {"elpd_loo", "elpd_loo_subject"} & {*criteria}:
-        how = "McFadden's pseudo-R² against guessing, from its LOO"
+        held_out = TITLES["elpd_loo" if "elpd_loo" in criteria else "elpd_loo_subject"]
+        how = f"McFadden's pseudo-R² against guessing, from its {held_out}"
     else:
         how = (
             "McFadden's pseudo-R² against guessing, from the log-likelihood of the choices less "

@@ -10,6 +10,7 @@ from own_programs import study as own_study
 from prior_fits import prior_fit, study
 
 import qqw_bayes as qb
+from qqw_bayes.inference import summaries
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.models.classic.aliases import ALIASES
 from qqw_bayes.models.classic.tasks import CLASSIC
@@ -134,6 +135,7 @@ def test_an_effect_has_its_prior_and_its_estimate_in_the_covariates_units():
         expected = np.quantile(draws, [0.5, 0.05, 0.95])
         assert shown == pytest.approx(expected, abs=(expected[2] - expected[1]) / 20)
     assert set(estimates["Converged"]) == {"NO"}
+    assert summaries.RANGE_AT_CENTRES in estimates.attrs["caption"]
 
 
 def test_a_comparison_says_what_its_models_share_once(tables):

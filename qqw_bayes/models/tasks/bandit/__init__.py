@@ -303,7 +303,7 @@ class BanditTask(RuleTask):
             f"{rows['forced'].sum():,} forced trials updated values but were not scored.": (
                 rows["forced"].any()
             ),
-            f"{tests:,} choices with no outcome were scored but updated no value.": tests,
+            f"{tests:,} choices with no outcome were scored but gave no prediction error.": tests,
         }
         return " ".join(sentence for sentence, applies in parts.items() if applies)
 
