@@ -12,30 +12,20 @@ FIGURES = ["correlation", "rank_correlation", "bias", "rmse", "median_error", "c
 # The jackknife understates or overstates the error of a median at random, so it gets none.
 _WITH_ERRORS = ["correlation", "rank_correlation", "bias", "rmse", "coverage"]
 _FOLDS = 50
-
-
-def _correlation(one: NDArray, other: NDArray) -> float:
-    varied = len(one) > 2 and np.ptp(one) > 0 and np.ptp(other) > 0
-    return float(np.corrcoef(one, other)[0, 1]) if varied else np.nan
-
-
-def rank_correlation(one: NDArray, other: NDArray) -> float:
-    """Spearman's correlation over the complete pairs, or NaN if either side is constant."""
-    pairs = pd.DataFrame({"one": one, "other": other}).dropna().rank().to_numpy()
-    return _correlation(*pairs.T)
+_FEWEST_PAIRS = 3  # for a correlation
 
 
 def _figures(rows: NDArray) -> list[float]:
     """A failed fit has no error to measure, but its interval counts as a miss."""
     true, estimate, lower, upper = rows.T
     coverage = ((lower <= true) & (true <= upper)).mean()
-    true, estimate = true[~np.isnan(estimate)], estimate[~np.isnan(estimate)]
-    if not len(true):
+    error = (estimate - true)[~np.isnan(estimate)]
+    if not len(error):
         return [np.nan] * (len(FIGURES) - 1) + [coverage]
-    error = estimate - true
-    correlations = _correlation(true, estimate), rank_correlation(true, estimate)
+    pairs = pd.DataFrame(rows[:, :2])
     return [
-        *correlations,
+        pairs.corr("pearson", _FEWEST_PAIRS).to_numpy()[0, 1],
+        pairs.corr("spearman", _FEWEST_PAIRS).to_numpy()[0, 1],
         error.mean(),
         np.sqrt(np.mean(error**2)),
         np.median(abs(error)),
@@ -64,21 +54,16 @@ def accuracy(estimates: pd.DataFrame, by_replication: bool) -> pd.DataFrame:
     return table[names + [f"{name}_se" for name in _WITH_ERRORS]]
 
 
-def errors_by_parameter(estimates: pd.DataFrame) -> pd.DataFrame:
-    """One cell's estimates minus the true values, with a column for each parameter."""
-    errors = estimates.assign(error=estimates["estimate"] - estimates["true"])
-    wide = errors.pivot(index=["replication", "subject"], columns="parameter", values="error")
-    return wide[estimates["parameter"].unique()]
-
-
 def tradeoffs(estimates: pd.DataFrame) -> pd.DataFrame:
     """For each pair of parameters, the rank correlation between their errors."""
     records = []
+    estimates = estimates.assign(error=estimates["estimate"] - estimates["true"])
     for cell, own in estimates.groupby(CELL, sort=False):
-        errors = errors_by_parameter(own)
-        for one, other in combinations(errors, 2):
-            pairs = errors[[one, other]].dropna().to_numpy()
-            records.append([*cell, one, other, len(pairs), rank_correlation(*pairs.T)])
+        errors = own.pivot(index=["replication", "subject"], columns="parameter", values="error")
+        correlations = errors.corr("spearman", _FEWEST_PAIRS)
+        for one, other in combinations(own["parameter"].unique(), 2):
+            count = len(errors[[one, other]].dropna())
+            records.append([*cell, one, other, count, correlations.loc[one, other]])
     table = pd.DataFrame(records, columns=[*CELL, "parameter", "other", "n", "error_correlation"])
     # Fieller, Hartley and Pearson's variance of Fisher's z, for a rank correlation.
     spread = np.sqrt(1.06 / (table["n"].astype(float).where(table["n"] > 3) - 3))

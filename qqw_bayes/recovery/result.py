@@ -10,8 +10,6 @@ from qqw_bayes.recovery import accuracy, confusion, effects, wording
 from qqw_bayes.recovery.outcome import Outcome
 from qqw_bayes.recovery.study import SIZE
 
-_SHOWN = ["correlation", "rank_correlation", "bias", "rmse", "median_error", "coverage"]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recovery(Outcome):
@@ -129,10 +127,11 @@ class Recovery(Outcome):
 
     def _shown(self) -> dict[str, pd.DataFrame]:
         keys = ["model", "parameter", *(SIZE if self.is_grid else [])]
-        shown = {"Parameters": self.parameters.set_index(keys)[_SHOWN].round(4)}
+        figures = self.parameters.set_index(keys)[accuracy.FIGURES].round(4)
+        shown = {"Parameters": figures}
         if self.is_grid:
-            shown["Parameters"] = shown["Parameters"]["rank_correlation"].unstack(SIZE, sort=False)
-            shown = {"Rank correlation of estimates with true values": shown["Parameters"]}
+            by_size = figures["rank_correlation"].unstack(SIZE, sort=False)
+            shown = {"Rank correlation of estimates with true values": by_size}
         if self.confusion is not None:
             shown["Share won by each fitted model"] = self.confusion.round(3)
         if self.power is not None:
