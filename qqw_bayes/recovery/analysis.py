@@ -113,9 +113,7 @@ def recover(
     pooling = pooling or ("hierarchical" if method == "mcmc" else "none")
     hierarchical = pooling == "hierarchical"
 
-    models, task = planning.in_classic_task(models, task, settings)
-    world = planning.find_environment(planning.as_members(models), task, environment, settings)
-    simulated = planning.labelled_models(models, world.task, settings)
+    simulated, world = planning.models_and_environment(models, task, environment, settings)
     world = planning.suited(world, list(simulated.values()))
     criterion, level = _criterion(len(simulated), method, hierarchical, criterion, level)
     whole_studies = hierarchical or level == "study" or population is not None

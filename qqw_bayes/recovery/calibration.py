@@ -152,9 +152,7 @@ def calibrate(
         raise QqwError("A calibration takes one model, and one number of subjects and of trials.")
     hierarchical = pooling == "hierarchical"
     how, settings = planning.split_options(options)
-    (model,), task = planning.in_classic_task([model], task, settings)
-    world = planning.find_environment([model], task, environment, settings)
-    fitted = planning.labelled_models(model, world.task, settings)
+    fitted, world = planning.models_and_environment(model, task, environment, settings)
     (tested,) = fitted.values()
     source = tested if simulated is None else as_model(simulated, world.task)
     if set(source.free) != set(tested.free) or source.varying != tested.varying:

@@ -50,36 +50,19 @@ def as_members(models: Any) -> list[Any]:
     return members
 
 
-def in_classic_task(models: Any, task: str | None, settings: dict[str, Any]) -> tuple[Any, Any]:
-    """Models of a classic task bring their own environment, so they need the task no longer."""
-    if task not in CLASSIC:
-        return models, task
-    made = [
-        as_model(x, task, **settings) if isinstance(x, str | Rule) else x
-        for x in as_members(models)
-    ]
-    return dict(zip(models, made, strict=True)) if isinstance(models, Mapping) else made, None
-
-
-def find_environment(
-    members: list[Any], task: str | None, given: Any, settings: dict[str, Any]
-) -> Environment | Trials:
-    """The environment, of the task that is named or that the models were made for."""
-    made = [m.model if isinstance(m, Fit) else m for m in members]
-    own = [as_model(m, OWN, **settings) for m in made if is_program(m)]
-    others = [m for m in made if not is_program(m)]
-    if own and others and task is None and not isinstance(given, Trials):
-        task = getattr(given, "task", own[0].usual_environment().task if given is None else None)
-    return as_environment(
-        given, task, next((m for m in others or own if isinstance(m, Model)), None)
-    )
-
-
-def labelled_models(models: Any, task: str, settings: dict[str, Any]) -> dict[str, Model]:
-    built = [
-        as_model(member.model if isinstance(member, Fit) else member, task, **settings)
-        for member in as_members(models)
-    ]
+def models_and_environment(
+    models: Any, task: str | None, environment: Any, settings: dict[str, Any]
+) -> tuple[dict[str, Model], Environment | Trials]:
+    """The models by label, and the environment of the task that is named or that they are for."""
+    members = [x.model if isinstance(x, Fit) else x for x in as_members(models)]
+    if task in CLASSIC:
+        # Its models bring their own environment, so they need the task no longer.
+        members = [
+            as_model(x, task, **settings) if isinstance(x, str | Rule) else x for x in members
+        ]
+        task = None
+    world = _find_environment(members, task, environment, settings)
+    built = [as_model(member, world.task, **settings) for member in members]
     for k, model in enumerate(built):
         if any(vars(model) == vars(other) for other in built[:k]):
             raise QqwError(f"The models hold {model.name} twice. Keep one.")
@@ -87,7 +70,19 @@ def labelled_models(models: Any, task: str, settings: dict[str, Any]) -> dict[st
     labels = numbered(list(map(str, names)))
     if taken := sorted({FAILED, "simulated", "fitted", *SIZE} & set(labels)):
         raise QqwError(f"The results use {taken[0]!r} for a column. Give the model another label.")
-    return dict(zip(labels, built, strict=True))
+    return dict(zip(labels, built, strict=True)), world
+
+
+def _find_environment(
+    members: list[Any], task: str | None, given: Any, settings: dict[str, Any]
+) -> Environment | Trials:
+    own = [as_model(m, OWN, **settings) for m in members if is_program(m)]
+    others = [m for m in members if not is_program(m)]
+    if own and others and task is None and not isinstance(given, Trials):
+        task = getattr(given, "task", own[0].usual_environment().task if given is None else None)
+    return as_environment(
+        given, task, next((m for m in others or own if isinstance(m, Model)), None)
+    )
 
 
 def suited(world: Environment | Trials, models: list[Model]) -> Environment | Trials:
