@@ -17,7 +17,7 @@ from qqw_bayes.recovery.effects import group_truth, stated_population
 from qqw_bayes.recovery.measuring import ESTIMATE
 from qqw_bayes.recovery.outcome import FIT_COLUMNS
 from qqw_bayes.recovery.result import Recovery
-from qqw_bayes.recovery.running import gathered, run_pieces, study_seed
+from qqw_bayes.recovery.running import run_study, study_seed
 from qqw_bayes.recovery.study import Cell, Study, Truth
 from qqw_bayes.recovery.truth import Source, for_each, sources
 
@@ -151,14 +151,18 @@ def recover(
         )
 
     pieces = study.pieces(partial(_draw, study, problems, origins))
-    results = run_pieces(study, pieces, folder, force, cores, progress)
-    table = partial(gathered, study, pieces, results)
     estimated = ["parameter", "true", *ESTIMATE, "status"]
+    columns = {
+        "fits": [*FIT_COLUMNS, *([CRITERIA[criterion].column] if criterion else [])],
+        "estimates": estimated,
+        "group": [*estimated, "direction"],
+    }
+    tables = run_study(study, pieces, columns, folder, force, cores, progress)
     result = Recovery(
         study,
-        table("fits", [*FIT_COLUMNS, *([CRITERIA[criterion].column] if criterion else [])]),
-        table("estimates", estimated),
-        table("group", [*estimated, "direction"]).drop(columns="subject"),
+        tables["fits"],
+        tables["estimates"],
+        tables["group"].drop(columns="subject"),
         {label: own.describe(study.populations.get(label)) for label, own in origins.items()},
     )
     result.complete(folder)

@@ -16,7 +16,7 @@ from qqw_bayes.models.rules import Rule
 from qqw_bayes.recovery import planning
 from qqw_bayes.recovery.outcome import FIT_COLUMNS, Outcome
 from qqw_bayes.recovery.ranks import uniformity
-from qqw_bayes.recovery.running import gathered, run_pieces, study_seed
+from qqw_bayes.recovery.running import run_study, study_seed
 from qqw_bayes.recovery.study import CELL, Cell, Study, Truth
 from qqw_bayes.recovery.truth import Source, hierarchy_from_prior
 
@@ -181,9 +181,8 @@ def calibrate(
         values = Source(problem, None).subjects(rng, cell.n_subjects, study.replications)
         return Truth(values, pd.DataFrame(index=range(study.replications)))
 
-    pieces = study.pieces(draw)
-    results = run_pieces(study, pieces, folder, force, cores, progress)
-    ranks = gathered(study, pieces, results, "ranks", ["quantity", "rank"]).drop(columns=CELL)
-    result = Calibration(study, gathered(study, pieces, results, "fits", FIT_COLUMNS), ranks)
+    columns = {"fits": list(FIT_COLUMNS), "ranks": ["quantity", "rank"]}
+    tables = run_study(study, study.pieces(draw), columns, folder, force, cores, progress)
+    result = Calibration(study, tables["fits"], tables["ranks"].drop(columns=CELL))
     result.complete(folder)
     return result

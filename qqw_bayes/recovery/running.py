@@ -3,7 +3,7 @@
 import os
 import secrets
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qqw_bayes.data.journal import Journal, Tables, read_record
+from qqw_bayes.data.journal import Journal, read_record
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.data.write import destination, refuse_existing, refuse_unwritable
 from qqw_bayes.errors import ConvergenceWarning
@@ -61,15 +61,19 @@ def _opened(folder: Path, description: dict[str, Any], force: bool) -> Journal:
     return journal
 
 
-def run_pieces(
+def run_study(
     study: Study,
     pieces: list[Piece],
+    columns: Mapping[str, Sequence[str]],
     folder: Folder,
     force: bool,
     cores: int | None,
     progress: bool,
-) -> list[Tables]:
-    """Each piece's tables, from the study's folder or from running it."""
+) -> dict[str, pd.DataFrame]:
+    """Run the pieces that the folder lacks, and join all pieces' tables.
+
+    `columns` names the tables, each with the columns that it has even if every fit failed.
+    """
     journal, done = None, {}
     if folder is not None:
         journal = _opened(destination(folder), study.describe(pieces), force)
@@ -88,25 +92,21 @@ def run_pieces(
             if journal:
                 journal.save(_name(number), tables)
             workers.advance()
-    return [done[piece.number] for piece in pieces]
+    joined = {}
+    for name, least in columns.items():
+        parts = [_labelled(study, piece, done[piece.number].get(name), least) for piece in pieces]
+        joined[name] = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+    return joined
 
 
-def _labelled(study: Study, piece: Piece, table: pd.DataFrame) -> pd.DataFrame:
-    """Replace a piece's row numbers by the cell, the replication and the subject."""
+def _labelled(
+    study: Study, piece: Piece, saved: dict[str, list[Any]] | None, columns: Sequence[str]
+) -> pd.DataFrame:
+    """A piece's table, with the cell, the replication and the subject in place of row numbers."""
+    table = pd.DataFrame(saved or {"row": []}).sort_values("row", kind="stable")
+    table = table.reindex(columns=list(dict.fromkeys([*columns, *table])))
     replication, place = np.divmod(table["row"].to_numpy(int), piece.cell.n_subjects)
     world = study.environment
     ids = world.subjects[place] if isinstance(world, Trials) else (place + 1).astype(str)
     labels = vars(piece.cell) | {"replication": replication + 1, "subject": ids}
     return pd.DataFrame(labels, table.index).join(table.drop(columns="row"))
-
-
-def gathered(
-    study: Study, pieces: list[Piece], results: list[Tables], name: str, columns: Sequence[str]
-) -> pd.DataFrame:
-    """One table of all pieces. It has at least these columns, even if every fit failed."""
-    parts = []
-    for piece, tables in zip(pieces, results, strict=True):
-        table = pd.DataFrame(tables.get(name, {"row": []}))
-        table = table.reindex(columns=list(dict.fromkeys([*columns, *table])))
-        parts.append(_labelled(study, piece, table.sort_values("row", kind="stable")))
-    return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)

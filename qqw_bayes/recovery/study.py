@@ -134,10 +134,6 @@ class Study:
             world = model.planned(world.schedule(ids, n_trials, model, rng)).trials
         return world if self.covariates is None else with_covariates(world, self.covariates, rng)
 
-    @property
-    def cells(self) -> list[Cell]:
-        return [Cell(label, *size) for size in self.sizes for label in self.simulated]
-
     @cached_property
     def versions(self) -> dict[str, str]:
         engine = get_engine(self.how.get("engine", "embedded")).version()
@@ -151,7 +147,7 @@ class Study:
     def pieces(self, draw: Callable[[Cell, np.random.Generator], Truth]) -> list[Piece]:
         """Draw all true values, and split the work by the study's size alone."""
         pieces: list[Piece] = []
-        for cell in self.cells:
+        for cell in (Cell(label, *size) for size in self.sizes for label in self.simulated):
             truth = draw(cell, self.rng(cell, "truth"))
             for start, stop in self._spans(cell):
                 replications = slice(start // cell.n_subjects, math.ceil(stop / cell.n_subjects))
