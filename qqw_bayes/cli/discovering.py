@@ -63,7 +63,7 @@ def discover(
     outputs = Outputs(out, force, report)
     with protecting(*files):
         outputs.check([_RESULT])
-    result = qb.discover(qb.read_trials(files[0] if len(files) == 1 else files, **reading), **how)
+    result = qb.discover(qb.read_trials(files, **reading), **how)
     try:
         if out:
             result.save(outputs.path(_RESULT), force=force)

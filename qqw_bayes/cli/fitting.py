@@ -40,11 +40,11 @@ def fit(
     """
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs
+    from qqw_bayes.cli.settings import Tables
 
     with protecting(*files), on_cluster(scheduler):
-        runs.fit_one(
-            runs.read(files, reading, [model]), model, settings, how, Outputs(out, force, report)
-        )
+        tables = Tables(files, reading, [model])
+        runs.fit_one(tables, model, settings, how, Outputs(out, force, report))
 
 
 @_shared
@@ -76,10 +76,11 @@ def compare(
     """
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs
+    from qqw_bayes.cli.settings import Tables
 
-    outputs = Outputs(out, force, report)
+    names, outputs = model or [], Outputs(out, force, report)
     saved = all(Path(file).suffix == ".nc" or Path(file, "fit.nc").is_file() for file in files)
-    if len(files if saved else model or ()) < 2:
+    if len(files if saved else names) < 2:
         raise QqwError(
             "Name two or more models, as in --model rw --model qqw, or give two or more saved fits."
         )
@@ -90,11 +91,5 @@ def compare(
         if saved:
             runs.compare_saved(files, how.get("cores"), outputs, perseveration)
         else:
-            runs.fit_and_compare(
-                runs.read(files, reading, model or []),
-                model or [],
-                settings,
-                how,
-                outputs,
-                perseveration,
-            )
+            tables = Tables(files, reading, names)
+            runs.fit_and_compare(tables, names, settings, how, outputs, perseveration)

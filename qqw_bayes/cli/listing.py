@@ -30,7 +30,7 @@ def one_model(model: AbstractModel) -> str:
     summary = f": the change in Q is {model.rule.summary}" if model.rule else ""
     title = model.name + f" in the {model.task} task{summary}" * (model.task in TASKS)
     title = f"{model.name}: {model.summary}" if isinstance(model, ProgramModel) else title
-    return _laid_out([title, PARAMETER_COLUMNS, *_rows(model.parameters.values())])
+    return _laid_out([title, PARAMETER_COLUMNS, *map(parameter_row, model.parameters.values())])
 
 
 def everything(only_task: str | None) -> str:
@@ -54,7 +54,8 @@ def everything(only_task: str | None) -> str:
     for task in [only_task] if only_task else [*TASKS, *CLASSIC]:
         options = CLASSIC[task].options if task in CLASSIC and CLASSIC[task].parameters else None
         own = [f"any rule, with +{', +'.join(options)}"] if options else []
-        own += [", ".join(named)] if (named := named_models(task)) else []
+        if named := [name for name, alias in ALIASES.items() if alias.task == task]:
+            own.append(", ".join(named))
         lines += textwrap.wrap(
             f"  {task}: {'; '.join(own)}", 100, subsequent_indent="      "
         ) * bool(own)
@@ -85,20 +86,12 @@ def classic_entries(name: str) -> list[Entry]:
     return [Entry("", "with any rule", task.parameters), *options] if task.parameters else []
 
 
-def named_models(task: str) -> list[str]:
-    return [name for name, alias in ALIASES.items() if alias.task == task]
-
-
 def _entry_lines(entries: Iterable[Entry]) -> list[Line]:
     lines: list[Line] = []
     for name, meaning, parameters in entries:
         lines += [f"  {name}: {meaning}"] * bool(name)
-        lines += _rows(parameters)
+        lines += map(parameter_row, parameters)
     return lines
-
-
-def _rows(parameters: Iterable[Parameter]) -> list[Line]:
-    return [parameter_row(parameter) for parameter in parameters]
 
 
 def _laid_out(lines: list[Line]) -> str:

@@ -115,15 +115,14 @@ def recover(
     task, truth_files = reading.pop("task", None), study.pop("files", ())
     if reading and environment is None:
         raise QqwError("The options for reading a table need one. Give it as --environment.")
-    table = Tables(environment, reading | options.given({"task": task}), model) if reading else None
-    own = (
-        build_models(model, task or OWN, settings)[:1]
-        if all(is_program(x, task) for x in model)
-        else []
-    )
-    if table:
-        environment_table = table.of(build_models(model, table.task, settings)[0])
-    world = as_environment(environment_table if table else environment, None if own else task, *own)
+    source: Any = environment
+    if reading:
+        tables = Tables(environment, reading | options.given({"task": task}), model)
+        source = tables.of(build_models(model, tables.task, settings)[0])
+    if all(is_program(name, task) for name in model):
+        world = as_environment(source, None, build_models(model, task or OWN, settings)[0])
+    else:
+        world = as_environment(source, task)
     models = build_models(model, task or world.task, settings)
     run = partial(qb.recover, models)
     if calibrate:

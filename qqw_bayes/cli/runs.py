@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import qqw_bayes as qb
 from qqw_bayes.cli.messages import say, shout
@@ -27,10 +26,6 @@ from qqw_bayes.models.problem import Problem
 
 TABLES = ("comparison.csv", "comparison_kernel.csv", "selection.csv", "evidence.csv")
 COMPARISON, WITH_KERNEL, SELECTION, EVIDENCE = TABLES
-
-
-def read(files: Sequence[Any], reading: Keywords, names: Sequence[str]) -> Tables:
-    return Tables(files[0] if len(files) == 1 else files, reading, names)
 
 
 def fit_one(tables: Tables, name: str, settings: Keywords, how: Keywords, outputs: Outputs) -> None:

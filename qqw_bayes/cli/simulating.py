@@ -82,6 +82,7 @@ def demo(
     """Simulate a small study, and compare three rules on it."""
     from qqw_bayes.cli import runs
     from qqw_bayes.cli.outputs import Outputs
+    from qqw_bayes.cli.settings import Tables
     from qqw_bayes.data.write import refuse_existing, write_table
 
     folders = (Path(_DEMO_FOLDER + f"-{number}" * (number > 1)) for number in count(1))
@@ -98,12 +99,11 @@ def demo(
         seed=seed,
     )
     how = options.given({"method": "mcmc", "seed": seed, "cores": cores})
-    runs.check_comparison(
-        runs.read([table], {"quiet": True}, _DEMO_MODELS), _DEMO_MODELS, {}, how, outputs
-    )
+    unsaved = Tables(table, {"quiet": True}, _DEMO_MODELS)
+    runs.check_comparison(unsaved, _DEMO_MODELS, {}, how, outputs)
     write_table(table, path, force=force, kind="table of trials")
     models = " ".join(f"--model {name}" for name in _DEMO_MODELS)
     say(f"Running: qqw compare {path} {models} --seed {seed} --out {outputs.folder}")
-    tables = runs.read([path], {}, _DEMO_MODELS)
+    tables = Tables(path, {}, _DEMO_MODELS)
     winner = runs.fit_and_compare(tables, _DEMO_MODELS, {}, how, outputs).winner
     say(f"The data came from qqw, and the comparison found {winner or 'no model'} clearly best.")
