@@ -11,8 +11,8 @@ from qqw_bayes.comparison.prevalence import Selection
 from qqw_bayes.comparison.ranking import SIGNS
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.wording import TITLES
-from qqw_bayes.errors import QqwError, require_known
-from qqw_bayes.plots.style import FAINT, INK, colour, model_label, panels
+from qqw_bayes.errors import require_known
+from qqw_bayes.plots.style import FAINT, INK, colour, model_label, panels, require_result
 
 
 def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = None) -> Figure:
@@ -35,8 +35,7 @@ def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = No
     >>> comparison(result).axes[0].get_xlabel()
     'BIC difference (lower is better)'
     """
-    if not isinstance(result, Comparison):
-        raise QqwError(f"This plot takes the result of compare, not a {type(result).__name__}.")
+    require_result(result, Comparison, "compare")
     scores, criterion = result.scores, criterion or result.criterion
     require_known("criterion", criterion, scores.criteria, " in this comparison")
     order, sign = scores.order(criterion), SIGNS[criterion]
@@ -84,8 +83,7 @@ def selection(result: Selection, *, ax: Any = None) -> Figure:
     >>> selection(result).axes[1].get_title()
     'Protected exceedance'
     """
-    if not isinstance(result, Selection):
-        raise QqwError(f"This plot takes the result of select, not a {type(result).__name__}.")
+    require_result(result, Selection, "select")
     table, count = result.table, len(result.fits)
     names = [model_label(label, fit.converged) for label, fit in result.fits.items()]
     size = (3.4 + 0.025 * max(map(len, names)), max(2.4, 1.3 + 0.42 * count))
