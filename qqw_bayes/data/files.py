@@ -36,7 +36,7 @@ def open_sheet(source: Any, how: FileOptions, notes: list[str]) -> Sheet:
             f"Cannot read trials from this {type(source).__name__}. Give a pandas DataFrame, or "
             "the path of a file, folder or pattern."
         )
-    return file_sheet(paths, how, notes)
+    return _file_sheet(paths, how, notes)
 
 
 def _frame_sheet(frame: pd.DataFrame) -> Sheet:
@@ -50,9 +50,8 @@ def _frame_sheet(frame: pd.DataFrame) -> Sheet:
     return sheet
 
 
-def file_sheet(source: Location | Sequence[Location], how: FileOptions, notes: list[str]) -> Sheet:
+def _file_sheet(locations: Sequence[Location], how: FileOptions, notes: list[str]) -> Sheet:
     """Stack the rows of the files."""
-    locations = [source] if isinstance(source, str | os.PathLike) else source
     name = str(locations[0]) if len(locations) == 1 else f"{len(locations)} files"
     tables: dict[str, pd.DataFrame] = {}
     rows = 0

@@ -30,9 +30,9 @@ class FileOptions:
     """How to open files. `header_keys` are the column names that mark a header row."""
 
     header_keys: set[str]
-    sheet: str | None
-    encoding: str | None
-    separator: str | None
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
     header: tuple[str, ...] = ()
 
 

@@ -22,11 +22,12 @@ from qqw_bayes.data.columns import (
 from qqw_bayes.data.covariates import read_covariates
 from qqw_bayes.data.doubts import refuse_practice
 from qqw_bayes.data.files import open_sheet
+from qqw_bayes.data.grids import FileOptions
 from qqw_bayes.data.missing import MissingCodes
 from qqw_bayes.data.order import order_trials, read_labels
-from qqw_bayes.data.read import as_is_columns, file_options, with_names
+from qqw_bayes.data.read import as_is_columns, with_names
 from qqw_bayes.data.row_filter import filter_rows
-from qqw_bayes.data.sheet import Column, Sheet, listed, quoted
+from qqw_bayes.data.sheet import Column, Sheet, as_texts, listed, quoted
 from qqw_bayes.data.subjects import (
     add_parts_of_file_names,
     merge_float_ids,
@@ -74,7 +75,8 @@ def read_plain(
             "program of your own takes its columns as they stand."
         )
     notes, columns = list[str](), dict(columns or {})
-    how = file_options(known_keys(columns) | set(map(name_key, wanted)), **about_files)
+    about_files["header"] = as_texts(about_files.get("header"))
+    how = FileOptions(known_keys(columns) | set(map(name_key, wanted)), **about_files)
     rows = join_columns(add_parts_of_file_names(open_sheet(source, how, notes)), columns)
     rows = with_names(rows, _identify(rows, wanted, columns), columns, notes)
     own = {x for name in wanted for x in numbered_columns(rows.cells, name)}

@@ -38,7 +38,7 @@ from qqw_bayes.data.offers import (
 from qqw_bayes.data.order import order_trials, read_labels
 from qqw_bayes.data.outcomes import pick_shown, read_outcomes, read_reports, scale_outcomes
 from qqw_bayes.data.row_filter import filter_rows
-from qqw_bayes.data.sheet import Sheet, as_text, listed, quoted
+from qqw_bayes.data.sheet import Sheet, as_text, as_texts, listed, quoted
 from qqw_bayes.data.simulated import is_simulated, simulated_blocks, simulated_options
 from qqw_bayes.data.sources import Location
 from qqw_bayes.data.stimuli import NAME_OFFERS
@@ -164,7 +164,7 @@ def read_trials(
     declared, places = _declared_options(options), _labels("positions", positions)
 
     notes: list[str] = []
-    how = file_options(known_keys(columns), sheet, encoding, separator, header)
+    how = FileOptions(known_keys(columns), sheet, encoding, separator, as_texts(header))
     rows, columns = open_sheet(source, how, notes), dict(columns)
     if times := columns.pop("rt", None):
         # It stays a covariate, unless a model scores it.
@@ -299,23 +299,8 @@ def _read_bandit(
     return table | read_forced(rows, missed, table, notes), labels, outcomes
 
 
-def file_options(
-    keys: set[str],
-    sheet: str | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header: str | Iterable[str] | None = None,
-) -> FileOptions:
-    return FileOptions(keys, sheet, encoding, separator, _texts(header))
-
-
-def _texts(given: str | Iterable[object] | None) -> tuple[str, ...]:
-    given = given.split(",") if isinstance(given, str) else given
-    return tuple(map(as_text, given)) if isinstance(given, Iterable) else ()
-
-
 def _labels(name: str, given: Any) -> tuple[str, ...]:
-    labels = _texts(given)
+    labels = as_texts(given)
     if given is not None and len({text.casefold() for text in labels} - {""}) < max(len(labels), 2):
         raise QqwError(f"{name} (--{name}) must list two or more different labels.")
     return labels

@@ -34,6 +34,12 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def as_texts(given: str | Iterable[object] | None) -> tuple[str, ...]:
+    """The items of a list, or of a text with commas between them."""
+    given = given.split(",") if isinstance(given, str) else given
+    return tuple(map(as_text, given)) if isinstance(given, Iterable) else ()
+
+
 def as_number(text: str) -> float:
     """The number that a cell spells, with a decimal point or comma, or NaN."""
     text = unicodedata.normalize("NFKC", text).replace("−", "-")

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import known_keys
-from qqw_bayes.data.files import FileOptions, Location, file_sheet
+from qqw_bayes.data.files import FileOptions, Location, open_sheet
 from qqw_bayes.data.sheet import Column
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
@@ -117,7 +117,7 @@ def true_parameters(simulated: pd.DataFrame | Trials | Location) -> pd.DataFrame
 
 def read_values(path: Location) -> pd.DataFrame:
     """A file's ids and numbers. `read_trials` may need options to accept its responses."""
-    cells = file_sheet(path, FileOptions(known_keys({}), None, None, None), []).cells
+    cells = open_sheet(path, FileOptions(known_keys({})), []).cells
     truth = {name: Column(cells[name]).numbers for name in cells.columns if name != "subject"}
     ids = {"subject": Column(cells["subject"]).text} if "subject" in cells else {}
     return pd.DataFrame(ids | truth)
