@@ -6,6 +6,7 @@ from shlex import quote
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import missing_column, name_key
 from qqw_bayes.data.missing import MISS, MissingCodes
 from qqw_bayes.data.sheet import Column, Sheet, as_number, listed, quoted
@@ -67,7 +68,7 @@ def read_two_step_choices(
                 absent & ~missed,
                 name,
                 f", but a choice was made on this trial.\nFill it in, or ignore the column with "
-                f'columns={{"{name}": None}} (--column {name}=).',
+                f"{passing(columns={name: None})}.",
             )
             table[name] = _number(sheet, name, absent, known, notes, most=2)[0]
 

@@ -113,7 +113,7 @@ def identify_columns(
         if name not in _STANDARD and not _is_numbered(name):
             raise QqwError(
                 f"{name!r} is not a standard column. The standard name comes first, as in "
-                f"{_mapping_hint('subject')}. The standard names are "
+                f"{passing(columns={'subject': 'yours'})}. The standard names are "
                 f"{listed([*_STANDARD, 'option1', 'option2'])}."
             )
     given = {name: find_column(sheet, yours) for name, yours in columns.items() if yours}
@@ -188,7 +188,8 @@ def missing_column(sheet: Sheet, name: str) -> QqwError:
     """The error for a table that lacks a required column."""
     return QqwError(
         f'{sheet.name} has no "{name}" column. Its columns are '
-        f"{listed(map(quoted, sheet.cells.columns))}.\nName yours with {_mapping_hint(name)}."
+        f"{listed(map(quoted, sheet.cells.columns))}.\n"
+        f"Name yours with {passing(columns={name: 'yours'})}."
     )
 
 
@@ -215,13 +216,13 @@ def _tell_task(sheet: Sheet, present: set[str], given: set[str]) -> str:
     if len(tasks) > 1:
         raise QqwError(
             f"{sheet.name} has the columns of more than one task: {listed(tasks)}. "
-            f'Choose with task="{tasks[0]}" (--task {tasks[0]}).'
+            f"Choose with {passing(task=tasks[0])}."
         )
     if not tasks:
         raise QqwError(
             f'{sheet.name} has no column of responses: "report", "choice" (bandit) or "choice1" '
             f"(two-step). Its columns are {listed(map(quoted, sheet.cells.columns))}.\n"
-            f"Name yours with {_mapping_hint('choice')}."
+            f"Name yours with {passing(columns={'choice': 'yours'})}."
         )
     return tasks[0]
 
@@ -234,7 +235,3 @@ def _matching(header: list[str], keys: Iterable[str]) -> list[str]:
         for name in header
         if name_key(name) in keys or name_key(re.sub(r" \(\d+\)$", "", name)) in keys
     ]
-
-
-def _mapping_hint(name: str) -> str:
-    return f'columns={{"{name}": "yours"}} (--column {name}=yours)'

@@ -43,8 +43,7 @@ def refuse_practice(
     """Stop at rows that seem to be practice, and return the columns that could have said so."""
     subject, found = sheet["subject"].codes, []
     groups = {sheet.names.get(name) for name in ("block", "context")}
-    spare = [name for name in sheet.cells if name not in sheet.names.values()]
-    for name in [*spare, *(name for name in sheet.cells if name in groups)]:
+    for name in [*sheet.unmapped, *(name for name in sheet.cells if name in groups)]:
         if sheet.is_as_is(name) or name_key(name) in map(name_key, sheet.stated):
             continue
         if len(column := Column(sheet.cells[name])) > 1:

@@ -147,7 +147,7 @@ def refuse_unmapped_offers(sheet: Sheet, missed: np.ndarray, sequence: np.ndarra
     if most < 3:
         return
     chosen: dict[str, np.ndarray] = {}
-    for name in sheet.cells.columns.difference(list(sheet.names.values()), sort=False):
+    for name in sheet.unmapped:
         column = Column(sheet.cells[name])
         if len(column) <= 2 * len(labels) and not sheet.is_as_is(name):
             rows = (number_labels([column], missed[:, None], labels)[0] == codes)[~missed, 0]

@@ -114,7 +114,7 @@ def _read_trial_numbers(sheet: Sheet, run: np.ndarray) -> np.ndarray:
 def _restarts_in(sheet: Sheet, run: np.ndarray, trial: np.ndarray) -> str:
     """The unmapped column with the fewest labels that tells trials of one number apart."""
     counts = {}
-    for name in sheet.cells.columns.difference(list(sheet.names.values()), sort=False):
+    for name in sheet.unmapped:
         codes = Column(sheet.cells[name]).codes
         keys = pd.DataFrame({"run": run, "level": codes, "trial": trial})
         count = len(keys.drop_duplicates(["run", "level"]))

@@ -212,6 +212,11 @@ class Sheet:
     def __contains__(self, name: str) -> bool:
         return name in self.names
 
+    @property
+    def unmapped(self) -> list[str]:
+        """The user's columns that have no standard name."""
+        return [name for name in self.cells.columns if name not in self.names.values()]
+
     def keep(self, rows: np.ndarray) -> Sheet:
         return replace(self, cells=self.cells[rows])
 

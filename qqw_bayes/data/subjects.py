@@ -157,7 +157,7 @@ def _refuse_row_numbers(sheet: Sheet, ids: np.ndarray) -> None:
 
 def _likely_ids(sheet: Sheet) -> str:
     """The first unmapped column in which each label has one stretch of several rows."""
-    for name in sheet.cells.columns.difference(list(sheet.names.values()), sort=False):
+    for name in sheet.unmapped:
         column = Column(sheet.cells[name])
         stretches = 1 + np.count_nonzero(np.diff(column.codes))
         if 1 < len(column) == stretches <= len(column.codes) / _FEWEST_ROWS:
