@@ -98,8 +98,8 @@ def _softmax(x: Container) -> Container:
         lead = real(x.at(0)) - x.at(1)
         less, more = maths.exp_fraction(-maths.magnitude(lead))
         share = 1 / (less + more + 0 * largest(x))  # NaN if the larger is infinite
-        weights = where(lead > 0, more, less), where(lead > 0, less, more)
-        return kept(listed([share * weight for weight in weights]))
+        pair = where(lead > 0, more, less), where(lead > 0, less, more)
+        return kept(listed([share * weight for weight in pair]))
     top = largest(x)
     weights = kept(elementwise(lambda element: exp(element - top), x))
     return elementwise(operator.mul, weights, 1 / total(weights))
