@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
-from qqw_bayes.data.read import read_trials
+from qqw_bayes.data.read import standard_trials
 from qqw_bayes.discovery import reports
 from qqw_bayes.discovery.choices import analysis as choices
 from qqw_bayes.discovery.result import Discovery
+from qqw_bayes.discovery.choices.library import can_search
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE
 from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.inference.workers import one_blas_thread
@@ -94,15 +95,15 @@ def discover(
             require_count(name, count, least)
     if not (isinstance(ridge, Real) and 1e-6 <= ridge < math.inf):
         raise QqwError(f"ridge must be a number, 1e-6 or more; got {ridge!r}.")
-    trials = read_trials(trials)
+    trials = standard_trials(trials)
     how: dict[str, Any] = {"starts": starts, "seed": seed, "cores": cores, "progress": progress}
-    if trials.task == "report":
+    if not trials.options:
         library = "code" if library is None else library
         simulations = simulations or reports.SIMULATIONS
         return reports.from_reports(
             trials, recipe, ridge, library, terms, resamples, simulations, **how
         )
-    if trials.task != "bandit":
+    if not can_search(trials.task):
         raise QqwError(
             f"Discovery takes reports or bandit choices, and these are {trials.task} trials. To "
             'try an equation on them, fit it: fit(trials, "a*r - b*Q^2").'

@@ -18,6 +18,7 @@ from qqw_bayes.models.model import Model
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.rule_columns import column_values
 from qqw_bayes.models.rules import RULES, Rule
+from qqw_bayes.models.tasks import TASKS
 
 _MOST_TERMS = 30
 _PRODUCTS = {"Q^2": "curvature", "Q r": "product", "r^2": "utility"}
@@ -129,6 +130,11 @@ _FREED = {"q0", "fictive_weight"}
 _ON_REQUEST = {"bonus", "sensitivity"}
 # Without these, perseveration passes for asymmetric learning, and guessing for a curved rule.
 _ALWAYS = ("kernel", "bias", "lapse")
+
+
+def can_search(task: str) -> bool:
+    """Whether a task's program has the terms that a search needs."""
+    return set(_ALWAYS) <= TASKS[task].OPTIONS.keys()
 
 
 def _in_update(name: str, text: str, meaning: str, *findings: str) -> Term:
