@@ -9,8 +9,8 @@ from typing import Any
 from qqw_bayes.data.read import standard_trials
 from qqw_bayes.discovery import reports
 from qqw_bayes.discovery.choices import analysis as choices
-from qqw_bayes.discovery.result import Discovery
 from qqw_bayes.discovery.choices.library import can_search
+from qqw_bayes.discovery.result import Discovery
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE
 from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.inference.workers import one_blas_thread
