@@ -177,8 +177,11 @@ def test_nothing_is_tuned_during_the_kept_draws_and_none_is_rewritten(monkeypatc
 
     monkeypatch.setattr(chains.Chains, "run", recording)
     table = qb.simulate("qqw", "bandit", subjects=12, trials=60, seed=1)
-    fit = qb.fit(table, "qqw", seed=1, draws=100)
-    last = [z for tuning, z in runs if tuning == runs[-1][0]]
+    # Whether a run needs lengthening turns on its seed, and on the processor's rounding.
+    for seed in range(1, 9):
+        fit = qb.fit(table, "qqw", seed=seed, draws=100)
+        if len(last := [z for tuning, z in runs if tuning == runs[-1][0]]) > 1:
+            break
     assert len(last) > 1, "The run was not lengthened, so this shows little."
     made = {z[:, k].tobytes() for z in last for k in range(z.shape[1])}
     assert all(fit.draws.z[:, k].tobytes() in made for k in range(100))
