@@ -53,7 +53,7 @@ def _pilot_hierarchy(
     location, weight = Group(problem.design).location(group), group.spread[..., None] ** -2.0
     # Each coefficient's own hint is what remains of its posterior without a typical group.
     typical = 1 / (1 / weight).mean(axis=(0, 1))
-    covariance = np.linalg.inv(chains.memory["hint"][:, :-1] + np.diag(typical[:, 0]))
+    covariance = np.linalg.inv(chains.memory["gaussian"][:, :-1] + np.diag(typical[:, 0]))
     precision = np.maximum(1 / np.diagonal(covariance, axis1=1, axis2=2).T - typical, 0)
     shift = draws.z.mean(axis=(0, 1)) * (precision + typical) - typical * location.mean(axis=(0, 1))
     code, data = posterior_program(problem, "hierarchical")
