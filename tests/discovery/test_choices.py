@@ -97,7 +97,7 @@ def test_every_supported_term_passes_its_own_test():
     sizes = set()
     for _ in range(100):
         scores = {x: rng.normal(0.3 * len(x), rng.uniform(0.1, 1.5), 20) for x in sets}
-        search.fits = {x: SimpleNamespace(scores=scores[x], names=x) for x in sets}
+        search.fits = {x: SimpleNamespace(scores=scores[x]) for x in sets}
         winner = search.supported()
         sizes.add(len(winner))
         assert all(duel(scores[winner], scores[winner - {name}], CAPPED).beaten for name in winner)

@@ -73,7 +73,10 @@ _OF_THE_TASK = (
         "fictive",
         "unchosen",
         "fictive updates",
-        ("The unchosen option learns as if it had paid the opposite",),
+        (
+            "The unchosen option learns as if it had paid the opposite, which looks much like "
+            "forgetting its value at the learning rate",
+        ),
     ),
     Term(
         "fictive_weight",

@@ -92,7 +92,7 @@ class Search:
         sizes = list(map(self._size, passing))
         return passing[simplest_unbeaten([scores[names] for names in passing], sizes, CAPPED)]
 
-    def _size(self, names: Structure) -> tuple[int, ...]:
-        """Simpler means fewer claims about learning, then fewer terms, then fewer parameters."""
+    def _size(self, names: Structure) -> tuple[int, int]:
+        """Simpler means fewer claims about learning, and then fewer terms."""
         claims = sum(term.part != "choice" for term in self.library.ordered(names))
-        return claims, len(names), len(self.fits[names].names)
+        return claims, len(names)
