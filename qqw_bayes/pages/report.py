@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -17,13 +16,9 @@ from qqw_bayes.pages.methods import fit_methods, how_compared
 from qqw_bayes.pages.reproduction import reproduction_page
 from qqw_bayes.reproduction.result import Reproduction
 
-if TYPE_CHECKING:
-    from qqw_bayes.discovery.result import Discovery
-    from qqw_bayes.recovery.outcome import Outcome
-
 
 def report(
-    result: Fit | Comparison | Discovery | Outcome | Reproduction,
+    result: object,
     path: str | os.PathLike[str],
     force: bool = False,
 ) -> Path:
@@ -65,7 +60,7 @@ def report(
     return path
 
 
-def methods_text(result: Fit | Comparison | Discovery | Outcome | Reproduction) -> str:
+def methods_text(result: object) -> str:
     """What was done, in words for a paper's methods section, and then the works that it cites.
 
     The text follows from the model that ran: its rule and any guard or clipping, starting values,
