@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 import signal
@@ -21,6 +22,12 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Start the longest tests first, so that no core is left with one at the end."""
     items.sort(key=lambda x: not (x.get_closest_marker("notebooks") or "cmdstan" in x.fixturenames))
+
+
+def pytest_collection_finish():
+    """The libraries and the collected tests last for the whole run, so need not be searched."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -73,6 +73,7 @@ def test_doctor_needs_the_embedded_engine_but_not_cmdstan(qqw, monkeypatch, tmp_
     assert ran.code == 1 and "Embedded engine: FAILED" in ran.out
 
 
+@pytest.mark.slow
 def test_the_demo_runs_twice_and_touches_no_earlier_file(qqw, monkeypatch):
     real = runs.fit_and_compare
 
@@ -90,6 +91,7 @@ def test_the_demo_runs_twice_and_touches_no_earlier_file(qqw, monkeypatch):
     assert Path("qqw-demo/trials.csv").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_discover_writes_its_result_and_its_page(qqw):
     qqw("simulate --model rw --subjects 4 --trials 25 --seed 1 --out reports.csv")
     ran = qqw(

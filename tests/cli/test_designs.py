@@ -46,6 +46,7 @@ def test_a_study_is_simulated_with_its_effects_and_fitted_with_their_priors(qqw,
         ("--by p_first=block --correlated", "correlations"),
     ],
 )
+@pytest.mark.slow
 def test_correlations_are_written_and_removed_when_stale(qqw, options, name):
     assert qqw(f"fit study.csv {QUICK} {options} --out result").code == 0
     written = pd.read_csv(f"result/{name}.csv")

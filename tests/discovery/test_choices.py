@@ -139,6 +139,7 @@ def test_cores_do_not_change_the_result(sticky):
     assert again.to_dict() == sticky.to_dict()
 
 
+@pytest.mark.slow
 def test_two_mechanisms_are_found_and_named():
     values = {"alpha_pos": 0.6, "alpha_neg": 0.15, "forgetting_rate": 0.1, "beta": 6}
     table = study("rw_asym+forgetting", **values)
@@ -148,6 +149,7 @@ def test_two_mechanisms_are_found_and_named():
     assert "Good news" in result.conclusion[1] and "towards 0.5" in result.conclusion[2]
 
 
+@pytest.mark.slow
 def test_a_column_is_a_term_and_the_command_says_how_to_fit_it(qqw):
     stakes = qb.environments.Bandit(drift=0.1, conditions={"stake {x}": [0, 1]})
     rates = {"alpha[stake {x}=0]": 0.4, "alpha[stake {x}=1]": 0.02, "beta": 8}
@@ -161,6 +163,7 @@ def test_a_column_is_a_term_and_the_command_says_how_to_fit_it(qqw):
     assert qqw("fit study.csv --method map", *flags).code == 0
 
 
+@pytest.mark.slow
 def test_one_subject_who_always_presses_one_button_hides_nothing():
     table = study("rw+bias", subjects=14, trials=100, bias=0.7, beta=5)
     table.loc[table["subject"] == table["subject"][0], "choice"] = 1

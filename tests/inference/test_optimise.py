@@ -39,6 +39,7 @@ def least_cost(leads, beta):
     return np.logaddexp(0, leads * beta[low]).sum(axis=0).min()
 
 
+@pytest.mark.slow
 def test_maximum_likelihood_reaches_the_global_optimum():
     rng = np.random.default_rng(3)
     truth = {"alpha": rng.uniform(0, 1, 200), "beta": rng.exponential(5, 200)}
@@ -100,6 +101,7 @@ def test_a_condition_that_a_subject_never_met_has_no_estimate_and_costs_nothing(
     assert (penalty / np.log(subjects["n_obs"])).tolist() == pytest.approx([3, 2])
 
 
+@pytest.mark.slow
 def test_the_published_posterior_modes(shared):
     reference = json.loads((shared / "reference/report_cases.json").read_text())
     trials = qb.read_trials(shared / "data/tidy/study2.csv")

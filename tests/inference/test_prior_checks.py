@@ -16,6 +16,7 @@ def table():
     return qb.simulate("random", "bandit", **how)
 
 
+@pytest.mark.slow
 def test_sensitivity_is_arvizs_and_finds_a_prior_at_odds_with_the_data(table):
     priors = {"p_first": "beta(20, 30)"}
     fit = qb.fit(table, "random", priors=priors, seed=1)

@@ -42,6 +42,7 @@ def test_an_estimate_on_a_bound_has_an_interval_that_starts_there():
     assert (lower, upper) == (pytest.approx(np.exp(-DROP / 10), abs=2e-3), 1)
 
 
+@pytest.mark.slow
 def test_two_parameters_have_the_profiles_of_a_dense_grid():
     table = qb.simulate("rw", "bandit", parameters={"beta": 5}, subjects=4, trials=150, seed=2)
     alpha, beta = np.linspace(0.002, 1, 400), np.geomspace(1, 40, 300)

@@ -10,6 +10,7 @@ from scipy.special import logit
 import qqw_bayes as qb
 
 
+@pytest.mark.slow
 def test_the_model_sees_through_noise_that_attenuates_the_estimates(tmp_path):
     # A share of 30 choices has about as much sampling variance as subjects have here.
     table = qb.simulate(

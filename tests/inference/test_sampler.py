@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_means_and_sds_agree_with_a_long_nuts_run(case):
     (_, model, settings), nuts = CASES[case], json.loads(FILE.read_text())[case]
     table = pd.read_csv(io.StringIO(nuts["table"]))
@@ -31,6 +32,7 @@ def test_means_and_sds_agree_with_a_long_nuts_run(case):
 
 
 @pytest.mark.parametrize("pooling", ["none", "hierarchical"])
+@pytest.mark.slow
 def test_two_separate_modes_get_the_weights_that_quadrature_gives(pooling):
     # The learning rate is the same for one positive and one negative root.
     rule = qb.Rule.from_equation("(k^2 + 0.6*k^3)*(r - Q)", bounds={"k": (-1, 1)})
@@ -76,6 +78,7 @@ def test_calibration_per_subject_passes_unless_the_likelihood_is_wrong(distortio
     assert (worst > 0.005) == calibrated
 
 
+@pytest.mark.slow
 def test_hierarchical_calibration():
     rng = np.random.default_rng(0)
     priors = {

@@ -103,6 +103,7 @@ def test_a_long_program_is_refused_with_the_limit(read):
 @pytest.mark.parametrize(
     "piece", ["a = 1; ", "// a\n", " ", "/* ", "real<", "real x[1] ", "(", "a", "a_", "f(1) ", "~ "]
 )
+@pytest.mark.slow
 def test_the_longest_programs_are_read_in_seconds(piece):
     code, start = "model {" + piece * (99_000 // len(piece)) + "; }", time.process_time()
     for read in (modernise, parse_program):
