@@ -113,6 +113,7 @@ def test_a_conjugate_posterior_is_exact():
 
 
 @pytest.mark.parametrize("settings", [{"pooling": "none"}, {"formulas": {"beta": "~ age"}}])
+@pytest.mark.slow
 def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings):
     table = qb.simulate("rw", "bandit", subjects=100, trials=160, seed=1)
     table["age"] = table["subject"].astype(int)

@@ -69,6 +69,7 @@ def test_every_method_has_the_error_and_coverage_of_a_binomial_share(how):
 
 @pytest.mark.parametrize("task", ["report", "bandit", "two_step"])
 @pytest.mark.usefixtures("unoptimised")
+@pytest.mark.slow
 def test_every_rule_runs_in_every_task(task):
     for rule in RULES:
         result = qb.recover(rule, task, subjects=3, trials=12, method="map", starts=2, **QUICK)

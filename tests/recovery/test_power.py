@@ -12,6 +12,7 @@ QUICK = {"cores": 1, "seed": 1}
 GROUPS = {"covariates": {"arm": ["a", "b"]}, "formulas": {"p_first": "~ arm"}}
 
 
+@pytest.mark.slow
 def test_power_over_a_grid_is_that_of_a_t_test():
     population = {"p_first": 0.5, "p_first_spread": 0.5, "p_first:arm=b": -0.7}
     size = {"subjects": [12, 40], "trials": 20, "replications": 40}

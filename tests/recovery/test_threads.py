@@ -74,6 +74,7 @@ def test_a_piece_that_is_stopped_is_not_kept_as_a_failure(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(("task", "how"), [("report", {}), ("bandit", SHORT | {"sampler": "nuts"})])
+@pytest.mark.slow
 def test_programs_that_need_stans_autodiff_stack_do_not_crash(task, how):
     two, one = (qb.recover("rw", task, **SIZE, **how, cores=n) for n in (2, 1))
     assert not one.n_failed and two.estimates.equals(one.estimates)
