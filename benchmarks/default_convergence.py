@@ -1,6 +1,6 @@
-"""Default hierarchical fits of the published tables, beside release 0.1.0's in the same run.
+"""Default hierarchical fits of the published tables, and release 0.1.0's if it is given.
 
-    python benchmarks/default_convergence.py PYTHON_WITH_0.1.0 [TABLE[:RULE] ...]
+    python benchmarks/default_convergence.py [--release PYTHON_WITH_0.1.0] [TABLE[:RULE] ...]
 
 Each fit has a process of its own and one core, and its time includes compiling the model. ArviZ
 judges the draws. The release would take hours, so it fits only the pairs in SAMPLE. Each finished
@@ -56,7 +56,7 @@ def main(release, *wanted):
                 continue
             job = __file__, "--one", name, rule
             row = {"table": name, "rule": rule} | in_new_process(sys.executable, *job)
-            if rule in SAMPLE.get(name, ()):
+            if release and rule in SAMPLE.get(name, ()):
                 row["release_cpu"] = in_new_process(release, *job)["cpu"]
             with LOG.open("a") as log:
                 print(json.dumps(row), file=log)
@@ -64,13 +64,18 @@ def main(release, *wanted):
     table["share"] = table["cpu"] / table.get("release_cpu", np.nan)
     print(table.to_string(index=False, float_format="{:.4g}".format))
     passed = table["converged"] & (table["r_hat"] <= 1.01) & (table["ess"] >= 400)
-    print(f"{passed.sum()} of {len(table)} pass. Of the release's time they take", end=" ")
-    print(f"{np.exp(np.log(table['share']).mean()):.3f}, and at most {table['share'].max():.3f}.")
+    print(f"{passed.sum()} of {len(table)} pass.")
+    if release:
+        typical, most = np.exp(np.log(table["share"]).mean()), table["share"].max()
+        print(f"Of the release's time they take {typical:.3f}, and at most {most:.3f}.")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", qb.ConvergenceWarning)
-    if sys.argv[1] == "--one":
-        print(json.dumps(measure(*sys.argv[2:])))
-    else:
-        main(*sys.argv[1:])
+    match sys.argv[1:]:
+        case ["--one", *job]:
+            print(json.dumps(measure(*job)))
+        case ["--release", release, *wanted]:
+            main(release, *wanted)
+        case wanted:
+            main(None, *wanted)
