@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from conventional import HERE, hierarchical_summary, in_new_process, published_table, stopwatch
+from measuring import HERE, hierarchical_summary, in_new_process, published_table, stopwatch
 
 import qqw_bayes as qb
 

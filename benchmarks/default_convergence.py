@@ -14,7 +14,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from conventional import RESULTS, TIDY, in_new_process, mixing, stopwatch
+from measuring import RESULTS, TIDY, in_new_process, mixing, stopwatch
 
 import qqw_bayes as qb
 

@@ -12,7 +12,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from conventional import RESULTS, stopwatch
+from measuring import RESULTS, stopwatch
 
 import qqw_bayes as qb
 

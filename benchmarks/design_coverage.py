@@ -11,7 +11,7 @@ import sys
 import warnings
 
 import pandas as pd
-from conventional import RESULTS, stopwatch
+from measuring import RESULTS, stopwatch
 
 import qqw_bayes as qb
 

@@ -7,7 +7,7 @@ Each fit is kept in results/, so an interrupted run resumes.
 
 import sys
 
-from conventional import RESULTS, TIDY, stopwatch
+from measuring import RESULTS, TIDY, stopwatch
 
 import qqw_bayes as qb
 

@@ -15,7 +15,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-from conventional import in_new_process, stopwatch
+from measuring import in_new_process, stopwatch
 from scipy.special import expit, logit
 
 import qqw_bayes as qb

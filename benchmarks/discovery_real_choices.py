@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from conventional import HERE, in_new_process, stopwatch
+from measuring import HERE, in_new_process, stopwatch
 
 import qqw_bayes as qb
 from qqw_bayes.comparison.evidence import log_evidence

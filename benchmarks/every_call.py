@@ -18,7 +18,7 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
-from conventional import stopwatch, without_compiled_models
+from measuring import stopwatch, without_compiled_models
 
 import qqw_bayes as qb
 

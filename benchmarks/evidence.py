@@ -11,7 +11,7 @@ import tracemalloc
 import warnings
 
 import numpy as np
-from conventional import HERE, TIDY, stopwatch
+from measuring import HERE, TIDY, stopwatch
 from scipy.special import logsumexp
 from scipy.stats import multivariate_t
 

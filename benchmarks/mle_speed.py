@@ -12,9 +12,9 @@ import warnings
 import numba  # noqa: F401  cpm silently runs plain Python without it.
 import numpy as np
 import pandas as pd
-from conventional import stopwatch
 from cpm.applications.reinforcement_learning import RLRW
 from cpm.optimisation import FminBound, minimise
+from measuring import stopwatch
 
 import qqw_bayes as qb
 

@@ -10,7 +10,7 @@ import sys
 import warnings
 
 import numpy as np
-from conventional import stopwatch
+from measuring import stopwatch
 
 import qqw_bayes as qb
 from qqw_bayes.inference.draws import Sampling
