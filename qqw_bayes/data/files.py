@@ -12,6 +12,7 @@ from qqw_bayes.data import formats
 from qqw_bayes.data.columns import name_key
 from qqw_bayes.data.grids import FileOptions, read_grid, unique_names
 from qqw_bayes.data.matlab import read_matlab
+from qqw_bayes.data.origin import Origin
 from qqw_bayes.data.sheet import Sheet, as_text
 from qqw_bayes.data.sources import Location, check_rows, is_one_file, kind, read_files
 from qqw_bayes.errors import QqwError
@@ -43,7 +44,7 @@ def _frame_sheet(frame: pd.DataFrame) -> Sheet:
     check_rows("The DataFrame", len(frame))
     cells = _flatten(frame)
     rows = np.arange(len(cells))
-    sheet = Sheet("DataFrame", cells, {}, np.zeros_like(rows), rows, {}, frame.index)
+    sheet = Sheet("DataFrame", cells, {}, Origin(frame.index, np.zeros_like(rows), rows), {})
     sheet = sheet.keep(cells.notna().any(axis=1).to_numpy())
     if sheet.cells.empty:
         raise QqwError("The DataFrame has no trials.")
@@ -71,9 +72,10 @@ def _file_sheet(locations: Sequence[Location], how: FileOptions, notes: list[str
     cells = pd.concat([t.astype(object) if len(tables) > 1 else t for t in tables.values()])
     file = np.repeat(np.arange(len(sizes)), sizes)
     labels = labels if len(tables) == 1 else pd.RangeIndex(len(cells))
-    numbers, cells = cells.index.to_numpy(), cells.reset_index(drop=True)
+    origin = Origin(labels, file, cells.index.to_numpy(), tuple(files))
+    cells = cells.reset_index(drop=True)
     alone = is_one_file(locations[0], list(files))
-    sheet = Sheet(name, cells, files, file, numbers, {}, labels, alone)
+    sheet = Sheet(name, cells, files, origin, {}, alone)
     return sheet.keep(cells.notna().any(axis=1).to_numpy())
 
 

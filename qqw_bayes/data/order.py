@@ -43,7 +43,7 @@ def order_trials(
     else:
         trial = pd.Series(subject).groupby(subject).cumcount().to_numpy() + 1
         notes.append("There is no trial column, so rows were taken to be in running order.")
-        file = sheet.file[sheet.cells.index]
+        file = sheet.file
         sheet.refuse_any(
             file != pd.Series(file).groupby(run).transform("first").to_numpy(),
             "subject",

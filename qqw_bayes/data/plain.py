@@ -99,8 +99,9 @@ def read_plain(
     covariates = {name + "_original" * (name in table): x for name, x in covariates.items()}
     frame = pd.DataFrame(table | covariates, index=rows.cells.index)
     frame = order_trials(rows, frame, "breaks", notes)
-    frame = label_rows(frame[list(dict.fromkeys([*COLUMNS[OWN], *frame]))], rows.labels, notes)
-    trials = Trials(OWN, frame, notes=tuple(dict.fromkeys(notes)))
+    frame = frame[list(dict.fromkeys([*COLUMNS[OWN], *frame]))]
+    frame, origin = label_rows(frame, rows.origin, notes)
+    trials = Trials(OWN, frame, notes=tuple(dict.fromkeys(notes)), origin=origin)
     if not quiet:
         counts = f"{len(trials.subjects):,} subject(s), {len(frame):,} trials."
         print(f"Read {rows.name}:", counts, *trials.notes, file=sys.stderr)

@@ -172,7 +172,7 @@ def read_trials(
     rows = join_columns(add_parts_of_file_names(rows), columns)
     task, names = identify_columns(rows, task, columns)
     rows = with_names(rows, names, columns, notes)
-    if is_simulated(rows, task):
+    if is_simulated(rows.cells.columns, task):
         as_is, blocks = True, blocks or simulated_blocks(rows)
         if task == "bandit" and "option1" not in rows:
             declared = declared or simulated_options(rows)
@@ -219,8 +219,8 @@ def read_trials(
     frame = order_trials(rows, frame, blocks, notes)
     standard = [name for name in COLUMNS[task] if name in frame]
     frame = frame[[*standard, *filter(OFFER.fullmatch, table), *covariates]]
-    frame = label_rows(frame, rows.labels, notes)
-    trials = Trials(task, frame, labels, scale, blocks=blocks or "fresh")
+    frame, origin = label_rows(frame, rows.origin, notes)
+    trials = Trials(task, frame, labels, scale, blocks=blocks or "fresh", origin=origin)
     if as_is is not True:
         check_behaviour(Study(rows, trials, yours), blocks, better, bool(places), notes)
     trials = replace(trials, notes=tuple(dict.fromkeys(notes)))
@@ -326,6 +326,6 @@ def as_is_columns(rows: Sheet, as_is: str | Iterable[str] | bool) -> frozenset[s
 def standard_trials(source: Any, **options: Any) -> Trials:
     """As `read_trials`, which also reads again what was read for a user's program."""
     if isinstance(source, Trials) and source.task == OWN:
-        simulated = any(name.startswith(("true_", "mean_1")) for name in source.table)
-        source, options = source.table, {"quiet": True, "as_is": simulated} | options
+        options = {"quiet": True, "as_is": is_simulated(source.table.columns)} | options
+        return replace(read_trials(source.table, **options), origin=source.origin)
     return read_trials(source, **options)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.advice import passing
+from qqw_bayes.data.origin import Origin
 from qqw_bayes.errors import QqwError
 
 # How R, pandas, MATLAB, SPSS, Excel, PsychoPy and jsPsych write a cell that has no value.
@@ -180,12 +181,9 @@ class Sheet:
         Under the user's column names. The index is each row's position in the input.
     files : dict
         Each file's name and the columns it has. Empty for a DataFrame.
-    file, row : arrays
-        By position in the input: the place of a row's file in `files`, and its row number there.
+    origin : Origin
     names : dict
         The user's column for each standard name, once that is known.
-    labels : Index
-        By position in the input: the label that pandas gives the row.
     alone : bool
         Whether the source is one file that was named by itself.
     stated : set
@@ -197,10 +195,8 @@ class Sheet:
     name: str
     cells: pd.DataFrame
     files: dict[str, list[str]]
-    file: np.ndarray
-    row: np.ndarray
+    origin: Origin
     names: dict[str, str]
-    labels: pd.Index
     alone: bool = False
     stated: frozenset[str] = frozenset()
     as_is: frozenset[str] = frozenset()
@@ -217,6 +213,11 @@ class Sheet:
         """The user's columns that have no standard name."""
         return [name for name in self.cells.columns if name not in self.names.values()]
 
+    @property
+    def file(self) -> np.ndarray:
+        """For each row of `cells`, the place of its file in `files`."""
+        return self.origin.file[self.cells.index]
+
     def keep(self, rows: np.ndarray) -> Sheet:
         return replace(self, cells=self.cells[rows])
 
@@ -226,7 +227,7 @@ class Sheet:
 
     def by_file(self, labels: list[str]) -> np.ndarray:
         """Spread one label for each file over its rows."""
-        return np.array(labels, dtype=object)[self.file[self.cells.index]]
+        return np.array(labels, dtype=object)[self.file]
 
     def is_as_is(self, name: str) -> bool:
         """Whether a column, by its standard name or the user's, is not to be questioned."""
@@ -234,10 +235,7 @@ class Sheet:
 
     def place(self, at: int) -> str:
         """Where the user will find one of `cells`' rows."""
-        position = self.cells.index[at]
-        if not self.files:
-            return f"{self.name}, row {position} (counting from 0)"
-        return f"{list(self.files)[self.file[position]]}, row {self.row[position]}"
+        return self.origin.place(self.cells.index[at])
 
     def cell(self, at: int, name: str) -> str:
         return as_text(self.cells[self.names[name]].iloc[at])

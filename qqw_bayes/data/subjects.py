@@ -137,7 +137,7 @@ def read_subjects(sheet: Sheet) -> pd.api.extensions.ExtensionArray:
 
 def _refuse_row_numbers(sheet: Sheet, ids: np.ndarray) -> None:
     """A column that is only called ``id`` may count rows, through the file or in each subject."""
-    yours, file = sheet.names["subject"], sheet.file[sheet.cells.index]
+    yours, file = sheet.names["subject"], sheet.file
     if "subject" in sheet.stated or sheet.is_as_is("subject") or name_key(yours) != "id":
         return
     unique = pd.Index(ids * (file.max() + 1) + file).is_unique

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.columns import OFFER
-from qqw_bayes.data.sheet import as_text
+from qqw_bayes.data.origin import Origin
+from qqw_bayes.data.sheet import as_text, quoted
 from qqw_bayes.errors import QqwError
 
 
@@ -40,6 +41,8 @@ class Trials:
         The lowest and the highest outcome of the whole study, which set where values start.
     only_covariates : tuple of str
         Columns that have a standard name, but not its meaning.
+    origin : optional
+        Where the rows were read, for messages. A saved fit does not keep it.
     """
 
     task: str
@@ -50,6 +53,7 @@ class Trials:
     blocks: str = "fresh"
     outcome_range: tuple[float, ...] = ()
     only_covariates: tuple[str, ...] = ()
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         if not self.outcome_range:
@@ -80,6 +84,13 @@ class Trials:
     def subjects(self) -> pd.Index:
         """The subjects' ids, in order."""
         return pd.Index(self.table["subject"].unique(), name="subject")
+
+    def place(self, at: int) -> str:
+        """Where the user will find the row at this position of `table`, and whose it is."""
+        label, whose = self.table.index[at], f"subject {quoted(self.table['subject'].iloc[at])}"
+        if self.origin and label in self.origin.labels:
+            return f"{self.origin.place(self.origin.labels.get_indexer([label])[0])} ({whose})"
+        return f"the table's row with the label {label} ({whose})"
 
     def select(self, subjects: object) -> Trials:
         """Keep only this subject, or these."""

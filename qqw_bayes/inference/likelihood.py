@@ -66,7 +66,7 @@ def naming_the_row(problem: Problem, subjects: NDArray) -> Iterator[None]:
         place = f'subject "{problem.subjects[subject[0]]}"'
         if 0 < fault.trial <= problem.n_rows[subject[0]]:
             row = problem.rows["row"][problem.order(subject)[fault.trial - 1]]
-            place = f"row {problem.trials.table.index[row]} ({place})"
+            place = problem.trials.place(row)
         if line := problem.task.where(fault.code, fault.line):
             raise QqwError(f"{line} stopped at {place}: {fault.cause}.") from None
         raise QqwError(f"{problem.model.name} stopped at {place}, on {fault}.") from None

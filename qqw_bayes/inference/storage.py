@@ -80,7 +80,7 @@ def _trials_group(trials: Trials) -> xr.Dataset:
             labels = uniques.tolist()
         variables[f"column_{k}"] = ("row", values)
         columns.append({"name": name, "labels": labels})
-    about = {key: value for key, value in vars(trials).items() if key != "table"}
+    about = {key: value for key, value in vars(trials).items() if key not in ("table", "origin")}
     attrs = {"description": _to_json(about | {"columns": columns})}
     return xr.Dataset(variables, coords={"row": trials.table.index.to_numpy()}, attrs=attrs)
 

@@ -62,9 +62,9 @@ def _numbers(rule: Rule, trials: Trials, column: str, rows: NDArray, needed: NDA
         )
     values = cells.to_numpy(float, na_value=np.nan)
     if (unusable := needed & ~np.isfinite(values)).any():
-        row = table.iloc[rows[unusable.argmax()]]
+        place = trials.place(rows[unusable.argmax()])
         raise QqwError(
-            f'Row {row.name} (subject "{row["subject"]}"), column "{column}": {rule.name} needs a '
+            f'{place}, column "{column}": {rule.name} needs a '
             f"finite number on every trial with an outcome, and {unusable.sum():,} lack one. Fill "
             "them in, or blank those outcomes."
         )

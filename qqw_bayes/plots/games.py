@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from qqw_bayes.data.read import read_trials
+from qqw_bayes.data.simulated import is_simulated
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
@@ -28,7 +29,6 @@ from qqw_bayes.plots.style import (
 )
 from qqw_bayes.simulation.play import Play, play_trials, rows_of_subjects, seeded
 from qqw_bayes.simulation.regressors import replayed
-from qqw_bayes.simulation.table import is_simulated
 
 _LEADS = {"value_mb_lead": "model-based", "value_mf_lead": "model-free"}
 _DRAWS = 1000
@@ -62,7 +62,7 @@ def game(source: Any, subject: object = None, *, context: object = None, ax: Any
     else:
         trials = read_trials(source, quiet=True)
         rows = _rows(trials, subject, context)
-        held = rows[usual_regressors(list(rows)) if is_simulated(rows) else []]
+        held = rows[usual_regressors(list(rows)) if is_simulated(rows.columns) else []]
         title = _title(rows, trials)
 
     curves = {

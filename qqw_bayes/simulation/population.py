@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from qqw_bayes.data.columns import known_keys
 from qqw_bayes.data.files import FileOptions, Location, open_sheet
 from qqw_bayes.data.sheet import Column
+from qqw_bayes.data.simulated import TRUE
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count
 from qqw_bayes.inference.scoring import Values, is_by_position, parameter_columns
 from qqw_bayes.models.model import Model
 from qqw_bayes.models.names import owner_of, storable
 
-TRUE = "true_"
 _USUAL_SUBJECTS = 20
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from qqw_bayes.data.alignment import POSITION, like_input
 from qqw_bayes.data.columns import COLUMNS, OWN
 from qqw_bayes.data.read import read_trials, standard_trials
+from qqw_bayes.data.simulated import TRUE
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.inference.fit import Fit
@@ -31,7 +32,7 @@ from qqw_bayes.simulation.covariates import with_covariates
 from qqw_bayes.simulation.drawing import complete_values, population_of
 from qqw_bayes.simulation.environments import SHORTHANDS
 from qqw_bayes.simulation.play import Play, play_trials, seeded
-from qqw_bayes.simulation.population import TRUE, given_values, refuse_overruled, subject_ids
+from qqw_bayes.simulation.population import given_values, refuse_overruled, subject_ids
 from qqw_bayes.simulation.table import tabulate
 
 _MOST_REPLAYS = 4

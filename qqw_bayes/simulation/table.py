@@ -5,26 +5,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.columns import COLUMNS, free_name
+from qqw_bayes.data.simulated import TRUE, is_simulated
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.models.tasks.base import usual_regressors
-from qqw_bayes.simulation.population import TRUE
-
-
-def is_simulated(table: pd.DataFrame) -> bool:
-    has_truth = any(name.startswith(TRUE) for name in table)
-    return has_truth and not {"probability_1", "expected_report"}.isdisjoint(table)
 
 
 def tabulate(problem: Problem, played: dict[str, NDArray], values: NDArray) -> pd.DataFrame:
     """Trials that the model does not describe, such as a burn-in, stay as they were."""
     table = problem.trials.table
     regressors = problem.task.regressor_names(list(played))
-    if any(name.startswith(TRUE) for name in table):
-        stale = usual_regressors(list(table)) if is_simulated(table) else []
+    if is_simulated(table.columns):
+        stale = usual_regressors(list(table))
         stale += [
             x for x in table if x.startswith(TRUE) or (x in regressors and problem.task.findings)
         ]
-        table = table.drop(columns=stale)
+        # A user's program may read columns such as value_1 and value_2.
+        read = [x for x in table if x in problem.rows or x.rpartition("_")[0] in problem.rows]
+        table = table.drop(columns=[x for x in stale if x not in read])
     standard = [*COLUMNS[problem.trials.task], *(x for x in played if x not in regressors)]
     standard = [name for name in dict.fromkeys(standard) if name in table]
 

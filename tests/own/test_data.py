@@ -137,11 +137,11 @@ MISTAKES = {
     "never read": (looping(SCORE + LEARN.replace("alpha", "0.5")), "never reads alpha, of line 2"),
     "never set": (
         looping(SCORE + LEARN).replace(" = rep_vector(0, 2)", ""),
-        r'line 8 .* row 0 .subject "s0".*Q is read before it is set',
+        r'line 8 .* row 0 .*subject "s0".*Q is read before it is set',
     ),
     "out of range": (
         looping(SCORE + LEARN.replace("reward[t]", "reward[t + 1]")),
-        r'line 9 .* row 39 .subject "s0".*41',
+        r'line 9 .* row 39 .*subject "s0".*41',
     ),
     "not Stan": (looping(SCORE.replace("categorical", "catgorical") + LEARN), "mine.stan', line 8"),
     "no likelihood": (HEAD + "model { alpha ~ beta(2, 2); }", "scores no data"),

@@ -165,7 +165,7 @@ class ClassicModel(ProgramModel):
         if self.task == OWN:
             trials = CLASSIC[self.source.family].tidy(super().read(source, **options))
             if "reward" in self.source.columns and "reward" not in trials.table:
-                reward = tables.net_outcome(trials.table, "reward")
+                reward = tables.net_outcome(trials, "reward")
                 trials = replace(trials, table=trials.table.assign(reward=reward))
         elif isinstance(source, Trials) and source.task != OWN:
             self._refuse_recoded(source)

@@ -22,64 +22,65 @@ _MOST_OPTIONS = 100
 _MOST_LISTED = 6
 
 
-def _numbers(table: pd.DataFrame, name: str) -> pd.Series | None:
-    keys = (name_key(name), *_THEIRS.get(name, ()))
+def _numbers(trials: Trials, name: str) -> pd.Series | None:
+    table, keys = trials.table, (name_key(name), *_THEIRS.get(name, ()))
     column = next((x for key in keys for x in table if name_key(x) == key), None)
     if column is None:
         return None
     doubtful = pd.Series(Column(table[column]).ambiguous, table.index)
-    _refuse(table, column, doubtful, "has a mark that could separate thousands or decimals")
+    _refuse(trials, column, doubtful, "has a mark that could separate thousands or decimals")
     values = pd.to_numeric(table[column], errors="coerce").astype(float)
-    _refuse(table, column, table[column].notna() & ~np.isfinite(values), "is not a number")
+    _refuse(trials, column, table[column].notna() & ~np.isfinite(values), "is not a number")
     return values
 
 
-def _refuse(table: pd.DataFrame, column: str, wrong: pd.Series, problem: str) -> None:
+def _refuse(trials: Trials, column: str, wrong: pd.Series, problem: str) -> None:
     if wrong.any():
-        row = table[wrong].iloc[0]
+        at = int(wrong.argmax())
         raise QqwError(
-            f'Row {row.name} (subject "{row["subject"]}"), column "{column}": found {row[column]}, '
+            f'{trials.place(at)}, column "{column}": found {trials.table[column].iloc[at]}, '
             f"which {problem}. If that marks a missed trial, leave it blank."
         )
 
 
-def _required(table: pd.DataFrame, name: str, low: int | None = None, high: int = 0) -> pd.Series:
-    if (values := _numbers(table, name)) is None:
+def _required(trials: Trials, name: str, low: int | None = None, high: int = 0) -> pd.Series:
+    if (values := _numbers(trials, name)) is None:
         raise QqwError(
-            f'The table has no column "{name}", only {", ".join(table)}. Name yours with --column '
-            f'{name}=yours, or with Model(...).read(table, columns={{"{name}": "yours"}}).'
+            f'The table has no column "{name}", only {", ".join(trials.table)}. Name yours with '
+            f"--column {name}=yours, or with "
+            f'Model(...).read(table, columns={{"{name}": "yours"}}).'
         )
     if low is not None:
         wrong = values.notna() & ~values.isin(range(low, high + 1))
-        _refuse(table, str(values.name), wrong, f"is not a whole number from {low} to {high}")
+        _refuse(trials, str(values.name), wrong, f"is not a whole number from {low} to {high}")
     return values
 
 
-def net_outcome(table: pd.DataFrame, name: str = "outcome") -> pd.Series:
+def net_outcome(trials: Trials, name: str = "outcome") -> pd.Series:
     """The outcome, or else the gain less the loss. A table with neither is said to lack `name`."""
-    if _numbers(table, "outcome") is None and _numbers(table, "gain") is not None:
-        return _required(table, "gain") - _required(table, "loss").abs()
-    return _required(table, name if _numbers(table, "outcome") is None else "outcome")
+    if _numbers(trials, "outcome") is None and _numbers(trials, "gain") is not None:
+        return _required(trials, "gain") - _required(trials, "loss").abs()
+    return _required(trials, name if _numbers(trials, "outcome") is None else "outcome")
 
 
-def _bandit(table: pd.DataFrame, least_options: int) -> tuple[dict[str, pd.Series], int]:
-    own = {"outcome": net_outcome(table)}
-    own |= {x: y for x in ("forced", "outcome_unchosen") if (y := _numbers(table, x)) is not None}
-    if _numbers(table, "type") is None:
-        own["choice"] = _required(table, "choice", 1, _MOST_OPTIONS)
+def _bandit(trials: Trials, least_options: int) -> tuple[dict[str, pd.Series], int]:
+    own = {"outcome": net_outcome(trials)}
+    own |= {x: y for x in ("forced", "outcome_unchosen") if (y := _numbers(trials, x)) is not None}
+    if _numbers(trials, "type") is None:
+        own["choice"] = _required(trials, "choice", 1, _MOST_OPTIONS)
         return own, int(max(own["choice"].max(), least_options))
-    first, second = divmod(shown := _required(table, "type", 12, 98), 10)
-    _refuse(table, str(shown.name), (second == 0) | (first == second), "is not two stimuli")
-    took_first = _required(table, "choice", 0, 1)
+    first, second = divmod(shown := _required(trials, "type", 12, 98), 10)
+    _refuse(trials, str(shown.name), (second == 0) | (first == second), "is not two stimuli")
+    took_first = _required(trials, "choice", 0, 1)
     own |= {"choice": second + took_first * (first - second), "option1": first, "option2": second}
     return own, int(max(first.max(), second.max()))
 
 
-def _two_step(table: pd.DataFrame) -> dict[str, pd.Series]:
-    own = {"choice1": _required(table, "choice1", 1, 2), "outcome": net_outcome(table)}
-    if "state2" in table:
-        return own | {name: _required(table, name, 1, 2) for name in ("state2", "choice2")}
-    state, choice = divmod(_required(table, "choice2", 1, 4) + 1, 2)
+def _two_step(trials: Trials) -> dict[str, pd.Series]:
+    own = {"choice1": _required(trials, "choice1", 1, 2), "outcome": net_outcome(trials)}
+    if "state2" in trials.table:
+        return own | {name: _required(trials, name, 1, 2) for name in ("state2", "choice2")}
+    state, choice = divmod(_required(trials, "choice2", 1, 4) + 1, 2)
     return own | {"state2": state, "choice2": choice + 1}
 
 
@@ -89,9 +90,9 @@ def as_standard(
     """A table of a built-in task. As in hBayesDM, a row with a blank counts for nothing."""
     table = plain.table
     own, count = (
-        _bandit(table, least_options) if "choice" in COLUMNS[task] else (_two_step(table), 2)
+        _bandit(plain, least_options) if "choice" in COLUMNS[task] else (_two_step(plain), 2)
     )
-    context = _numbers(table, "context") if contexts or "context" in table else None
+    context = _numbers(plain, "context") if contexts or "context" in table else None
     own["context"] = pd.Series(1, table.index) if context is None else context
     incomplete = (
         pd.DataFrame(own).drop(columns="outcome_unchosen", errors="ignore").isna().any(axis=1)
@@ -102,7 +103,8 @@ def as_standard(
     table = table[[*standard, *table.columns.drop(standard)]]
     scale = float(table.filter(["outcome", "outcome_unchosen"]).abs().max(axis=None)) or 1.0
     labels = tuple(str(k + 1) for k in range(count))
-    return Trials(task, table, labels, scale, plain.notes, "fresh" if blocks else "breaks")
+    kind = "fresh" if blocks else "breaks"
+    return Trials(task, table, labels, scale, plain.notes, kind, origin=plain.origin)
 
 
 def _plainly_spaced(label: object) -> str:
@@ -122,7 +124,7 @@ def _refuse_other_case(labels: pd.Series) -> None:
 
 def numbered(trials: Trials, name: str) -> Trials:
     """Number a column of labels from 1, in their sorted order, unless it is so already."""
-    given = trials.table[name] if name in trials.table else _required(trials.table, name)
+    given = trials.table[name] if name in trials.table else _required(trials, name)
     if given.dtype.kind in "iuf" and given.dropna().isin(range(1, _MOST_OPTIONS + 1)).all():
         return trials
     if given.dtype.kind not in "biuf":
@@ -141,9 +143,8 @@ def with_both_amounts(trials: Trials) -> Trials:
     if {"gain", "loss", "choice"} <= set(table):
         half = (table["gain"].isna() != table["loss"].isna()) & table["choice"].notna()
         if half.any():
-            row = table[half].iloc[0]
             raise QqwError(
-                f'Row {row.name} (subject "{row["subject"]}") has only one of "gain" and "loss". '
+                f'{trials.place(int(half.argmax()))} has only one of "gain" and "loss". '
                 "Write 0 where there was none, or leave the choice blank to drop the trial."
             )
     return trials

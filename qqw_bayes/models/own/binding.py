@@ -64,11 +64,12 @@ def checked_constants(source: Source, given: Mapping[str, Any]) -> dict[str, Any
     return constants
 
 
-def single_value(source: Source, datum: t.Declare, table: pd.DataFrame) -> pd.Series | None:
+def single_value(source: Source, datum: t.Declare, trials: Trials) -> pd.Series | None:
     """For each row, a number that the program declares once, if the table tells it."""
+    table = trials.table
     name, by_subject = datum.name, table.groupby("subject", sort=False)
     if name in table and name != "subject":
-        _require_numbers(source, table, name)
+        _require_numbers(source, trials, name)
         if (by_subject[name].nunique() != 1).any():
             raise QqwError(
                 f'{source.place(datum.line)}: {name} is one number, but the column "{name}" is '
@@ -111,22 +112,21 @@ def _plain_count(source: Source, size: t.Name, table: pd.DataFrame, own: list[st
     return int(table[bounded].max(axis=None)) if bounded else None
 
 
-def _require_numbers(source: Source, table: pd.DataFrame, name: str) -> None:
-    if table[name].dtype.kind not in "biuf":
-        words = table[name].notna() & pd.to_numeric(table[name], errors="coerce").isna()
-        row = table.iloc[int(words.argmax())]
+def _require_numbers(source: Source, trials: Trials, name: str) -> None:
+    if (cells := trials.table[name]).dtype.kind not in "biuf":
+        at = int((cells.notna() & pd.to_numeric(cells, errors="coerce").isna()).argmax())
         raise QqwError(
-            f'Row {row.name} (subject "{row["subject"]}"), column "{name}": found "{row[name]}", '
+            f'{trials.place(at)}, column "{name}": found "{cells.iloc[at]}", '
             f"but {source.name} needs numbers. Recode the column. If that marks a missed trial, "
-            f'read the table with missing=["{row[name]}"] (--missing).'
+            f'read the table with missing=["{cells.iloc[at]}"] (--missing).'
         )
 
 
 def column_values(
-    source: Source, datum: t.Declare, table: pd.DataFrame, sizes: Mapping[str, Any]
+    source: Source, datum: t.Declare, trials: Trials, sizes: Mapping[str, Any]
 ) -> NDArray:
     """An array of trials, with NaN for blanks."""
-    name, (_, *rest) = column_name(datum.name), datum.type.shape
+    table, name, (_, *rest) = trials.table, column_name(datum.name), datum.type.shape
     names = numbered_columns(table, name) if rest else [name] * (name in table)
     shape = [sizes.get(vars(x).get("name", ""), vars(x).get("text")) for x in rest]
     if None in shape or len(shape) > 1:
@@ -143,13 +143,13 @@ def column_values(
             f'"{close[0]}"}}) (--column {name}={close[0]}).'
         )
     for own in names:
-        _require_numbers(source, table, own)
+        _require_numbers(source, trials, own)
     values = table[names].to_numpy(float, na_value=np.nan)
     return values if shape else values[:, 0]
 
 
 def require_as_declared(
-    source: Source, name: str, values: NDArray, table: pd.DataFrame, sizes: Mapping[str, Any]
+    source: Source, name: str, values: NDArray, trials: Trials, sizes: Mapping[str, Any]
 ) -> None:
     """Hold data, whose blanks are NaN, to their type and to any plain bounds."""
     datum = flow.declarations(source.program.data).get(name.removeprefix("qqw_each_"))
@@ -166,8 +166,7 @@ def require_as_declared(
         return
     place = f"data= (--data), {name}"
     if is_per_trial(datum) or name != datum.name:
-        row = table.iloc[np.argwhere(wrong)[0, 0]]
-        place = f'Row {row.name} (subject "{row["subject"]}"), column "{column_name(name)}"'
+        place = f'{trials.place(np.argwhere(wrong)[0, 0])}, column "{column_name(name)}"'
     raise QqwError(
         f"{place}: found {values[wrong][0]:g}, but {source.place(datum.line)} takes "
         f"{'whole numbers' if whole else 'numbers'} from {ends[0]:g} to {ends[1]:g}. A program "

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class ProgramModel(BoundProgram):
     def settled_for(self, trials: Trials) -> ProgramModel:
         """The same model, with the data that this table tells."""
         trials = self.read(trials)
-        table, constants, each = trials.table, dict(self.given), dict[str, pd.Series]()
+        constants, each = dict(self.given), dict[str, pd.Series]()
         if self.task != OWN:
             own = TASKS[self.task].prepare(trials, self).constants
             constants = {
@@ -76,7 +77,7 @@ class ProgramModel(BoundProgram):
         for datum in self.source.program.data:
             if datum.type.shape or datum.name in (*constants, TRIAL_COUNT):
                 continue
-            if (values := binding.single_value(self.source, datum, table)) is None:
+            if (values := binding.single_value(self.source, datum, trials)) is None:
                 continue
             if datum.type.base == "int" and values.nunique() == 1 and values.iloc[0] % 1 == 0:
                 constants[datum.name] = int(values.iloc[0])
@@ -87,7 +88,7 @@ class ProgramModel(BoundProgram):
             self.binding.per_subject,
         ):
             return self
-        typical = constants | _typical_subject(self.source, table, constants, each)
+        typical = constants | _typical_subject(self.source, trials, constants, each)
         model = copy.copy(self)
         model.binding = self._bound(constants, tuple(each), typical)
         model.is_settled = True
@@ -148,15 +149,18 @@ class ProgramModel(BoundProgram):
 
 
 def _typical_subject(
-    source: Source, table: pd.DataFrame, constants: dict[str, Any], each: dict[str, pd.Series]
+    source: Source, trials: Trials, constants: dict[str, Any], each: dict[str, pd.Series]
 ) -> dict[str, Any]:
     """The data on which priors may depend, of a subject who is in the middle."""
+    table = trials.table
     key = next(iter(each.values()), pd.Series(0, table.index)).groupby(table["subject"]).first()
     own = (table["subject"] == key.sort_values(kind="stable").index[len(key) // 2]).to_numpy()
     data = {EACH + name: values.to_numpy(float)[own] for name, values in each.items()}
     for name, datum in source.columns.items():
         try:
-            data[name] = binding.column_values(source, datum, table[own], constants)
+            data[name] = binding.column_values(
+                source, datum, replace(trials, table=table[own]), constants
+            )
         except QqwError:
             continue
     blank = np.any([np.isnan(x).reshape(len(x), -1).any(axis=1) for x in data.values()], axis=0)

@@ -1,11 +1,11 @@
 """The trials that a user's program gets, with its columns as arrays."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.data.grouping import codes, place_in_group
@@ -64,13 +64,14 @@ def bound_rows(
     source, wanted = model.source, {x.name: x for x in program.data if is_per_trial(x)}
     start = _start(model, trials, set(wanted))
     rows, table = dict(start.rows), trials.table.iloc[start.rows["row"]]
+    used = replace(trials, table=table)
     constants = model.binding.constants | start.constants | model.given
     for datum in program.data:
         if datum.name not in {*wanted, *constants, TRIAL_COUNT}:
             raise binding.unknown(source, datum.name)
         if datum.name in constants:
             values = np.asarray(constants[datum.name], float)
-            binding.require_as_declared(source, datum.name, values, table, constants)
+            binding.require_as_declared(source, datum.name, values, used, constants)
 
     declared = {x.name: x for x in source.program.data}
     flags = [x for x in wanted if x.endswith(_MISSING) and x not in (*table, *rows)]
@@ -83,13 +84,13 @@ def bound_rows(
     gaps, skipped = dict[str, NDArray](), []
     for name, datum in own.items():
         if name.startswith(EACH):
-            single = binding.single_value(source, declared[binding.column_name(name)], trials.table)
+            single = binding.single_value(source, declared[binding.column_name(name)], trials)
             if single is None:
                 raise QqwError(f'{model.name} needs the column "{binding.column_name(name)}".')
             values = single.to_numpy(float)[rows["row"]]
         else:
-            values = binding.column_values(source, datum, table, constants)
-        binding.require_as_declared(source, name, values, table, constants)
+            values = binding.column_values(source, datum, used, constants)
+        binding.require_as_declared(source, name, values, used, constants)
         blank = np.isnan(values).reshape(len(values), -1).any(axis=1)
         rows[name] = np.nan_to_num(
             values, nan=np.nanmax(values, initial=0 if blank.all() else -np.inf)
@@ -113,7 +114,7 @@ def bound_rows(
     if source.blocks and gaps:
         raise QqwError(f"{model.name} needs blocks of one length. {notes[-1]}")
     if roles and gaps:
-        _refuse_lost_resets(model, roles, rows, table, gaps)
+        _refuse_lost_resets(model, roles, rows, used, gaps)
     rows = take(rows, kept)
     rows.setdefault("fresh", place_in_group(rows["sequence"]) == 0)
     rows[RUN_LENGTH] = np.bincount(rows["sequence"])[rows["sequence"]]
@@ -141,7 +142,7 @@ def _resets(roles: Roles) -> Iterator[tuple[int, str, float]]:
 
 
 def _refuse_lost_resets(
-    model: BoundProgram, roles: Roles, rows: Columns, table: pd.DataFrame, gaps: Columns
+    model: BoundProgram, roles: Roles, rows: Columns, trials: Trials, gaps: Columns
 ) -> None:
     """Leaving out a block's first row would run that block on from the last."""
     for (line, name, value), (column, blank) in product(_resets(roles), gaps.items()):
@@ -149,10 +150,9 @@ def _refuse_lost_resets(
         lost = blank & marked & (name not in gaps)
         # A column that is often at that value marks a kind of trial, and not a start.
         if lost.any() and marked.mean() <= _MOST_STARTS:
-            row = table.iloc[lost.argmax()]
             raise QqwError(
-                f"{model.source.place(line)} starts afresh at row {row.name} (subject "
-                f'"{row["subject"]}"), which would be left out for a blank in {column}. Declare '
+                f"{model.source.place(line)} starts afresh at {trials.place(lost.argmax())}, "
+                f"which would be left out for a blank in {column}. Declare "
                 f"{column}{_MISSING} to get such rows, or test fresh[t], which is 1 on the first "
                 "row of each block that is kept."
             )

@@ -130,7 +130,7 @@ class _Trial:
         place = f'subject "{row["subject"]}"'
         if 0 < fault.trial <= self._n_rows[fault.subject]:
             at = self._rows["row"][self._order[first + fault.trial - 1]]
-            place = f"row {self._trials.table.index[at]} ({place})"
+            place = self._trials.place(at)
         line = self._model.source.place(source_line(self._code, fault.line))
         return QqwError(f"{line} stopped at {place}: {fault.cause}.")
 
