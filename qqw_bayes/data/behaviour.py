@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.advice import passing
-from qqw_bayes.data.responses import Effect, Pairs, centred, combine, pair_up, successive
+from qqw_bayes.data.grouping import combine, successive
+from qqw_bayes.data.responses import Effect, Pairs, centred, pair_up
 from qqw_bayes.data.rivals import refuse_other_outcome
 from qqw_bayes.data.sheet import quoted
 from qqw_bayes.data.sides import may_be_sides, refuse_layout, refuse_sides

@@ -10,7 +10,7 @@ from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import missing_column, name_key
 from qqw_bayes.data.missing import MISS, MissingCodes
 from qqw_bayes.data.sheet import Column, Sheet, as_number, listed, quoted
-from qqw_bayes.data.stimuli import number_labels, read_own_stimuli, refuse_stimuli_of_sets
+from qqw_bayes.data.stimuli import number_labels, numbered, read_own_stimuli, refuse_stimuli_of_sets
 from qqw_bayes.errors import QqwError
 
 _MAX_GAPPED_OPTION = 8  # options 1, 2 and 4 are plausible; 1, 2 and 9 are not
@@ -161,15 +161,14 @@ def _number(
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     column = sheet[name]
     labels = tuple(declared) or _infer_options(sheet, name, column, ~missed, most)
-    numbered = np.full(len(missed), np.nan)
+    codes = np.full(len(missed), np.nan)
     for number, label in enumerate(labels, 1):
-        numbered[column.equals([label]) & ~missed] = number
+        codes[column.equals([label]) & ~missed] = number
     known = listed(map(_shown, labels), "or")
-    sheet.refuse_code(np.isnan(numbered) & ~missed, name, f"but it should be {known}")
-    numbers = tuple(str(number + 1) for number in range(len(labels)))
-    if labels != numbers:
+    sheet.refuse_code(np.isnan(codes) & ~missed, name, f"but it should be {known}")
+    if labels != (numbers := numbered(len(labels))):
         notes.append(f"In {name}, {listed(map(_shown, labels))} became {listed(numbers)}.")
-    return numbered, labels
+    return codes, labels
 
 
 def _infer_options(

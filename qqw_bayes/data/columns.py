@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
 from qqw_bayes.data.advice import passing
-from qqw_bayes.data.sheet import Column, Sheet, as_text, listed, quoted
+from qqw_bayes.data.sheet import Sheet, as_text, listed, quoted
 from qqw_bayes.errors import QqwError
 
 # The task of a table that was read for a user's own program.
@@ -48,7 +49,12 @@ _USUAL_NAMES = {
 
 def name_key(name: object) -> str:
     """What is left of a column's name without letter case, spaces and joining marks."""
-    return re.sub(r"[\s_.\-]", "", as_text(name).casefold())
+    return _key(as_text(name))
+
+
+@lru_cache(maxsize=4096)
+def _key(text: str) -> str:
+    return re.sub(r"[\s_.\-]", "", text.casefold())
 
 
 def words(text: str) -> str:
@@ -94,7 +100,7 @@ def join_columns(sheet: Sheet, columns: Mapping[str, str | None]) -> Sheet:
     for name in ("subject", "block", "context"):
         yours = as_text(columns.get(name))
         if "+" in yours and not _matching(list(sheet.cells.columns), [name_key(yours)]):
-            first, *rest = (Column(sheet.cells[find_column(sheet, k)]) for k in yours.split("+"))
+            first, *rest = (sheet.column(find_column(sheet, k)) for k in yours.split("+"))
             joined = first.text
             for part in rest:
                 blank = (joined == "") | (part.text == "")
@@ -228,10 +234,11 @@ def _tell_task(sheet: Sheet, present: set[str], given: set[str]) -> str:
 
 
 def _matching(header: list[str], keys: Iterable[str]) -> list[str]:
-    # A repeated name was numbered by `free_name`, and is still a candidate.
     keys = set(keys)
-    return [
-        name
-        for name in header
-        if name_key(name) in keys or name_key(re.sub(r" \(\d+\)$", "", name)) in keys
-    ]
+    return [name for name in header if not keys.isdisjoint(_keys_of(name))]
+
+
+@lru_cache(maxsize=4096)
+def _keys_of(name: str) -> tuple[str, str]:
+    """A repeated name was numbered by `free_name`, and is still a candidate."""
+    return name_key(name), name_key(re.sub(r" \(\d+\)$", "", name))

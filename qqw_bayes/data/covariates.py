@@ -9,7 +9,7 @@ from qqw_bayes.data.advice import passing
 from qqw_bayes.data.alignment import POSITION
 from qqw_bayes.data.columns import COLUMNS, OFFER, OWN, free_name
 from qqw_bayes.data.missing import MissingCodes, distinct, is_far_nines, is_nines
-from qqw_bayes.data.sheet import Column, Sheet, as_number, quoted
+from qqw_bayes.data.sheet import MAYBE_CONDITIONS, Column, Sheet, as_number, is_no_value, quoted
 
 _SMALLEST_CODE = 99  # 9 and -9 are too often real
 
@@ -38,7 +38,7 @@ def read_covariates(
 def _read(
     sheet: Sheet, name: str, codes: MissingCodes, missed: np.ndarray, notes: list[str]
 ) -> Any:
-    column = Column(sheet.cells[name])
+    column = sheet.column(name)
     if (declared := column.equals(codes.only(name))).any():
         column = Column(sheet.cells[name].astype(object).mask(declared))
     values = column.as_covariate()
@@ -59,11 +59,18 @@ def _read(
     if 0 < odd.sum() < (~odd & ~column.blank).sum():
         example = quoted(column.text[odd.argmax()])
         notes.append(f"Column {quoted(name)} is text, as {example} is not clearly a number.")
-    respelled = column.commonest_case
-    if sheet.is_as_is(name) or not (other := respelled != column.labels).any():
+    if sheet.is_as_is(name):
         return values
-    rare, usual = (quoted(labels[other.argmax()]) for labels in (column.labels, respelled))
-    notes.append(f"In {quoted(name)}, letter case was ignored: {rare} became {usual}.")
+    respelled = column.commonest_case
+    # R's NA would be fitted as one more group.
+    absent = np.array([is_no_value(x) and x not in MAYBE_CONDITIONS for x in column.labels])
+    if (other := (respelled != column.labels) & ~absent).any():
+        rare, usual = (quoted(labels[other.argmax()]) for labels in (column.labels, respelled))
+        notes.append(f"In {quoted(name)}, letter case was ignored: {rare} became {usual}.")
+    if (spelled := absent & (column.labels != "")).any():
+        example = quoted(column.labels[spelled.argmax()])
+        notes.append(f"In {quoted(name)}, {example} became a blank.")
+    respelled[absent] = ""
     return pd.array([label or None for label in respelled], "str").take(column.codes)
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qqw_bayes.data.responses import Responses, successive
+from qqw_bayes.data.grouping import successive
+from qqw_bayes.data.responses import Responses
 
 _RATES = (0.1, 0.3, 0.6, 1.0)
 _MEMORY = 64  # outcomes; at the slowest rate, older ones weigh a thousandth

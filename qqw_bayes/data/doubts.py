@@ -7,8 +7,8 @@ import numpy as np
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import COLUMNS, RESPONSE, name_key, words
+from qqw_bayes.data.grouping import successive
 from qqw_bayes.data.offers import FORCED_WORDS, FREE_WORDS, NO, YES
-from qqw_bayes.data.responses import successive
 from qqw_bayes.data.rivals import refuse_rival
 from qqw_bayes.data.sheet import Column, Sheet, listed, quoted
 from qqw_bayes.errors import QqwError
@@ -46,7 +46,7 @@ def refuse_practice(
     for name in [*sheet.unmapped, *(name for name in sheet.cells if name in groups)]:
         if sheet.is_as_is(name) or name_key(name) in map(name_key, sheet.stated):
             continue
-        if len(column := Column(sheet.cells[name])) > 1:
+        if len(column := sheet.column(name)) > 1:
             found.append((name, column))
             if name not in filtered and len(column) <= _MOST_PHASES:
                 _refuse_practice(sheet, name, column, answered, subject)

@@ -136,7 +136,7 @@ def _read_workbook(path: str, data: bytes, how: FileOptions) -> list[list[Any]]:
     if len(tables) > 1:
         raise QqwError(
             f"{path} has tables on the sheets {listed(map(quoted, tables))}. "
-            f"Choose with sheet={quoted(tables[0])} (--sheet {quoted(tables[0])})."
+            f"Choose with {passing(sheet=tables[0])}."
         )
     rows = sheets[tables[0]] if tables else max(sheets.values(), key=len)
     # An error stays the text that a CSV file would have, and does not pass for a blank.
@@ -147,8 +147,10 @@ def _below_header(path: str, rows: list[list[Any]], how: FileOptions) -> pd.Data
     rows = [
         [] if row and row[0] == _CLOSING_LINE and not _has_text(row[1:]) else row for row in rows
     ]
-    filled = [at for at, row in enumerate(rows) if row and (row[-1] != "" or _has_text(row))]
-    filled = [at for at in filled if len(rows[at]) > 1 or _has_text(rows[at])]
+    # The first test settles nearly every row, and is much the quicker.
+    filled = [
+        at for at, row in enumerate(rows) if (len(row) > 1 and row[-1] != "") or _has_text(row)
+    ]
     if not filled:
         raise QqwError(f"{path} is empty.")
     top, header = _find_header(path, rows, filled, how)
@@ -224,7 +226,9 @@ def _has_text(row: list[Any]) -> bool:
 
 
 def known_names(row: Iterable[Any], how: FileOptions) -> int:
-    return len(how.header_keys.intersection(map(name_key, row)))
+    # Most cells are numbers, and are passed over quickly.
+    words = (cell for cell in row if isinstance(cell, str) and cell.strip("-.,0123456789"))
+    return len(how.header_keys.intersection(map(name_key, words)))
 
 
 def unique_names(header: list[str]) -> list[str]:

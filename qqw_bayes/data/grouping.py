@@ -8,11 +8,23 @@ from numpy.typing import NDArray
 def codes(table: pd.DataFrame, columns: list[str]) -> NDArray:
     """Number the distinct combinations of some columns in order of appearance."""
     # A groupby gives the same, but takes several times as long to set up.
-    found = np.zeros(len(table), dtype=np.int64)
-    for name in columns:
-        own, levels = table[name].factorize(use_na_sentinel=False)
-        found = pd.factorize(found * len(levels) + own)[0]
+    each = (table[name].array.factorize(use_na_sentinel=False)[0] for name in columns)
+    return combine(np.zeros(len(table), dtype=np.int64), *each)
+
+
+def combine(*columns: NDArray) -> NDArray:
+    """One code for each combination of codes that count from 0."""
+    found = columns[0]
+    for further in columns[1:]:
+        found = pd.factorize(found * (further.max(initial=0) + 1) + further)[0]
     return found
+
+
+def successive(key: NDArray) -> tuple[NDArray, NDArray]:
+    """Each pair of places that hold the same key, with no other such place between them."""
+    order = np.argsort(key, stable=True)
+    same = np.diff(key[order]) == 0
+    return order[:-1][same], order[1:][same]
 
 
 def place_in_group(group: NDArray) -> NDArray:

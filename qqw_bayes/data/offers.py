@@ -10,7 +10,7 @@ from qqw_bayes.data.advice import passing
 from qqw_bayes.data.choices import missed_rows
 from qqw_bayes.data.columns import OFFER
 from qqw_bayes.data.missing import MissingCodes, looks_missed
-from qqw_bayes.data.sheet import Column, Sheet, listed, quoted
+from qqw_bayes.data.sheet import Sheet, listed, quoted
 from qqw_bayes.data.stimuli import number_labels, numbered, set_sizes, within
 from qqw_bayes.errors import QqwError
 
@@ -148,7 +148,7 @@ def refuse_unmapped_offers(sheet: Sheet, missed: np.ndarray, sequence: np.ndarra
         return
     chosen: dict[str, np.ndarray] = {}
     for name in sheet.unmapped:
-        column = Column(sheet.cells[name])
+        column = sheet.column(name)
         if len(column) <= 2 * len(labels) and not sheet.is_as_is(name):
             rows = (number_labels([column], missed[:, None], labels)[0] == codes)[~missed, 0]
             chosen |= {name: rows} if rows.any() else {}

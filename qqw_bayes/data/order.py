@@ -4,25 +4,24 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.advice import passing
-from qqw_bayes.data.sheet import DROP_ROWS, Column, Sheet
+from qqw_bayes.data.grouping import combine, place_in_group
+from qqw_bayes.data.sheet import DROP_ROWS, Sheet
 
 
 def read_labels(sheet: Sheet, name: str) -> np.ndarray | pd.api.extensions.ExtensionArray:
     """Return blocks or contexts under the user's own labels, or 1 if there are none."""
     if name not in sheet:
         return np.ones(len(sheet.cells), dtype=np.int64)
+    ignore = passing(columns={name: None})
+    sheet.refuse_no_label(name, f"Fill it in, or ignore the column with {ignore}.")
     column = sheet[name]
     labels = column.as_covariate()
-    sheet.refuse_any(
-        np.asarray(pd.isna(labels)) | (column.blank & column.equals(["NA", "NaN"])),
-        name,
-        f", but every trial needs a {name}.\nFill it in, or ignore the column with "
-        f"{passing(columns={name: None})}. {DROP_ROWS}",
-    )
     if labels.dtype == "str":
         sheet.refuse_other_case(name)
-    # As numbers, the labels 1.1 and 1.10 would be one.
-    if labels.dtype == float and len(set(column.labels)) > len(np.unique(labels)):
+    # As numbers, the labels 1.1 and 1.10 would be one, and NA would be blank.
+    if labels.dtype == float and (
+        column.blank.any() or len(set(column.labels)) > len(np.unique(labels))
+    ):
         return pd.array(column.text, dtype="str")
     return labels
 
@@ -37,15 +36,14 @@ def order_trials(
     """
     subject = pd.factorize(table["subject"])[0]
     block = pd.factorize(table["block"], sort=True)[0]
-    run = pd.factorize(subject * (block.max() + 1) + block)[0]  # one subject's one block
+    run = combine(subject, block)  # one subject's one block
     if "trial" in sheet:
         trial = _read_trial_numbers(sheet, run)
     else:
-        trial = pd.Series(subject).groupby(subject).cumcount().to_numpy() + 1
+        trial = place_in_group(subject) + 1
         notes.append("There is no trial column, so rows were taken to be in running order.")
-        file = sheet.file
         sheet.refuse_any(
-            file != pd.Series(file).groupby(run).transform("first").to_numpy(),
+            sheet.file != sheet.file[np.unique(run, return_index=True)[1][run]],
             "subject",
             ", who is also in an earlier file, and nothing tells the order of these trials.\n"
             'Add a "block" or "trial" column, or leave one of the files out.',
@@ -82,7 +80,8 @@ def order_trials(
 
 def _visits(run: np.ndarray) -> np.ndarray:
     """For each row, how many separate stretches of its run there have been so far."""
-    return pd.Series(np.diff(run, prepend=-1) != 0).groupby(run).cumsum().to_numpy()
+    starts = np.diff(run, prepend=-1) != 0
+    return place_in_group(run[starts])[starts.cumsum() - 1] + 1
 
 
 def _read_trial_numbers(sheet: Sheet, run: np.ndarray) -> np.ndarray:
@@ -94,7 +93,7 @@ def _read_trial_numbers(sheet: Sheet, run: np.ndarray) -> np.ndarray:
         f", but trials are numbered with plain whole numbers.\nCorrect it. {DROP_ROWS}",
     )
     trial = numbers.astype(np.int64)
-    repeated = pd.DataFrame({"run": run, "trial": trial}).duplicated().to_numpy()
+    repeated = pd.Index(combine(run, pd.factorize(trial)[0])).duplicated()
     if repeated.any():
         at = int(repeated.argmax())
         first = int(((run == run[at]) & (trial == trial[at])).argmax())
@@ -115,7 +114,7 @@ def _restarts_in(sheet: Sheet, run: np.ndarray, trial: np.ndarray) -> str:
     """The unmapped column with the fewest labels that tells trials of one number apart."""
     counts = {}
     for name in sheet.unmapped:
-        codes = Column(sheet.cells[name]).codes
+        codes = sheet.column(name).codes
         keys = pd.DataFrame({"run": run, "level": codes, "trial": trial})
         count = len(keys.drop_duplicates(["run", "level"]))
         if 2 * count <= len(keys) and not keys.duplicated().any():

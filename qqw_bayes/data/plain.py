@@ -27,6 +27,7 @@ from qqw_bayes.data.missing import MissingCodes
 from qqw_bayes.data.order import order_trials, read_labels
 from qqw_bayes.data.read import as_is_columns, with_names
 from qqw_bayes.data.row_filter import filter_rows
+from qqw_bayes.data.screens import drop_screens
 from qqw_bayes.data.sheet import Column, Sheet, as_texts, listed, quoted
 from qqw_bayes.data.subjects import (
     add_parts_of_file_names,
@@ -41,6 +42,7 @@ _ABOUT_FILES = ("sheet", "header", "encoding", "separator")
 PLAIN_OPTIONS = ("columns", "missing", "where", "as_is", *_ABOUT_FILES)
 # These may mix numbers and words.
 _LABELS = ("context", "cue", "stimulus")
+_CHOICES = ("choice", "choice1", "level1choice")
 _SYNONYMS = ({"outcome", "reward"}, {"choice", "action"})
 
 
@@ -82,9 +84,12 @@ def read_plain(
     own = {x for name in wanted for x in numbered_columns(rows.cells, name)}
     rows = merge_float_ids(replace(rows, as_is=as_is_columns(rows, as_is) | own), notes)
     rows, filtered = (rows, set()) if where is None else filter_rows(rows, where, notes)
+    codes, taken = MissingCodes(missing, rows.names), set(rows.names) - {*COLUMNS[OWN], "context"}
+    # A named model of a built-in task finds its columns only later.
+    essential = [*taken, *(x for x in rows.unmapped if name_key(x) in _CHOICES)]
+    rows = drop_screens(rows, essential, codes, notes)
     refuse_practice(rows, np.full(len(rows.cells), True), filtered)
 
-    codes = MissingCodes(missing, rows.names)
     table: dict[str, Any] = {"subject": read_subjects(rows), "block": read_labels(rows, "block")}
     for name in (name for name in rows.names if name not in COLUMNS[OWN]):
         blank = rows[name].equals(codes.of(name) if name in responses else codes.only(name))

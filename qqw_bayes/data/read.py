@@ -28,6 +28,7 @@ from qqw_bayes.data.covariates import read_covariates
 from qqw_bayes.data.doubts import refuse_doubtful_labels
 from qqw_bayes.data.files import open_sheet
 from qqw_bayes.data.grids import FileOptions
+from qqw_bayes.data.grouping import combine
 from qqw_bayes.data.missing import MissingCodes
 from qqw_bayes.data.offers import (
     read_forced,
@@ -38,6 +39,7 @@ from qqw_bayes.data.offers import (
 from qqw_bayes.data.order import order_trials, read_labels
 from qqw_bayes.data.outcomes import pick_shown, read_outcomes, read_reports, scale_outcomes
 from qqw_bayes.data.row_filter import filter_rows
+from qqw_bayes.data.screens import drop_screens
 from qqw_bayes.data.sheet import Sheet, as_text, as_texts, listed, quoted
 from qqw_bayes.data.simulated import is_simulated, simulated_blocks, simulated_options
 from qqw_bayes.data.sources import Location
@@ -178,6 +180,9 @@ def read_trials(
             declared = declared or simulated_options(rows)
     rows = merge_float_ids(replace(rows, as_is=as_is_columns(rows, as_is)), notes)
     rows, filtered = (rows, set()) if where is None else filter_rows(rows, where, notes)
+    codes, trusted = MissingCodes(missing, rows.names), signed_outcomes or outcome_scale is not None
+    # A missed report leaves its outcome, from which subjects still learn.
+    rows = drop_screens(rows, [RESPONSE[task], *["outcome"] * (task == "report")], codes, notes)
     table: dict[str, Any] = {"subject": read_subjects(rows)}
     refuse_doubtful_labels(rows, task, filtered)
 
@@ -186,7 +191,6 @@ def read_trials(
         table["context"] = read_labels(rows, "context")
     if places and "option1" not in rows:
         raise QqwError(f"positions= (--positions) needs a bandit's offer: {NAME_OFFERS}.")
-    codes, trusted = MissingCodes(missing, rows.names), signed_outcomes or outcome_scale is not None
     labels: tuple[str, ...] = ()
     scale = 1.0
     if task == "report":
@@ -267,9 +271,10 @@ def with_names(
 
 def _groups(table: dict[str, Any], blocks: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Code each row's subject, and its run of trials that share values."""
-    frame = pd.DataFrame(table)
-    names = [name for name in frame if name != "block" or blocks != "breaks"]
-    return pd.factorize(frame["subject"])[0], frame.groupby(names, sort=False).ngroup().to_numpy()
+    each = [
+        pd.factorize(x)[0] for name, x in table.items() if name != "block" or blocks != "breaks"
+    ]
+    return each[0], combine(*each)
 
 
 def _read_bandit(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.columns import RESPONSE
+from qqw_bayes.data.grouping import combine, successive
 from qqw_bayes.data.trials import Trials
 
 _TAIL = 0.02  # of the outcomes at each end, which would otherwise set their scale
@@ -92,21 +93,6 @@ def read_responses(trials: Trials) -> Responses:
 
 def _from_zero(codes: np.ndarray) -> np.ndarray:
     return np.nan_to_num(codes).astype(np.int64) - 1
-
-
-def combine(*columns: np.ndarray) -> np.ndarray:
-    """One code for each combination of codes that count from 0."""
-    codes = columns[0]
-    for further in columns[1:]:
-        codes = pd.factorize(codes * (further.max() + 1) + further)[0]
-    return codes
-
-
-def successive(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of places that hold the same key, with no other such place between them."""
-    order = np.argsort(key, stable=True)
-    same = np.diff(key[order]) == 0
-    return order[:-1][same], order[1:][same]
 
 
 def centred(values: np.ndarray, group: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import name_key, words
-from qqw_bayes.data.responses import combine, is_win, pair_up
+from qqw_bayes.data.grouping import combine
+from qqw_bayes.data.responses import is_win, pair_up
 from qqw_bayes.data.sheet import Column, Sheet, quoted
 from qqw_bayes.data.study import Study
 from qqw_bayes.errors import QqwError

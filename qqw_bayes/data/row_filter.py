@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from qqw_bayes.data.columns import find_column
-from qqw_bayes.data.sheet import Column, Sheet, as_number, as_text, listed, quoted
+from qqw_bayes.data.sheet import Sheet, as_number, as_text, listed, quoted
 from qqw_bayes.errors import QqwError
 
 _CONDITION = re.compile(r"([^!=<>]+)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
@@ -42,7 +42,7 @@ def _meets(sheet: Sheet, condition: str) -> tuple[str, np.ndarray]:
     if name in sheet and name not in sheet.cells:
         name = sheet.names[name]
     name = find_column(sheet, name)
-    column = Column(sheet.cells[name])
+    column = sheet.column(name)
     if relation in _ORDERINGS:
         if np.isnan(limit := as_number(value)):
             raise QqwError(f"In the filter {quoted(condition)}, {relation} needs a number.")

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -17,6 +17,11 @@ from qqw_bayes.errors import QqwError
 
 # How R, pandas, MATLAB, SPSS, Excel, PsychoPy and jsPsych write a cell that has no value.
 _BLANKS = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "undefined"])
+# Alone or among other words, these may be someone's initials or name, or a condition.
+_MAYBE_NAMES = {"NA", "na", "Nan", "None"}
+MAYBE_CONDITIONS = {"None", "none", "null"}
+# What a failed calculation leaves in a spreadsheet or a program.
+_ERROR = re.compile(r"#[A-Z/0_]+[!?]|#{3,}|Err:\d+|NaT|[+-]?[Ii]nf(inity)?|\[\]")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 # With thousands separators that cannot be decimal marks: 1,250.5, 1.250,5, 1 250 or 1,250,000.
@@ -51,6 +56,10 @@ def as_number(text: str) -> float:
     return _TRUTH.get(text.casefold(), np.nan)
 
 
+def is_no_value(text: str) -> bool:
+    return text.casefold() in _BLANKS or bool(_ERROR.fullmatch(text))
+
+
 def quoted(text: str) -> str:
     """Quote a user's text for a message, short and without control characters."""
     return json.dumps(text if len(text) <= 60 else text[:57] + "...", ensure_ascii=False)
@@ -72,9 +81,9 @@ class Column:
 
     def __init__(self, cells: pd.Series) -> None:
         try:
-            self.codes, distinct = pd.factorize(cells)
+            self.codes, distinct = cells.array.factorize()
         except TypeError:  # lists and dicts, as in a DataFrame made from jsPsych's JSON
-            self.codes, distinct = pd.factorize(cells.map(as_text))
+            self.codes, distinct = cells.map(as_text).array.factorize()
         self._distinct = distinct.to_numpy(dtype=object)
         if (absent := self.codes < 0).any():
             self.codes[absent] = len(distinct)
@@ -200,10 +209,17 @@ class Sheet:
     alone: bool = False
     stated: frozenset[str] = frozenset()
     as_is: frozenset[str] = frozenset()
+    _parsed: dict[str, Column] = field(default_factory=dict, init=False)
 
     def __getitem__(self, name: str) -> Column:
         """The column that has this standard name."""
-        return Column(self.cells[self.names[name]])
+        return self.column(self.names[name])
+
+    def column(self, yours: str) -> Column:
+        """The column that has this name of the user's. Each is parsed once."""
+        if yours not in self._parsed:
+            self._parsed[yours] = Column(self.cells[yours])
+        return self._parsed[yours]
 
     def __contains__(self, name: str) -> bool:
         return name in self.names
@@ -219,7 +235,7 @@ class Sheet:
         return self.origin.file[self.cells.index]
 
     def keep(self, rows: np.ndarray) -> Sheet:
-        return replace(self, cells=self.cells[rows])
+        return self if rows.all() else replace(self, cells=self.cells[rows])
 
     def with_column(self, name: str, cells: np.ndarray) -> Sheet:
         files = {file: [*header, name] for file, header in self.files.items()}
@@ -258,6 +274,21 @@ class Sheet:
         """Stop at the first of these rows, if there is one."""
         if rows.any():
             self.refuse(int(rows.argmax()), name, problem, standard=standard)
+
+    def refuse_no_label(self, name: str, fix: str) -> None:
+        """Stop at a cell that would make a subject, block or context of rows that have none."""
+        column, joined = self[name], "+" in self.names[name]
+        parts = [label.split("+") if joined else [label] for label in column.labels]
+        every = set().union(*parts)
+        absent = set(filter(is_no_value, every))
+        if self.is_as_is(name):
+            absent &= {""}
+        elif len(every) == 1 or any(map(str.isalpha, every - absent)):
+            absent -= _MAYBE_NAMES if name == "subject" else MAYBE_CONDITIONS
+        rows = np.array([not absent.isdisjoint(own) for own in parts])[column.codes]
+        if rows.any() and self.cell(int(rows.argmax()), name):
+            fix += f" If it is a real {name}, pass {passing(as_is=[self.names[name]])}."
+        self.refuse_any(rows, name, f", but every trial needs a {name}.\n{fix} {DROP_ROWS}")
 
     def refuse_other_case(self, name: str) -> None:
         """Stop at a label that is another one but for its letter case."""

@@ -10,7 +10,8 @@ import pandas as pd
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import name_key
-from qqw_bayes.data.responses import combine, pair_up
+from qqw_bayes.data.grouping import combine
+from qqw_bayes.data.responses import pair_up
 from qqw_bayes.data.sheet import listed, quoted
 from qqw_bayes.data.study import Study
 from qqw_bayes.errors import QqwError

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from qqw_bayes.data.columns import OWN, RESPONSE
-from qqw_bayes.data.sheet import Column, Sheet
+from qqw_bayes.data.sheet import Sheet
 
 # How the names of the columns with each subject's parameters begin.
 TRUE = "true_"
@@ -36,5 +36,5 @@ def simulated_options(sheet: Sheet) -> tuple[str, ...]:
 
 def simulated_blocks(sheet: Sheet) -> str | None:
     """A table that was simulated with breaks says so in a column ``blocks``."""
-    said = "blocks" in sheet.cells and Column(sheet.cells["blocks"]).equals(["breaks"]).all()
+    said = "blocks" in sheet.cells and sheet.column("blocks").equals(["breaks"]).all()
     return "breaks" if said else None

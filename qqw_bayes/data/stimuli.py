@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.data.advice import passing
+from qqw_bayes.data.grouping import combine
 from qqw_bayes.data.missing import looks_missed
 from qqw_bayes.data.sheet import Column, Sheet, as_number, as_text, listed, quoted
 
@@ -48,8 +49,10 @@ def within(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def set_sizes(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """How many different codes each group has, for the groups that have any."""
-    sizes = pd.Series(codes.ravel()).groupby(np.repeat(groups, codes.shape[1])).nunique()
-    return sizes[sizes > 0].to_numpy()
+    row, place = np.nonzero(~np.isnan(codes))
+    pair = combine(groups[row], codes[row, place].astype(int))
+    sizes = np.bincount(groups[row][~pd.Index(pair).duplicated()])
+    return sizes[sizes > 0]
 
 
 def numbered(count: int) -> tuple[str, ...]:

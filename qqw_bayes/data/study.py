@@ -9,15 +9,8 @@ import pandas as pd
 
 from qqw_bayes.data.columns import name_key
 from qqw_bayes.data.delta_rule import Hint, log_likelihoods
-from qqw_bayes.data.responses import (
-    Pairs,
-    centred,
-    combine,
-    is_win,
-    pair_up,
-    read_responses,
-    successive,
-)
+from qqw_bayes.data.grouping import combine, successive
+from qqw_bayes.data.responses import Pairs, centred, is_win, pair_up, read_responses
 from qqw_bayes.data.sheet import Sheet
 from qqw_bayes.data.trials import Trials
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import free_name, missing_column, name_key
-from qqw_bayes.data.sheet import DROP_ROWS, Column, Sheet, listed, quoted
+from qqw_bayes.data.sheet import DROP_ROWS, Sheet, listed, quoted
 from qqw_bayes.data.sources import unpacked_name
 from qqw_bayes.errors import QqwError
 
@@ -116,14 +116,10 @@ def merge_float_ids(sheet: Sheet, notes: list[str]) -> Sheet:
 
 
 def read_subjects(sheet: Sheet) -> pd.api.extensions.ExtensionArray:
-    """Return the ids as text. ``NA`` and ``None`` are ids like any other."""
+    """Return the ids as text."""
     column = sheet["subject"]
-    hint = "" if sheet.files else " (pandas reads the id NA as blank; give us the file instead)"
-    sheet.refuse_any(
-        (column.labels == "")[column.codes],
-        "subject",
-        f", but every trial needs a subject{hint}.\nFill it in. {DROP_ROWS}",
-    )
+    hint = "" if sheet.files else " pandas reads the id NA as blank, so give us the file instead."
+    sheet.refuse_no_label("subject", f"Fill it in.{hint}")
     summary = np.array([label.casefold().rstrip(":") in _SUMMARIES for label in column.labels])
     sheet.refuse_any(
         (summary & (np.bincount(column.codes) == 1))[column.codes],
@@ -158,7 +154,7 @@ def _refuse_row_numbers(sheet: Sheet, ids: np.ndarray) -> None:
 def _likely_ids(sheet: Sheet) -> str:
     """The first unmapped column in which each label has one stretch of several rows."""
     for name in sheet.unmapped:
-        column = Column(sheet.cells[name])
+        column = sheet.column(name)
         stretches = 1 + np.count_nonzero(np.diff(column.codes))
         if 1 < len(column) == stretches <= len(column.codes) / _FEWEST_ROWS:
             return name

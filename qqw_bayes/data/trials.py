@@ -57,8 +57,10 @@ class Trials:
 
     def __post_init__(self) -> None:
         if not self.outcome_range:
-            seen = self.table.filter(["outcome", "outcome_unchosen"]).select_dtypes("number")
-            seen = seen.to_numpy(float)
+            columns = (self.table[x] for x in ("outcome", "outcome_unchosen") if x in self.table)
+            seen = np.concatenate(
+                [[], *(x.to_numpy(float) for x in columns if x.dtype.kind in "iuf")]
+            )
             seen = np.unique(seen[~np.isnan(seen)])
             # A single outcome is set against getting nothing.
             seen = seen if len(seen) > 1 else np.array([0, seen.sum() or self.outcome_scale])

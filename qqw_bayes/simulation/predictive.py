@@ -44,8 +44,8 @@ def predictive(
     statistics : dict of functions, optional
         Further checks, by name. Each function gets the rows of ``fit.trials.table`` that the model
         uses, with real or drawn responses, and returns a number, or a Series or dict of numbers.
-        Under "one_step" a drawn response follows the real history, and not the drawn row above it,
-        so a statistic that relates trials, such as staying, needs "free_running".
+        "one_step" refuses a statistic that relates trials, such as staying, or that reads what
+        follows from a response, such as its outcome.
     subjects : id or list of ids, optional
         By default all.
     draws : int

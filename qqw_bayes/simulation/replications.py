@@ -30,6 +30,8 @@ class Replications:
 
     Attributes
     ----------
+    free : bool
+        Whether the model runs free, and does not follow the real history.
     table : DataFrame
         Their trials that the model uses.
     scored : array of bool
@@ -46,7 +48,7 @@ class Replications:
         self, problem: Problem, kind: Mode, subjects: Any, rng: np.random.Generator
     ) -> None:
         self.problem, self._rows = problem, rows_of_subjects(problem, subjects)
-        self._free = free = kind == "free_running"
+        self.free = free = kind == "free_running"
         own, payoffs = take(problem.rows, self._rows), table_payoffs(problem, free)
         main = payoffs.get(PAYOFF)
         expected = main.expected()[own["row"]] if isinstance(main, BorrowedOutcomes) else None
@@ -61,7 +63,7 @@ class Replications:
 
     def tallies(self, responses: Columns) -> list[Tally]:
         """The task's own checks, of the real responses or of a batch of drawn ones."""
-        history = responses if self._free else self.real
+        history = responses if self.free else self.real
         return list(self.problem.task.checks(self._time, history, responses))
 
     def drawn(self, inputs: NDArray, draws: int) -> Iterator[Columns]:

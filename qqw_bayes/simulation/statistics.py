@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from qqw_bayes.data.grouping import codes
 from qqw_bayes.errors import QqwError
 from qqw_bayes.models.tasks.checks import Columns
 from qqw_bayes.simulation.replications import Replications
+
+# A count of stays can come out unchanged by chance, but hardly in every shuffle.
+_SHUFFLES = 6
 
 type Statistics = Mapping[str, Callable[[pd.DataFrame], Any]]
 
@@ -39,6 +43,10 @@ class OwnStatistic:
         real = self._of(self._table)
         self._index = index = real.index
         self._require_responses(real)
+        if not source.free:
+            self._require_single_trials(
+                real, [x for x in source.dependent if x not in self._changing]
+            )
         is_curve = len(index) > 1 and index.dtype.kind in "iuf"
         conditions = [", ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in index]
         self.observed = pd.DataFrame(
@@ -83,6 +91,55 @@ class OwnStatistic:
                 "real values: compute what you need from these inside the function."
             )
 
+    def _require_single_trials(self, real: pd.Series, kept: list[str]) -> None:
+        """Refuse what even the true model would fail, one step ahead.
+
+        A drawn response follows from the real trials before it. It has no bearing on the `kept`
+        columns, such as its outcome, nor on the next drawn response.
+        """
+        table, rng = self._table, np.random.default_rng(0)
+        for _ in range(_SHUFFLES):
+            if _differ(real, self._aligned(self._shuffled(kept, rng))):
+                raise QqwError(
+                    f'The statistic "{self._name}" reads {" or ".join(kept)}, which "one_step" '
+                    "keeps from the real response, so even the true model could fail it. Use "
+                    'kind="free_running". For the trial before, add its value to your table as a '
+                    "column, and read that."
+                )
+            # A median is no sum either, but does not depend on the order of the trials.
+            if _differ(real, self._aligned(_reordered(table, rng))) and not self._adds_up(
+                real, rng
+            ):
+                raise QqwError(
+                    f'The statistic "{self._name}" seems to relate trials to each other. Under '
+                    '"one_step" a drawn response follows the real trial before it, and not the '
+                    'drawn one, so even the true model would fail. Use kind="free_running". Or add '
+                    "the last response to your table as a column, and compare with that."
+                )
+
+    def _shuffled(self, names: list[str], rng: np.random.Generator) -> pd.DataFrame:
+        """The table with the values of these columns dealt out anew among the scored trials."""
+        columns = {name: self._table[name].to_numpy(float, copy=True) for name in names}
+        for values in columns.values():
+            filled = self._scored & ~np.isnan(values)
+            values[filled] = rng.permutation(values[filled])
+        return self._table.assign(**columns)
+
+    def _adds_up(self, real: pd.Series, rng: np.random.Generator) -> bool:
+        """Whether new responses on half of the trials have the same effect, whatever the rest."""
+        table, other = self._table, self._shuffled(self._changing, rng)
+        half = rng.random(len(table)) < 0.5
+        first, second = (
+            self._aligned(
+                table.assign(**{x: np.where(rows, other[x], table[x]) for x in self._changing})
+            )
+            for rows in (half, ~half)
+        )
+        return not _differ(first + second, real + self._aligned(other))
+
+    def _aligned(self, table: pd.DataFrame) -> pd.Series:
+        return self._of(table).reindex(self._index)
+
     def replicated(self, batch: Columns) -> NDArray:
         """Shaped (row of `observed`, repeat)."""
         # A trial that is not scored, such as a forced choice, may have had nothing drawn.
@@ -94,4 +151,16 @@ class OwnStatistic:
         tables = (
             self._table.assign(**{name: x[:, k] for name, x in drawn.items()}) for k in range(width)
         )
-        return np.column_stack([self._of(table).reindex(self._index) for table in tables])
+        return np.column_stack([self._aligned(table) for table in tables])
+
+
+def _differ(one: pd.Series, other: pd.Series) -> bool:
+    return bool(((one - other).abs() > 1e-9 * (one.abs().max() + other.abs().max())).any())
+
+
+def _reordered(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """As if each block's trials had been run in another order."""
+    block = codes(table, ["subject", "block"])
+    order = np.empty(len(table), dtype=int)
+    order[np.argsort(block, stable=True)] = np.lexsort((rng.random(len(table)), block))
+    return table.iloc[order].set_axis(table.index).assign(trial=table["trial"])

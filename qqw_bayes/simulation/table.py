@@ -1,5 +1,7 @@
 """Put what a model did into the table of the trials that it played."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -20,7 +22,7 @@ def tabulate(problem: Problem, played: dict[str, NDArray], values: NDArray) -> p
             x for x in table if x.startswith(TRUE) or (x in regressors and problem.task.findings)
         ]
         # A user's program may read columns such as value_1 and value_2.
-        read = [x for x in table if x in problem.rows or x.rpartition("_")[0] in problem.rows]
+        read = [x for x in table if re.sub(r"_\d+$", "", x) in problem.rows]
         table = table.drop(columns=[x for x in stale if x not in read])
     standard = [*COLUMNS[problem.trials.task], *(x for x in played if x not in regressors)]
     standard = [name for name in dict.fromkeys(standard) if name in table]

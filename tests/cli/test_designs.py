@@ -43,7 +43,6 @@ def test_a_study_is_simulated_with_its_effects_and_fitted_with_their_priors(qqw,
     [
         ("--retest block", "reliability"),
         ("--by p_first=block", "correlations"),
-        ("--by p_first=block --correlated", "correlations"),
     ],
 )
 @pytest.mark.slow

@@ -3,6 +3,7 @@ import io
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -229,18 +230,20 @@ def tables(draw, ids):
     return table, draw(st.permutations(range(len(table))))
 
 
-@pytest.mark.parametrize("name", WRITERS)
-@given(data=st.data())
-def test_generated_tables_survive_every_format(tmp_path_factory, name, data):
-    # In other people's text files, an apostrophe before a formula is read as its escape.
-    ids = [text for text in IDS if text != "'=a" or name.startswith("ours")]
-    table, order = data.draw(tables(ids))
-    saved, path = table.iloc[order], tmp_path_factory.mktemp("formats") / name
-    WRITERS[name](saved, path)
+@given(drawn=tables(IDS))
+def test_generated_tables_survive_every_format(tmp_path_factory, drawn):
+    table, order = drawn
+    saved, folder = table.iloc[order], tmp_path_factory.mktemp("formats")
     expected = pd.concat(table[table["subject"] == s] for s in saved["subject"].unique())
     positions = np.argsort(order)[expected.index]
     labelled = expected if order == sorted(order) else expected.assign(input_position=positions)
-    pd.testing.assert_frame_equal(qb.read_trials(saved, quiet=True).table, labelled)
-    # Of these formats, only Parquet stores the index.
-    expected = labelled if name.endswith("parquet") else expected.set_axis(positions)
-    pd.testing.assert_frame_equal(qb.read_trials(path, quiet=True).table, expected)
+    # Among numbers, the id NA is questioned.
+    read = partial(qb.read_trials, as_is="subject", quiet=True)
+    pd.testing.assert_frame_equal(read(saved).table, labelled)
+    for name, write in WRITERS.items():
+        # In other people's text files, an apostrophe before a formula is read as its escape.
+        if name.startswith("ours") or "'=a" not in set(table["subject"]):
+            write(saved, folder / name)
+            # Of these formats, only Parquet stores the index.
+            wanted = labelled if name.endswith("parquet") else expected.set_axis(positions)
+            pd.testing.assert_frame_equal(read(folder / name).table, wanted, obj=name)

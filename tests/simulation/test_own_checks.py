@@ -81,6 +81,33 @@ def test_mistakes_are_refused(fit, request_, fact):
         qb.predictive(fit, draws=2, **request_)
 
 
+def staying(table, lag=1):
+    table = table.sort_values(["subject", "block", "trial"])
+    return (table["choice"] == table.groupby(["subject", "block"])["choice"].shift(lag)).mean()
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [staying, lambda table: staying(table, 2), lambda x: x.groupby("choice")["outcome"].mean()],
+)
+def test_one_step_refuses_what_the_true_model_would_fail(fit, statistic):
+    with pytest.raises(qb.QqwError, match="free_running"):
+        qb.predictive(fit, "one_step", statistics={"mine": statistic}, draws=2)
+
+
+def test_one_step_takes_curves_spreads_and_the_real_last_choice(table):
+    last = table.groupby(["subject", "block"])["choice"].shift()
+    statistics = {
+        "curve": lambda x: x.groupby(x.groupby("subject").cumcount() // 10)["choice"].mean(),
+        "spread": lambda x: x.groupby("subject")["choice"].mean().std(),
+        "staying": lambda x: (x["choice"] == x["last"]).mean(),
+    }
+    fit = known_fit(table.assign(last=last), "rw")
+    stay = qb.predictive(fit, "one_step", statistics=statistics, draws=100).iloc[-1]
+    chance = table["probability_1"].where(last == 1, table["probability_2"]).where(last.notna(), 0)
+    assert stay["predicted"] == pytest.approx(chance.mean(), abs=0.01)
+
+
 def legend(figure):
     return [text.get_text().partition(":")[0] for text in figure.legends[0].get_texts()]
 
