@@ -88,7 +88,7 @@ def discover(
     require_count("seed", seed, 0)
     for name, count, least in (
         ("simulations", simulations, 2),
-        ("starts", starts, 1),
+        ("starts", starts, 2),
         ("cores", cores, 1),
     ):
         if count is not None:

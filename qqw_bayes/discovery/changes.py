@@ -1,6 +1,6 @@
 """The change in reports against the earlier report, as observed and as rules predict it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,24 +19,24 @@ N_BINS = 10
 def binned_changes(rows: Rows) -> pd.DataFrame:
     """The changes after each outcome, in ten bins of the earlier report in whole percent."""
     value = rows.variables["Q"]
-    table = pd.DataFrame(
-        {
-            "outcome": (rows.r > 0.5).astype(int),
-            "bin": np.ceil(np.round(100 * value) / N_BINS).clip(1, N_BINS).astype(int),
-            "Q": value,
-            "change": rows.change,
-        }
-    )
-    return table.groupby(["outcome", "bin"]).agg(
-        Q=("Q", "mean"), n=("Q", "size"), mean=("change", "mean"), median=("change", "median")
-    )
+    bins = np.ceil(np.round(100 * value) / N_BINS).clip(1, N_BINS).astype(int)
+    outcomes = (rows.r > 0.5).astype(int)
+    table = pd.DataFrame({"outcome": outcomes, "bin": bins, "Q": value, "change": rows.change})
+    binned = table.groupby(["outcome", "bin"])
+    means, medians = binned.mean(), binned["change"].median()
+    return means[["Q"]].assign(n=binned.size(), mean=means["change"], median=medians)
 
 
-def rule_step(model: Model, values: Mapping[str, Any], **variables: Any) -> NDArray:
-    """A rule's step, from its Stan function, for arrays ``Q``, ``r`` and ``t`` that broadcast."""
-    known = {"value": variables["Q"], "goal": variables["r"], "time": variables["t"], **values}
-    shape = np.broadcast_shapes(*map(np.shape, known.values()))
+def rule_step(model: Model, values: Mapping[str, Any]) -> Callable[..., NDArray]:
+    """A rule's step, from its Stan code, as a function of ``Q``, ``r`` and ``t`` that broadcast."""
     code, names = step_program(model)
     embedded.check(code)
-    inputs = np.stack([np.broadcast_to(known[name], shape).ravel() for name in names], axis=1)
-    return Kernel(code, {}, np.ones(1, dtype=int)).totals(inputs[..., None]).reshape(shape)
+    kernel = Kernel(code, {}, np.ones(1, dtype=int))
+
+    def step(**variables: Any) -> NDArray:
+        known = {"value": variables["Q"], "goal": variables["r"], "time": variables["t"], **values}
+        shape = np.broadcast_shapes(*map(np.shape, known.values()))
+        inputs = np.stack([np.broadcast_to(known[name], shape).ravel() for name in names], axis=1)
+        return kernel.totals(inputs[..., None]).reshape(shape)
+
+    return step

@@ -1,7 +1,7 @@
 """When one model beats another, and which of several the evidence supports."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -38,14 +38,15 @@ def critical_z(n_subjects: int) -> float:
     return -stdtrit(n_subjects - 1, LEVEL)
 
 
-def duel(scores: ArrayLike, rival: ArrayLike, capped: float = 0) -> Duel:
+def duel(scores: ArrayLike, rival: ArrayLike, winsorised: float = 0) -> Duel:
     """Set two models' scores against each other, subject by subject.
 
-    For z, the largest share `capped` of the leads are lowered to the next (Dixon & Tukey, 1968).
+    For z, the share `winsorised` of the leads that are largest are lowered to the next (Dixon &
+    Tukey, 1968).
     """
     lead = np.asarray(scores) - np.asarray(rival)
     count = len(lead)
-    kept = count - math.ceil(capped * count)
+    kept = count - math.ceil(winsorised * count)
     lowered = np.minimum(lead, np.sort(lead)[kept - 1])
     error = lowered.std(ddof=1) / math.sqrt(count) * (count - 1) / (kept - 1)
     # The floor keeps two forms of one model from being told apart by rounding.
@@ -53,9 +54,9 @@ def duel(scores: ArrayLike, rival: ArrayLike, capped: float = 0) -> Duel:
     return Duel(float(lead.sum()), z, bool(z > critical_z(kept) and lead.sum() >= LARGE))
 
 
-def simplest_unbeaten(scores: ArrayLike, sizes: Sequence[Any], capped: float = 0) -> int:
+def simplest_unbeaten(scores: ArrayLike, sizes: Sequence[Any], test: Callable[..., Duel]) -> int:
     """Which row of scores is the smallest model that the best does not beat. Ties go by score."""
     table = np.asarray(scores)
     ranked = np.argsort(-table.sum(axis=1), kind="stable").tolist()
     by_size = sorted(ranked, key=sizes.__getitem__)
-    return next(k for k in by_size if not duel(table[ranked[0]], table[k], capped).beaten)
+    return next(k for k in by_size if not test(table[ranked[0]], table[k]).beaten)

@@ -1,7 +1,7 @@
 """Whether sparse regression finds the equation of learners whose rule is known."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.discovery.changes import rule_step
-from qqw_bayes.discovery.library import columns, equation_text, library_terms
+from qqw_bayes.discovery.library import columns, equation_text, library_terms, predicted
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE, sindy_path
 from qqw_bayes.errors import QqwError, require_count, require_known
 from qqw_bayes.models.expression import Expression
@@ -88,7 +88,7 @@ def recover_equation(
         values = {name: study[name] for name in own}
         reports, outcomes = _learn(model, values, study, learners + 1, rng)
         found = _regress(reports, outcomes, target)
-        studies.append(study | _judge(found, model, values, target, study["trials"]))
+        studies.append(study | _judge(found, rule_step(model, values), target, study["trials"]))
     return pd.DataFrame(studies)
 
 
@@ -109,9 +109,10 @@ def _learn(
 ) -> tuple[NDArray, NDArray]:
     """Reports from before the first trial on, and outcomes, shaped (trial, learner)."""
     rate, beliefs, outcomes = rng.uniform(0.1, 0.9, n), [np.full(n, 0.5)], []
+    step_at = rule_step(model, values)
     for t in range(1, study["trials"] + 1):
         outcomes.append((rng.random(n) < rate) * 1.0)
-        step = rule_step(model, values, Q=beliefs[-1], r=outcomes[-1], t=t)
+        step = step_at(Q=beliefs[-1], r=outcomes[-1], t=t)
         if not np.isfinite(step).all():
             raise QqwError(f"{model.name} diverges on trial {t} at {values}. Give other values.")
         beliefs.append(rng.normal(beliefs[-1] + step, study["state_noise"]).clip(0, 1))
@@ -141,12 +142,12 @@ def _regress(reports: NDArray, outcomes: NDArray, target: str) -> dict[Expressio
 
 
 def _judge(
-    found: dict[Expression, float], model: Model, values: dict[str, float], target: str, n: int
+    found: dict[Expression, float], step_at: Callable[..., NDArray], target: str, n: int
 ) -> dict[str, Any]:
     def everywhere(last_trial: int) -> tuple[dict[str, NDArray], NDArray]:
         axes = np.meshgrid(np.linspace(0, 1, 11), [0.0, 1.0], np.arange(1.0, last_trial + 1))
         grid = {name: axis.ravel() for name, axis in zip("Qrt", axes, strict=True)}
-        return grid, rule_step(model, values, **grid) + grid["Q"] * (target == "next_value")
+        return grid, step_at(**grid) + grid["Q"] * (target == "next_value")
 
     # Over a few trials the terms in t are too alike to tell which the rule consists of.
     terms, (grid, truth) = _terms(target), everywhere(100)
@@ -156,7 +157,7 @@ def _judge(
     needed = {term for term, share in zip(terms, shares, strict=True) if abs(share) > 1e-6}
     expressible = np.allclose(design @ shares, truth, rtol=0, atol=1e-9)
     grid, truth = everywhere(n)
-    miss = columns(list(found), grid) @ np.array(list(found.values())) - truth
+    miss = predicted(found, grid) - truth
     return {
         "equation": equation_text(found, numbers=True),
         "weights": {str(term): weight for term, weight in found.items()},

@@ -47,6 +47,11 @@ def columns(terms: Sequence[Expression], variables: Mapping[str, NDArray]) -> ND
     return design
 
 
+def predicted(weights: Weights, variables: Mapping[str, NDArray]) -> NDArray:
+    """The value of an equation on each row."""
+    return columns(list(weights), variables) @ np.array(list(weights.values()))
+
+
 def everywhere(variables: Mapping[str, NDArray]) -> dict[str, NDArray]:
     """A grid over all beliefs, and the outcomes and trials that occur."""
     real = variables["t"] > 0

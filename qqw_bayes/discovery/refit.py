@@ -74,10 +74,10 @@ def challengers(
     return [c for name, c in found.items() if name not in {r.name for r in linear_rivals()}]
 
 
-def quiet_fit(*what: Any, fitter: Callable[..., Fit] = fit, **how: Any) -> Fit:
+def quiet_fit(*what: Any, **how: Any) -> Fit:
     """A fit that does not warn, since a discovery itself says which fits did not converge."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return fitter(*what, **how)
+        return fit(*what, **how)
 
 
 class Contest:
@@ -101,7 +101,7 @@ class Contest:
         trials: Trials,
         challengers: Sequence[Candidate],
         grid: Mapping[str, NDArray],
-        fitter: Callable[..., Fit] = fit,
+        fitter: Callable[..., Fit] = quiet_fit,
         **fitting: Any,
     ) -> None:
         self._trials, self._fitter, self._fitting = trials, fitter, fitting
@@ -122,7 +122,7 @@ class Contest:
         self.tests = pd.DataFrame(tests)
         finalists = passing or self.rivals
         scores, sizes = list(map(self._scores, finalists)), [len(c.model.free) for c in finalists]
-        self.winner = finalists[simplest_unbeaten(scores, sizes)]
+        self.winner = finalists[simplest_unbeaten(scores, sizes, duel)]
 
     @property
     def critical_z(self) -> float:
@@ -137,7 +137,7 @@ class Contest:
         if candidate.name not in self.fits:
             # The letters of a found equation are weights, even beside a column a or b.
             model = candidate.model.settled_at(candidate.model.outcome_range)
-            fitted = quiet_fit(self._trials, model, "mle", fitter=self._fitter, **self._fitting)
+            fitted = self._fitter(self._trials, model, "mle", **self._fitting)
             self.candidates[candidate.name], self.fits[candidate.name] = candidate, fitted
         subjects = self.fits[candidate.name].subjects
         return subjects.loc[subjects["n_obs"] > 0, "log_lik"] - len(candidate.model.free)

@@ -7,7 +7,7 @@ import numpy as np
 
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.discovery.duels import require_subjects
-from qqw_bayes.discovery.library import distinct, everywhere, library_terms
+from qqw_bayes.discovery.library import Weights, distinct, everywhere, library_terms
 from qqw_bayes.discovery.refit import Contest, challengers
 from qqw_bayes.discovery.rows import regression_rows
 from qqw_bayes.discovery.sparse import PUBLISHED_RIDGE, sindy_path, with_change
@@ -47,6 +47,12 @@ class Regression:
         change = self.rows.change / _PUBLISHED_TIME_STEP
         residuals = change - self.table[:, :-1] @ self.path.chosen
         return float(1 - np.mean(residuals**2) / change.var())
+
+    @property
+    def mirrored_weights(self) -> Weights:
+        """The sparse equation for 1 - Q and 1 - r."""
+        path = sindy_path(with_change(self.terms, self.rows.mirrored()), self.ridge)
+        return path.equation(self.terms, path.size)
 
     def contest(self, starts: int | None = None, **fitting: Any) -> Contest:
         """Refit this path's equations against the linear rules."""

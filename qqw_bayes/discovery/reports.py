@@ -14,11 +14,9 @@ from qqw_bayes.discovery.changes import binned_changes
 from qqw_bayes.discovery.instruments import Instrumented
 from qqw_bayes.discovery.library import as_rule, equation_text, everywhere
 from qqw_bayes.discovery.nulls import simulated_evidence
-from qqw_bayes.discovery.refit import Contest
 from qqw_bayes.discovery.regression import Regression
 from qqw_bayes.discovery.result import ReportDiscovery
 from qqw_bayes.discovery.rows import regression_rows
-from qqw_bayes.discovery.sparse import sindy_path, with_change
 from qqw_bayes.discovery.stable_point import QUADRATIC, point_intervals, stable_point_test
 from qqw_bayes.inference.workers import working
 
@@ -46,12 +44,12 @@ def from_reports(
     sizes = _path_table(regression, resampling.held_out_errors(grams, ridge, sampling_rng))
     resampled = resampling.bootstrap(grams, ridge, resamples, sampling_rng)
     inclusion = _inclusion(regression, resampled)
-    mirror = sindy_path(with_change(regression.terms, rows.mirrored()), ridge)
 
     clean = regression_rows(trials)
     instrumented = Instrumented(trials, clean, list(weights))
+    # The linear rules show what noise alone can do, and the others what a real curve would.
+    names = list(dict.fromkeys([*(x.name for x in contest.rivals), "qqw", contest.winner.name]))
     with working("discover", how["cores"], how["progress"]) as workers:
-        names = _simulated_models(contest)
         workers.stage("simulating fitted learners", len(names) * simulations)
         studies = workers.map(
             lambda job: simulated_evidence(
@@ -66,12 +64,13 @@ def from_reports(
     )
     points, test = _around_stable_point(regression, resampled)
     learns = {"Q", "r"} & {name for term in weights for name in term.names}
+    failed = [f"{name}: {fit.verdict}" for name, fit in contest.fits.items() if not fit.converged]
     return ReportDiscovery(
         conclusion=verdicts.conclude(regression, contest, judged, nulls),
         supported_equation=contest.winner.equation,
         sparse_equation=equation_text(weights),
         sparse_fit=equation_text(weights, numbers=True),
-        mirror_equation=equation_text(mirror.equation(regression.terms, mirror.size), numbers=True),
+        mirror_equation=equation_text(regression.mirrored_weights, numbers=True),
         r2=float(sizes["r2"][path.size]),
         r2_held_out=float(sizes["r2_held_out"][path.size]),
         r2_published=regression.published_r2 if recipe == "published" else None,
@@ -96,23 +95,13 @@ def from_reports(
             "subjects": rows.n_subjects,
             "rows": len(rows.r),
         },
-        notes=(*regression.notes, *_fitting_notes(contest)),
+        notes=(*regression.notes, *failed),
         model=contest.winner.model,
         sparse_rule=as_rule(weights, everywhere(rows.variables)) if learns else None,
         simulations=simulated,
         fits=contest.fits,
         trials=trials,
     )
-
-
-def _simulated_models(contest: Contest) -> list[str]:
-    """The linear rules show what noise alone can do, and the others what a real curve would."""
-    rivals = (rival.name for rival in contest.rivals)
-    return list(dict.fromkeys([*rivals, "qqw", contest.winner.name]))
-
-
-def _fitting_notes(contest: Contest) -> list[str]:
-    return [f"{name}: {fit.verdict}" for name, fit in contest.fits.items() if not fit.converged]
 
 
 def _path_table(regression: Regression, held_out: NDArray) -> pd.DataFrame:

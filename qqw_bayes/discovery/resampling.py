@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from qqw_bayes.discovery.sparse import gram_path, gram_paths, squared_errors
+from qqw_bayes.discovery.sparse import gram_paths, squared_errors
 
 _FOLDS = 5
 _SAMPLE_SIZES = (5, 10, 25, 50, 100, 200, 400, 800)
@@ -18,10 +18,10 @@ def subject_grams(table: NDArray, subject: NDArray) -> NDArray:
 
 def held_out_errors(grams: NDArray, ridge: float, rng: np.random.Generator) -> NDArray:
     """The squared error at each size on subjects who had no part in choosing terms or weights."""
-    total = grams.sum(axis=0)
     folds = np.array_split(rng.permutation(len(grams)), min(_FOLDS, len(grams)))
-    held = (grams[fold].sum(axis=0) for fold in folds)
-    return np.sum([squared_errors(gram_path(total - g, ridge).weights, g) for g in held], axis=0)
+    held = np.array([grams[fold].sum(axis=0) for fold in folds])
+    weights = np.array([path.weights for path in gram_paths(grams.sum(axis=0) - held, ridge)])
+    return squared_errors(weights, held).sum(axis=0)
 
 
 def chosen_weights(grams: ArrayLike, ridge: float) -> NDArray:

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from qqw_bayes.data.grouping import previous
 from qqw_bayes.data.trials import Trials
-from qqw_bayes.errors import QqwError, require_known
+from qqw_bayes.errors import QqwError
 from qqw_bayes.models.tasks.base import common_rows
 
-ROW_SETS = ("clean", "initial", "historical")
 _ASSUMED_START = 0.5
 
 
@@ -66,7 +65,6 @@ def regression_rows(trials: Trials, row_set: str = "clean") -> Rows:
     ``historical`` also jumps blank reports, and ends each block with the stray row, at r = -1 and
     t = 0, that the published analysis had.
     """
-    require_known("row set", row_set, ROW_SETS)
     if trials.options:
         raise QqwError(
             f"This needs a report on each trial, and these are {trials.task} trials. To try an "

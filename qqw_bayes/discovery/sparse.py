@@ -74,13 +74,8 @@ def sindy_path(table: NDArray, ridge: float, *, unit_columns: bool = True) -> Sp
     return SparsityPath(weights, ((weights @ design.T - target) ** 2).sum(axis=1))
 
 
-def gram_path(gram: NDArray, ridge: float) -> SparsityPath:
-    """The path of `sindy_path` from cross-products alone."""
-    return gram_paths(gram[None], ridge)[0]
-
-
 def gram_paths(grams: NDArray, ridge: float) -> list[SparsityPath]:
-    """A path for each of a stack of cross-products, as from thousands of resamples."""
+    """The path of `sindy_path` for each of a stack of cross-products, as from many resamples."""
     length = np.sqrt(grams.diagonal(axis1=1, axis2=2)[:, :-1])
     length = np.where(length > 0, length, 1)
     products = grams[:, :-1, :-1] / (length[:, :, None] * length[:, None])

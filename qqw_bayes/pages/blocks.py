@@ -4,7 +4,11 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.display import Block, as_html
@@ -20,19 +24,19 @@ class Page:
     sections: dict[str, list[Block]]
 
 
-def figure(draw: Callable[[], Any], caption: str) -> Block:
+def figure(caption: str, draw: Callable[..., Any], *arguments: Any) -> Block:
     """It is drawn only when the page is written."""
-    return Block("figure", caption, draw)
+    return Block("figure", caption, partial(draw, *arguments))
 
 
 def page_html(block: Block) -> str:
     """With a figure's picture inside it or, if these data do not allow one, the reason."""
     if block.kind != "figure":
         return as_html(block)
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-
     try:
-        drawn = block.content()
+        # To place a title itself, matplotlib measures the whole y axis again, in every pass.
+        with rc_context({"axes.titley": 1.0}):
+            drawn = block.content()
     except QqwError as error:
         return as_html(Block("note", f"A figure is left out here. {error}"))
     picture = io.BytesIO()

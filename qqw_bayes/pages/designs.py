@@ -1,7 +1,6 @@
 """The sections of a page that answer a study's questions: effects, contrasts and reliability."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import pandas as pd
 
@@ -20,10 +19,10 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
             "The correlation between subjects' true values in two sessions, on the link scale, "
             "with its 90% interval. Estimates from one session are noisier, and correlate less."
         )
-        sections["Reliability"] = [figure(partial(plots.reliability, fit), caption)]
+        sections["Reliability"] = [figure(caption, plots.reliability, fit)]
     if fit.effects is not None:
         caption = "The effects in the table of estimates, with each covariate's per SD."
-        sections["Effects"] = [figure(partial(plots.effects, fit), caption)]
+        sections["Effects"] = [figure(caption, plots.effects, fit)]
     if fit.has_contrasts:
         contrasts = fit.contrasts()
         caption = (
@@ -32,7 +31,7 @@ def design_sections(fit: Fit) -> dict[str, list[Block]]:
         )
         sections["Contrasts"] = [
             table(for_reading(contrasts), state + caption),
-            figure(partial(plots.contrasts, fit), "The same differences."),
+            figure("The same differences.", plots.contrasts, fit),
             *_median_figures(fit),
         ]
     if fit.correlations is not None:
@@ -76,7 +75,4 @@ def _median_figures(fit: Fit) -> list[Block]:
             # A covariate goes along the axis or, failing that, a condition within subjects.
             columns = sorted(term, key=lambda k: (bool(codings[k].levels), not codings[k].within))
             shown[tuple(columns)] = None
-    return [
-        figure(partial(plots.medians, fit, *own), f"Medians by {' and '.join(own)}.")
-        for own in shown
-    ]
+    return [figure(f"Medians by {' and '.join(own)}.", plots.medians, fit, *own) for own in shown]

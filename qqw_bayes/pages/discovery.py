@@ -1,15 +1,15 @@
 """The page for a discovery."""
 
-from functools import partial
+from importlib.metadata import version
 
 from qqw_bayes import plots
 from qqw_bayes.comparison.gaps import LARGE
-from qqw_bayes.discovery.choices.search import CAPPED
+from qqw_bayes.discovery.choices.search import WINSORISED
+from qqw_bayes.discovery.choices.studies import power_studies
 from qqw_bayes.discovery.result import Discovery, ReportDiscovery
 from qqw_bayes.inference.display import Block, table, texts
 from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.pages.methods import data_sentence, references, software
-from qqw_bayes.plots.discovery import changes, sparsity_path, term_evidence
 
 _REPORT_TERMS = (
     "The evidence on each term. Inclusion is its share of bootstrap resamples; iv is its weight "
@@ -26,14 +26,17 @@ _CHOICE_TERMS = (
 def discovery_page(result: Discovery) -> Page:
     main, *further = result.conclusion
     if isinstance(result, ReportDiscovery):
-        terms, paragraph, first_check = _REPORT_TERMS, _methods(result), [_changes(result)]
+        terms, paragraph = _REPORT_TERMS, _methods(result)
+        caption = "The change in reports against the earlier report, with what the rules predict."
+        first_check = [figure(caption, plots.changes, result)]
         search = {"Diagnostics": _diagnostics(result), "The sparse equation": _sparse(result)}
     else:
         terms, paragraph, first_check = _CHOICE_TERMS, _choice_methods(result), []
         search = {"The search": _search(result)}
     repeats = figure(
-        partial(plots.predictive, result.fits[result.model.name]),
         "The real responses against repeats of the experiment by the supported model.",
+        plots.predictive,
+        result.fits[result.model.name],
     )
     return Page(
         "Discovery of a learning rule",
@@ -58,8 +61,8 @@ def _search(result: Discovery) -> list[Block]:
         "of the line, and beyond its standard error."
     )
     return [
-        figure(partial(sparsity_path, result), "What more terms gain."),
-        figure(partial(term_evidence, result), evidence),
+        figure("What more terms gain.", plots.sparsity_path, result),
+        figure(evidence, plots.term_evidence, result),
         table(result.path, "The best model of each size", folded=True),
         table(result.refits, "Every model that was tried", folded=True),
         *texts("note", result.notes),
@@ -79,10 +82,8 @@ def _diagnostics(result: ReportDiscovery) -> list[Block]:
         table(result.refits.drop(columns="equation"), refits),
         table(result.tests, "Each challenger against each rival", folded=True),
         table(result.nulls, nulls),
-        figure(
-            partial(term_evidence, result), "The weight of Q^2 in the data and in those studies."
-        ),
-        *texts("note", result.notes),
+        figure("The weight of Q^2 in the data and in those studies.", plots.term_evidence, result),
+        *texts("note", [note for note in result.notes if note not in failed]),
     ]
 
 
@@ -96,9 +97,7 @@ def _sparse(result: ReportDiscovery) -> list[Block]:
             f"{result.r2_held_out:.3f} on subjects held out. Mirrored reports and outcomes give "
             f"{result.mirror_equation}. {size} subjects give the same terms in 95% of draws.",
         ),
-        figure(
-            partial(sparsity_path, result), "What more terms gain, and what fewer subjects lose."
-        ),
+        figure("What more terms gain, and what fewer subjects lose.", plots.sparsity_path, result),
         table(result.path, "The best equation of each size", folded=True),
         table(result.inclusion, "Every term in the bootstrap", folded=True),
         table(result.sample_size, "How many subjects are enough", folded=True),
@@ -117,15 +116,8 @@ def _estimates(result: Discovery) -> list[Block]:
     kind = "maximum-likelihood" if result.fits[name].method == "mle" else "MAP"
     return [
         table(result.fits[name].overview(), f"{name}: subjects' {kind} estimates"),
-        figure(
-            partial(plots.subjects, result.fits[name]), f"Each subject's estimates under {name}."
-        ),
+        figure(f"Each subject's estimates under {name}.", plots.subjects, result.fits[name]),
     ]
-
-
-def _changes(result: ReportDiscovery) -> Block:
-    caption = "The change in reports against the earlier report, with what the rules predict."
-    return figure(partial(changes, result), caption)
 
 
 def _choice_methods(result: Discovery) -> str:
@@ -139,18 +131,19 @@ def _choice_methods(result: Discovery) -> str:
         "expectation-maximisation (Huys et al., 2011) with adaptive importance sampling (Cappé et "
         "al., 2008). A model's score was its log evidence, less one for each of the group's "
         f"parameters. One model beat another if it led by at least {LARGE:g} and in a one-sided t "
-        f"test across subjects at the 5% level, with the largest {CAPPED:.0%} of leads winsorised. "
-        "Among the models that beat each tried model with only some of their terms, we kept the "
-        "one with the fewest learning terms that the best did not beat. Inclusion comes from "
-        f"choosing again among these models in {settings['resamples']:,} bootstrap resamples of "
-        f"the subjects. Each supported term was tested again in {settings['simulations']} studies "
-        "simulated without it on the same design, and each other term in a quarter as many that "
-        f"had it. The seed was {settings['seed']}. {software(result.fits.values(), 'pysindy')}"
+        f"test across subjects at the 5% level, with the largest {WINSORISED:.0%} of leads "
+        "winsorised. Among the models that beat each tried model with only some of their terms, we "
+        "kept the one with the fewest learning terms that the best did not beat. Inclusion comes "
+        f"from choosing again among these models in {settings['resamples']:,} bootstrap resamples "
+        f"of the subjects. Each supported term was tested again in {settings['simulations']} "
+        "studies simulated without it on the same design, and each other term in "
+        f"{power_studies(settings['simulations'])} that had it. The seed was {settings['seed']}. "
+        f"{software(result.fits[result.model.name].versions)}"
     )
 
 
 def _methods(result: ReportDiscovery) -> str:
-    settings = result.settings
+    settings, fit = result.settings, result.fits[result.model.name]
     return (
         f"We regressed {settings['rows']:,} changes in the reports of {settings['subjects']:,} "
         f"subjects on {len(settings['library'])} terms ({', '.join(settings['library'])}) by "
@@ -159,7 +152,7 @@ def _methods(result: ReportDiscovery) -> str:
         f"{settings['ridge']:g}. Intervals come from {settings['resamples']:,} bootstrap resamples "
         "of the subjects. Because noisy reports bias this regression, the equations and the "
         "standard linear rules were fitted again as models of a hidden belief, by each subject's "
-        f"maximum likelihood without priors ({settings['starts']} starts), and "
+        f"maximum likelihood without priors ({fit.settings['starts']} starts), and "
         f"{settings['simulations']} studies were simulated from each fitted linear rule. The seed "
-        f"was {settings['seed']}. {software(result.fits.values(), 'pysindy')}"
+        f"was {settings['seed']}. {software(fit.versions, {'pysindy': version('pysindy')})}"
     )

@@ -1,18 +1,23 @@
 """A table of estimates to paste into a paper."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.errors import QqwError
+from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.summaries import NATURAL, RANGE_AT_CENTRES, slope_scales
 
 type Row = dict[str, str]
 
+# An SD of 5 on the logit or the log scale reaches all that a parameter could plausibly be.
+_SCATTER, _SCATTERED_DRAWS = 5, 200
 _LEGEND = {
     "90% interval": "Posterior medians, with central 90% credible intervals. A parameter's row "
     "is for the group's median, with any covariates at their centres.",
@@ -56,12 +61,7 @@ def estimates_table(result: Fit | Comparison) -> pd.DataFrame:
         raise QqwError(
             f"estimates_table takes the result of fit or compare, not a {type(result).__name__}."
         )
-    if isinstance(result, Comparison):
-        return table_of(result.every_fit)
-    return table_of({"": result}).droplevel("Model")
-
-
-def table_of(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    fits = result.every_fit if isinstance(result, Comparison) else {"": result}
     rows = [{"Model": label} | row for label, fit in fits.items() for row in _rows(fit)]
     table = pd.DataFrame(rows).fillna("")
     if not all(fit.converged for fit in fits.values()):
@@ -71,7 +71,7 @@ def table_of(fits: Mapping[str, Fit]) -> pd.DataFrame:
     caption = [text for name, text in _LEGEND.items() if name in table]
     caption += [RANGE_AT_CENTRES] * any(fit.model.formulas for fit in fits.values())
     table.attrs["caption"] = " ".join(caption)
-    return table
+    return table if isinstance(result, Comparison) else table.droplevel("Model")
 
 
 def _rows(fit: Fit) -> Iterator[Row]:
@@ -85,8 +85,10 @@ def _rows(fit: Fit) -> Iterator[Row]:
         name: {"90% of subjects": _span(own["subjects_lower"], own["subjects_upper"])}
         for name, own in fit.group.iterrows()
     }
+    one_signed = _one_signed(fit)
     for name in (name for name in fit.names if name not in slopes):
-        yield _row(name, meanings[name], fit.group.loc[name]) | ranges[name]
+        row = _row(name, meanings[name], fit.group.loc[name]) | ranges[name]
+        yield row | {"pd": ""} if name in one_signed else row
     effects = [] if fit.effects is None else fit.effects.to_dict("records")
     for own in effects:
         kind = "against the reference" if "=" in own["term"] else "effect per unit"
@@ -104,6 +106,22 @@ def _rows(fit: Fit) -> Iterator[Row]:
     for own in () if fit.reliability is None else fit.reliability.to_dict("records"):
         name = f"{own['parameter']}, reliability ({own['sessions']})"
         yield _row(name, "test-retest correlation", own)
+
+
+def _one_signed(fit: Fit) -> list[str]:
+    """The derived quantities, such as a product of rates, whose sign the data cannot change.
+
+    They are known by keeping one sign when the draws are scattered over the parameters' ranges.
+    """
+    if not fit.derived:
+        return []
+    z = fit.draws.evenly(_SCATTERED_DRAWS)[None]
+    units = np.array([[p.link_unit] for p in fit.problem.design.coefficients.parameters])
+    z = z + np.random.default_rng(0).normal(0, _SCATTER * units, z.shape)
+    with np.errstate(all="ignore"):
+        scattered = replace(fit, result=Draws(z)).derived
+    signs = {name: np.append(x, fit.median_draws(name)) for name, x in scattered.items()}
+    return [name for name, x in signs.items() if not ((x > 0).any() and (x < 0).any())]
 
 
 def _over_subjects(fit: Fit, name: str, meaning: str) -> Row:

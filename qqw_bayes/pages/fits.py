@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -27,14 +26,15 @@ _REPLICATIONS = 100
 
 def fit_page(fit: Fit) -> Page:
     fits = {fit.model.name: fit}
-    estimates = [_estimates(fit), *_estimate_figures(fits)]
-    estimates.append(_subjects(fit))
+    figures = estimates_table(fit)
+    estimates = [_captioned(figures), *_estimate_figures(fits), _subjects(fit)]
+    headline = Block("lead", f"{fit.title}. {_in_words(figures)}")
     alarm = Block("alarm", "NOT CONVERGED. Do not rely on these estimates; see the diagnostics.")
     return Page(
         f"Fit of {fit.model.name}",
         data_sentence(fit.trials),
         {
-            "Conclusion": [alarm] * (not fit.converged) + [Block("lead", _headline(fit))],
+            "Conclusion": [alarm] * (not fit.converged) + [headline],
             "Diagnostics": _diagnostics(fits),
             "Posteriors" if fit.method == "mcmc" else "Estimates": estimates,
             **design_sections(fit),
@@ -48,19 +48,17 @@ def comparison_page(result: Comparison) -> Page:
     fits, sampled = result.every_fit, "elpd_loo" in result.scores.criteria
     deciding = result.with_kernel or result
     leading = dict(list(deciding.fits.items())[:_MOST_PLOTTED])
-    columns = (
-        f'"Best for" counts subjects, by {TITLES[result.criterion]}. Methods has the criteria.'
-    )
-    conclusion = [*findings(result), Block("note", columns)]
+    columns = f'"Best for" counts subjects, by {TITLES[result.criterion]}.'
+    conclusion = [*findings(result), Block("note", " ".join([columns, *result.notes]))]
     if len(fits) > 1:
         caption = (
             "How far each model is behind the best: in all, and for each subject. A total within "
             "the grey band is too small to be clear."
         )
-        conclusion.append(figure(partial(plots.comparison, deciding), caption))
+        conclusion.append(figure(caption, plots.comparison, deciding))
     frequencies = _frequencies(result) if suits_selection(result.fits) else {}
     compared = how_compared(result) + [SELECTION] * bool(frequencies)
-    estimates = [_estimates(result), *_estimate_figures(leading)]
+    estimates = [_captioned(estimates_table(result)), *_estimate_figures(leading)]
     return Page(
         f"Comparison of {len(result)} model{'s' * (len(result) > 1)}",
         data_sentence(fits[result.best].trials),
@@ -84,16 +82,16 @@ def _frequencies(result: Comparison) -> dict[str, list[Block]]:
     blocks = [
         *texts("caution", [sticky] * bool(result.with_kernel)),
         *findings(selection),
-        figure(partial(plots.selection, selection), caption),
+        figure(caption, plots.selection, selection),
         table(shares, "The probability that each subject follows each model", folded=True),
         Block("note", " ".join(selection.notes)),
     ]
     return {"Model frequencies": blocks}
 
 
-def _headline(fit: Fit) -> str:
+def _in_words(estimates: pd.DataFrame) -> str:
     """The parameters, and then any effects and differences, as the table has them."""
-    estimates, entries = estimates_table(fit), []
+    entries = []
     spans = estimates.filter(regex="interval|Quartiles").columns
     for name, row in estimates.iterrows():
         scale = re.search(r", log.* scale$", row.get("Meaning", ""))
@@ -101,7 +99,7 @@ def _headline(fit: Fit) -> str:
             " ".join([str(name), row["Median"], *row[spans]]) + (scale[0] if scale else "")
         )
     what = "over subjects, with quartiles" if "Quartiles" in spans else "with 90% intervals"
-    return f"{fit.title}. {f'Medians {what}' if len(spans) else 'Estimates'}: {'; '.join(entries)}."
+    return f"{f'Medians {what}' if len(spans) else 'Estimates'}: {'; '.join(entries)}."
 
 
 def _diagnostics(fits: Mapping[str, Fit]) -> list[Block]:
@@ -114,8 +112,7 @@ def _diagnostics(fits: Mapping[str, Fit]) -> list[Block]:
     return blocks
 
 
-def _estimates(result: Fit | Comparison) -> Block:
-    estimates = estimates_table(result)
+def _captioned(estimates: pd.DataFrame) -> Block:
     return table(estimates, estimates.attrs["caption"])
 
 
@@ -128,10 +125,10 @@ def _subjects(fit: Fit) -> Block:
 
 def _estimate_figures(fits: Mapping[str, Fit]) -> list[Block]:
     label, best = next(iter(fits.items()))
-    blocks = [figure(partial(plots.subjects, best), f"Each subject's estimates under {label}.")]
+    blocks = [figure(f"Each subject's estimates under {label}.", plots.subjects, best)]
     if all(fit.method == "mcmc" for fit in fits.values()):
         caption = "The posterior of each parameter's median over subjects."
-        blocks.insert(0, figure(partial(plots.posteriors, *fits.values()), caption))
+        blocks.insert(0, figure(caption, plots.posteriors, *fits.values()))
     return blocks
 
 
@@ -149,9 +146,9 @@ def _checks(fits: Mapping[str, Fit]) -> list[Block]:
     factors = {k: None for x in parts for k, own in x.codings.items() if own.levels}
     one_subject = "The first subject's responses, and what is expected given the trials before."
     return [
-        figure(partial(drawn, None), caption),
-        *(figure(partial(drawn, by), f"The same for each level of {by}.") for by in factors),
-        figure(partial(plots.trajectory, *fits.values()), one_subject),
+        figure(caption, drawn, None),
+        *(figure(f"The same for each level of {by}.", drawn, by) for by in factors),
+        figure(one_subject, plots.trajectory, *fits.values()),
     ]
 
 

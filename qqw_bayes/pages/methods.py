@@ -1,11 +1,12 @@
 """A methods text for a paper. Each clause follows from what ran, and is said once for all fits."""
 
 from collections.abc import Callable, Iterable, Mapping
-from importlib.metadata import version
 
 import pandas as pd
 
 from qqw_bayes.comparison.adequacy import HOW_CHECKED
+from qqw_bayes.comparison.criteria import bic_at_mode
+from qqw_bayes.comparison.gaps import large_lead
 from qqw_bayes.comparison.pointwise import FLAT_WEIGHT
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.selection import PARTICLES
@@ -105,7 +106,7 @@ def fit_methods(fits: Mapping[str, Fit], comparing: Iterable[str] = ()) -> list[
         *_sentences(fits, _effort),
         *_convergence(fits),
         *_sentences(fits, _derived),
-        software(fits.values()),
+        software(*(fit.versions for fit in fits.values())),
     ]
     paragraphs = [" ".join(filter(None, own)) for own in (models, estimation, comparing)]
     programs = [
@@ -224,25 +225,47 @@ def _derived(fit: Fit) -> Iterable[str]:
 
 
 def how_compared(result: Comparison) -> list[str]:
-    sentences = [f"We ranked the models by {TITLES[result.criterion]}.", *result.notes]
-    if result.criterion == "elpd_loo_subject":
+    title = TITLES[result.criterion]
+    sentences = [f"We ranked the models by {title}.", *_criteria(result)]
+    units = "subjects" if len(result.subjects) > 1 else "trials"
+    if units == "subjects" or result.scores.by_trial:
         sentences.append(
-            "For subject LOO, each subject's parameters were integrated out by adaptive importance "
-            "sampling, and the group's draws were reweighted to leave that subject out, with "
-            "moment matching where the weights were uneven."
+            f"A lead in {title} counted as clear if it was at least "
+            f"{large_lead(result.criterion):g} and its 95% interval, from the standard error over "
+            f"{units}, excluded 0."
         )
-    if "elpd_loo" in result.scores.criteria:
+    if test := result.perseveration:
         sentences.append(
-            "Trial LOO and WAIC (Vehtari et al., 2017) had their weights Pareto-smoothed "
-            f"(Vehtari et al., 2024) for every trial on which one exceeded {FLAT_WEIGHT:g} times "
-            "their mean."
+            "Perseveration can pass for a learning rule (Sugawara & Katahira, 2021), and a score "
+            f"test of a choice kernel found {'some' if test.found else 'none'} beyond {test.model}."
         )
     if added := [label for label in result.every_fit if label not in result.fits]:
         sentences.append(
-            "Since perseveration can pass for a learning rule (Sugawara & Katahira, 2021), we "
-            f"added {_joined(added)} to the planned models, and concluded from the refits."
+            f"So we added {_joined(added)} to the planned models, and concluded from the refits."
         )
     return sentences + _how_judged(result)
+
+
+def _criteria(result: Comparison) -> Iterable[str]:
+    fits, criteria = result.every_fit, result.scores.criteria
+    if "elpd_loo_subject" in criteria:
+        yield (
+            "Subject LOO is the log predictive density of each subject, left out in turn. Its "
+            "parameters were integrated out by adaptive importance sampling, and the group's draws "
+            "were reweighted to leave it out, with moment matching where the weights were uneven."
+        )
+        if unpooled := [label for label, fit in fits.items() if fit.pooling == "none"]:
+            yield f"In {_joined(unpooled)}, the priors took the place of the group."
+    if "elpd_loo" in criteria:
+        yield (
+            "Trial LOO and WAIC (Vehtari et al., 2017) predict one trial that is left out of a "
+            "known subject. Weights were Pareto-smoothed (Vehtari et al., 2024) for every trial on "
+            f"which one exceeded {FLAT_WEIGHT:g} times their mean."
+        )
+    if "bic" in criteria:
+        at_mode = [label for label, fit in fits.items() if bic_at_mode(fit)]
+        but = f" or, in {_joined(at_mode)}, posterior mode" if at_mode else ""
+        yield f"BIC and AIC were taken at each subject's maximum likelihood{but}, and summed."
 
 
 def _how_judged(result: Comparison) -> list[str]:
@@ -263,14 +286,13 @@ def _how_judged(result: Comparison) -> list[str]:
     return [f"The fit of the leading model, {label}, was measured by {how}.", *checked]
 
 
-def software(fits: Iterable[Fit], *libraries: str) -> str:
+def software(*versions: Mapping[str, str]) -> str:
     used = dict.fromkeys(
         found if name == "engine" else f"{name} {found}"
-        for fit in fits
-        for name, found in fit.versions.items()
+        for own in versions
+        for name, found in own.items()
     )
-    further = [f"{name} {version(name)}" for name in libraries]
-    return f"Likelihoods were written in Stan. Software: {', '.join([*used, *further])}."
+    return f"Likelihoods were written in Stan. Software: {', '.join(used)}."
 
 
 def references(text: str) -> list[Block]:

@@ -1,7 +1,6 @@
 """The pages for a recovery study and for a calibration."""
 
 import platform
-from functools import partial
 
 import pandas as pd
 
@@ -11,7 +10,7 @@ from qqw_bayes.inference.display import Block, table, texts
 from qqw_bayes.models.description import FOR_ANY_TABLE
 from qqw_bayes.models.problem import Problem
 from qqw_bayes.pages.blocks import Page, figure
-from qqw_bayes.pages.methods import models_paragraph, references
+from qqw_bayes.pages.methods import models_paragraph, references, software
 from qqw_bayes.pages.priors import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
 from qqw_bayes.recovery.calibration import FALSE_ALARMS, Calibration
 from qqw_bayes.recovery.outcome import Outcome
@@ -46,7 +45,7 @@ def calibration_page(result: Calibration) -> Page:
         {
             "Conclusion": _conclusion(result, "lead" if result.passed else "alarm"),
             "Ranks": [
-                figure(partial(plots.calibration, result), ranks),
+                figure(ranks, plots.calibration, result),
                 table(result.table, tests),
             ],
             "Failures": _failures(result),
@@ -75,7 +74,7 @@ def _design(result: Recovery) -> list[Block]:
     blocks = []
     if result.is_grid:
         caption = "What each size of experiment gives, with one Monte Carlo error on either side."
-        blocks.append(figure(partial(plots.design, result), caption))
+        blocks.append(figure(caption, plots.design, result))
     if result.power is not None:
         caption = "The share of studies that find each effect. For a true 0, it is false alarms."
         blocks.append(table(_trimmed(result, result.power), caption))
@@ -89,7 +88,7 @@ def _models(result: Recovery) -> list[Block]:
         "made the data, given the best one, if all are equally likely beforehand."
     )
     return [
-        figure(partial(plots.confusion, result), caption + _largest(result)),
+        figure(caption + _largest(result), plots.confusion, result),
         table(result.confusion.round(3), "The confusion matrix", folded=True),
         table(result.inversion.round(3), "The inversion matrix", folded=True),
     ]
@@ -100,10 +99,10 @@ def _parameters(result: Recovery) -> list[Block]:
     for label in result.study.simulated:
         blocks += [Block("heading", label)] * (len(result.study.simulated) > 1)
         caption = "Estimates against true values; the line is equality." + _largest(result)
-        blocks.append(figure(partial(plots.recovery, result, label), caption))
+        blocks.append(figure(caption, plots.recovery, result, label))
         if (result.tradeoffs["model"] == label).any():
             caption = "Where errors correlate, one parameter can stand in for the other."
-            blocks.append(figure(partial(plots.tradeoffs, result, label), caption))
+            blocks.append(figure(caption, plots.tradeoffs, result, label))
     errors = [name for name in summary if name.endswith("_se")]
     keys = list(summary.loc[:, :"parameter"])
     caption = "Recovery of each parameter. Coverage is that of 90% intervals."
@@ -164,7 +163,6 @@ def _methods(result: Outcome, sentences: list[str]) -> list[Block]:
     world, models = study.environment, study.fitted | study.simulated
     place = "the design of a real table" if isinstance(world, Trials) else f"the design {world!r}"
     options = [f"{k} {v}" for k, v in study.how.items() if k not in ("method", "pooling")]
-    versions = [v if k == "engine" else f"{k} {v}" for k, v in study.versions.items()]
     problems = {label: Problem(study.sample, model) for label, model in models.items()}
     paragraph = " ".join(
         [
@@ -172,8 +170,8 @@ def _methods(result: Outcome, sentences: list[str]) -> list[Block]:
             models_paragraph(problems, FOR_ANY_TABLE),
             *sentences,
             *[f"Fitting used {', '.join(options)}."] * bool(options),
-            f"The seed was {study.seed}. Likelihoods were written in Stan. Software: "
-            f"{', '.join(versions)}, Python {platform.python_version()}.",
+            f"The seed was {study.seed}.",
+            software(study.versions, {"Python": platform.python_version()}),
         ]
     )
     blocks, scale = [Block("text", paragraph)], study.sample.outcome_scale

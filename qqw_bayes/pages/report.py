@@ -1,6 +1,7 @@
 """Write a result as one HTML file."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -8,20 +9,30 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from qqw_bayes import __version__
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.data.write import atomic_path, expand_home, refuse_existing
+from qqw_bayes.discovery.result import Discovery
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.pages.blocks import Page, page_html
+from qqw_bayes.pages.discovery import discovery_page
 from qqw_bayes.pages.fits import comparison_page, fit_page
 from qqw_bayes.pages.methods import fit_methods, how_compared
+from qqw_bayes.pages.recovery import calibration_page, recovery_page
 from qqw_bayes.pages.reproduction import reproduction_page
+from qqw_bayes.recovery.calibration import Calibration
+from qqw_bayes.recovery.result import Recovery
 from qqw_bayes.reproduction.result import Reproduction
 
+_PAGES: dict[type, Callable[..., Page]] = {
+    Fit: fit_page,
+    Comparison: comparison_page,
+    Discovery: discovery_page,
+    Recovery: recovery_page,
+    Calibration: calibration_page,
+    Reproduction: reproduction_page,
+}
 
-def report(
-    result: object,
-    path: str | os.PathLike[str],
-    force: bool = False,
-) -> Path:
+
+def report(result: object, path: str | os.PathLike[str], force: bool = False) -> Path:
     """Write a page with the conclusion, diagnostics, estimates, predictive checks and methods.
 
     The page holds its own figures, runs no script and fetches nothing.
@@ -95,22 +106,9 @@ def methods_text(result: object) -> str:
 
 
 def _page(result: object) -> Page:
-    if isinstance(result, Fit):
-        return fit_page(result)
-    if isinstance(result, Comparison):
-        return comparison_page(result)
-    if isinstance(result, Reproduction):
-        return reproduction_page(result)
-    from qqw_bayes.pages.discovery import Discovery, discovery_page
-
-    if isinstance(result, Discovery):
-        return discovery_page(result)
-    from qqw_bayes.pages.recovery import Calibration, Recovery, calibration_page, recovery_page
-
-    if isinstance(result, Recovery):
-        return recovery_page(result)
-    if isinstance(result, Calibration):
-        return calibration_page(result)
+    for kind, make in _PAGES.items():
+        if isinstance(result, kind):
+            return make(result)
     raise QqwError(
         "Give the result of fit, compare, discover, recover, calibrate or reproduce, not a "
         f"{type(result).__name__}."

@@ -1,6 +1,5 @@
 """The page for a reproduction of the published study."""
 
-from functools import partial
 from importlib.metadata import version
 
 import pandas as pd
@@ -72,7 +71,7 @@ def _section(result: Reproduction, name: str) -> list[Block]:
     blocks += [table(_titled(tables[key]), shown.pop(key)) for key in _UNFOLDED if key in shown]
     for key, plot in FIGURES.items():
         if plot.part == name:
-            blocks.append(figure(partial(reproduced, result, key), plot.caption))
+            blocks.append(figure(plot.caption, reproduced, result, key))
     verdicts = result.verdicts[result.verdicts["part"] == name]
     for claim, rows in verdicts.groupby("claim", sort=False):
         items = [

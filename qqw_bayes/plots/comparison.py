@@ -12,7 +12,7 @@ from qqw_bayes.comparison.ranking import SIGNS
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.comparison.wording import TITLES
 from qqw_bayes.errors import require_known
-from qqw_bayes.plots.style import FAINT, INK, colour, model_label, panels, require_result
+from qqw_bayes.plots.style import FAINT, INK, colour, model_label, name_rows, panels, require_result
 
 
 def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = None) -> Figure:
@@ -58,11 +58,11 @@ def comparison(result: Comparison, *, criterion: str | None = None, ax: Any = No
             panel.scatter(own, row + jitter, s=size, color=colour(0), alpha=0.55, linewidths=0)
     titles = ("All subjects, with 95% intervals", "Each subject")
     name, better = TITLES[criterion], "higher" if sign > 0 else "lower"
-    for panel, title, labels in zip(axes, titles, (names, []), strict=False):
+    for panel, title in zip(axes, titles, strict=False):
         panel.axvline(0, color=FAINT, zorder=0)
-        panel.set_yticks(range(len(order)), labels)
+        name_rows(panel, names, shown=panel is axes[0])
         panel.locator_params(axis="x", nbins=6)
-        panel.set(title=title, ylim=(len(order) - 0.5, -0.5))
+        panel.set_title(title)
         panel.set_xlabel(f"{name[0].upper()}{name[1:]} difference ({better} is better)")
     return figure
 
@@ -95,10 +95,10 @@ def selection(result: Selection, *, ax: Any = None) -> Figure:
     frequency.set(title="Frequency, with 90% interval", xlabel="Share of subjects")
     exceedance.barh(rows, table["protected_exceedance"], 0.6, color=colours)
     exceedance.set(title="Protected exceedance", xlabel="Probability of being the most frequent")
-    for panel, labels in ((frequency, names), (exceedance, [])):
+    for panel in (frequency, exceedance):
         panel.axvline(1 / count, color=FAINT, zorder=0)
-        panel.set_yticks(rows, labels)
-        panel.set(xlim=(0, 1), ylim=(count - 0.5, -0.5))
+        name_rows(panel, names, shown=panel is frequency)
+        panel.set_xlim(0, 1)
 
     shares = result.subjects["probability"].to_numpy()
     tops = shares[np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))].cumsum(axis=1)

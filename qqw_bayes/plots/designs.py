@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.models.coding import level_text
-from qqw_bayes.plots.style import FAINT, colour, fit_label, legend, panels, plain
+from qqw_bayes.plots.style import FAINT, colour, fit_label, legend, name_rows, panels, plain
 
 _POINTS_ON_A_CURVE = 40
 
@@ -166,5 +166,4 @@ def _forest(ax: Axes, rows: pd.DataFrame) -> None:
     ax.axvline(0, color=FAINT, lw=1)
     ax.hlines(places, rows["lower"], rows["upper"], color=colour(0), lw=2)
     ax.plot(rows["median"], places, "o", color=colour(0))
-    ax.set_yticks(places, [plain(name) for name in rows["name"]], size="small")
-    ax.set_ylim(len(rows) - 0.5, -0.5)
+    name_rows(ax, [plain(name) for name in rows["name"]], size="small")

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.discovery.changes import rule_step
-from qqw_bayes.discovery.library import columns
+from qqw_bayes.discovery.library import predicted
 from qqw_bayes.discovery.nulls import simulated_changes
 from qqw_bayes.discovery.result import Discovery, ReportDiscovery
 from qqw_bayes.errors import QqwError, require_known
@@ -20,6 +20,7 @@ from qqw_bayes.plots.style import (
     colour,
     compress,
     legend,
+    name_rows,
     panels,
     plain,
     require_result,
@@ -67,7 +68,7 @@ def changes(
         require_known("model", name, result.fits, " in this discovery")
     figure, axes = panels(2, ax, size=(4.6, 4.2))
     simulated = {name: simulated_changes(result.fits[name]) for name in names}
-    weights = result.terms["weight"]
+    weights = {parse(str(term)): weight for term, weight in result.terms["weight"].items()}
     value = np.linspace(0, 1, 101)
     middle = float(result.trials.table.groupby(["subject", "block"]).size().median() // 2 + 1)
     for outcome, panel in zip((1, 0), axes, strict=True):
@@ -75,14 +76,14 @@ def changes(
         seen = result.changes.query(f"outcome == {outcome}")
         panel.plot(seen["Q"], seen[statistic], "o", color=INK, label="Data", zorder=3)
         at = {"Q": value, "r": np.full_like(value, outcome), "t": np.full_like(value, middle)}
-        sparse = columns([parse(term) for term in weights.index], at) @ weights.to_numpy()
+        sparse = predicted(weights, at)
         panel.plot(value, sparse, "--", color=INK, linewidth=1, label="Sparse equation")
         for number, name in enumerate(names):
             fit, line = result.fits[name], simulated[name].query(f"outcome == {outcome}")
             label = plain(name)
             panel.plot(line["Q"], line[statistic], color=colour(number), label=f"{label}: reports")
-            step = rule_step(fit.model, fit.subjects[list(fit.model.free)].median().to_dict(), **at)
-            panel.plot(value, step, ":", color=colour(number), label=f"{label}: belief")
+            step = rule_step(fit.model, fit.subjects[list(fit.model.free)].median().to_dict())
+            panel.plot(value, step(**at), ":", color=colour(number), label=f"{label}: belief")
         panel.set(title=f"After outcome {outcome}", xlabel="Earlier report, Q", xlim=(0, 1))
     axes[0].set_ylabel(f"{statistic.capitalize()} change")
     axes[1].sharey(axes[0])
@@ -135,13 +136,13 @@ def sparsity_path(result: Discovery, *, ax: Any = None) -> Figure:
 def _choice_path(result: Discovery, ax: Any) -> Figure:
     figure, (panel,) = panels(1, ax, size=(6.4, 4.2))
     path, tried = result.path, result.refits
-    chosen = path[path["chosen"]]
-    level, label = chosen["score"].item(), f"Supported: {plain(chosen['model'].item())}"
+    chosen = tried[tried["supported"]]
+    level, label = chosen["score"].item(), f"Supported: {plain(chosen.index.item())}"
     compress(panel, "y", 10)
     panel.axhline(0, color=FAINT, linewidth=0.8)
     panel.plot(tried["terms"], tried["score"] - level, ".", color=FAINT, label="Model tried")
     panel.plot(path["score"] - level, "o-", color=colour(0), label="Best of its size")
-    panel.plot(chosen.index, 0, "o", color=colour(1), markersize=10, label=label)
+    panel.plot(chosen["terms"], 0, "o", color=colour(1), markersize=10, label=label)
     panel.set(xlabel="Terms added to rw", ylabel="Score, less the supported model's")
     panel.set_xticks(path.index)
     legend([panel], ax is None)
@@ -184,10 +185,9 @@ def term_evidence(result: Discovery, term: str | None = None, *, ax: Any = None)
             panel.plot(weights, height, ".", color=colour(0), alpha=0.6, label="Simulated study")
         panel.axvline(0, color=FAINT, linewidth=0.8)
         panel.axvline(result.terms.loc[term, column], color=colour(1), label="Data")
-        panel.set(title=title, xlabel=f"Weight of {plain(term)}", ylim=(len(names) - 0.5, -0.5))
+        panel.set(title=title, xlabel=f"Weight of {plain(term)}")
+        name_rows(panel, list(map(plain, names)), shown=panel is axes[0])
         panel.locator_params(axis="x", nbins=5)
-    axes[0].set_yticks(range(len(names)), map(plain, names))
-    axes[1].set_yticks(range(len(names)), [""] * len(names))
     legend(axes, ax is None)
     return figure
 
@@ -207,7 +207,7 @@ def _choice_evidence(result: Discovery, term: str | None, ax: Any) -> Figure:
         fill, label = (INK, "Data: supported") if found else ("white", "Data: not supported")
         panel.plot(row["lead"], place, "D", color=INK, markerfacecolor=fill, label=label)
     panel.axvline(LARGE, color=FAINT, linewidth=0.8, zorder=0)
-    panel.set_yticks(range(len(terms)), map(plain, terms.index))
-    panel.set(xlabel="Lead of the model with the term", ylim=(len(terms) - 0.5, -0.5))
+    name_rows(panel, list(map(plain, terms.index)))
+    panel.set_xlabel("Lead of the model with the term")
     legend([panel], ax is None)
     return figure

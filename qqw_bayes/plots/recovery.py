@@ -1,4 +1,4 @@
-"""Plot what recovery studies and calibrations found."""
+"""Plot what a recovery study found."""
 
 from typing import Any
 

@@ -11,7 +11,16 @@ from matplotlib.figure import Figure
 
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.plots.games import draw_reports
-from qqw_bayes.plots.style import FAINT, INK, colour, legend, model_label, panels, require_result
+from qqw_bayes.plots.style import (
+    FAINT,
+    INK,
+    colour,
+    legend,
+    model_label,
+    name_rows,
+    panels,
+    require_result,
+)
 from qqw_bayes.reproduction import exponent, methods
 from qqw_bayes.reproduction.changes import OBSERVED
 from qqw_bayes.reproduction.hierarchical import DECIDING
@@ -50,8 +59,8 @@ def _intervals(table: pd.DataFrame, xlabel: str, ax: Any) -> list[Axes]:
             height = marks["row"].map(rows.index) + offsets[shown.index(method)]
             look: dict[str, Any] = {"color": colour(shade), "ms": 5, "label": TITLES[method]}
             panel.errorbar(marks["value"], height, xerr=marks["margin"], fmt=marker, **look)
-        panel.set_yticks(range(len(rows)), rows if panel is axes[0] else [])
-        panel.set(title=title, xlabel=xlabel, ylim=(len(rows) - 0.5, -0.5))
+        name_rows(panel, rows, shown=panel is axes[0])
+        panel.set(title=title, xlabel=xlabel)
     return axes
 
 
@@ -186,7 +195,11 @@ def reproduced(result: Reproduction, figure: str, *, ax: Any = None) -> Figure:
 
     Examples
     --------
-    >>> reproduced(qb.reproduce("reproduction", "stakes"), "stakes")  # doctest: +SKIP
+    One figure, for which the two studies of reports are downloaded::
+
+        import qqw_bayes as qb
+        result = qb.reproduce("reproduction", "changes")
+        qb.plot.reproduced(result, "simulated_changes").savefig("changes.png")
     """
     require_result(result, Reproduction, "reproduce")
     require_known("figure", figure, FIGURES)

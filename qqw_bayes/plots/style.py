@@ -63,6 +63,12 @@ def panels(
     return cast(Figure, axes[0].figure), axes
 
 
+def name_rows(panel: Axes, names: Sequence[str], *, shown: bool = True, **look: Any) -> None:
+    """Make the y axis a list of rows, from 0 at the top. Only a first panel need show the names."""
+    panel.set_yticks(range(len(names)), names if shown else [], **look)
+    panel.set_ylim(len(names) - 0.5, -0.5)
+
+
 def compress(panel: Axes, which: str, typical: float) -> None:
     """Make the "x" or "y" axis logarithmic beyond the size of a typical value."""
     knee = 10 ** math.floor(math.log10(max(typical, 1e-3)))

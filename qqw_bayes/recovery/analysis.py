@@ -142,8 +142,7 @@ def recover(
         populations={label: {} for label, group in groups.items() if group is not None},
     )
     planning.bound_problems(study, cores)
-    sample = study.sample
-    problems = {label: Problem(sample, model) for label, model in simulated.items()}
+    problems = {label: Problem(study.sample, model) for label, model in simulated.items()}
     origins = sources(problems, parameters)
     for label in study.populations:
         study.populations[label] = stated_population(

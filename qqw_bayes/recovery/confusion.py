@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.comparison.gaps import TIE
+from qqw_bayes.comparison.selection import random_effects
 from qqw_bayes.errors import QqwError, require_known
 from qqw_bayes.recovery.study import CELL, FAILED, SIZE
 
@@ -55,10 +56,8 @@ def confusion(fits: pd.DataFrame, labels: list[str], criterion: str, level: str)
             [own.loc[own["fitted"] == label, column] for label in labels], float
         )
         merit = merit.T.reshape(-1, n_subjects if level == "study" else 1, len(labels))
-        if criterion == "selection":
-            rows[n_subjects, n_trials, model] = _shares(np.array(list(map(_frequencies, merit))))
-        else:
-            rows[n_subjects, n_trials, model] = _shares(merit.sum(axis=1))
+        totals = list(map(_frequencies, merit)) if criterion == "selection" else merit.sum(axis=1)
+        rows[n_subjects, n_trials, model] = _shares(np.array(totals))
     index = pd.MultiIndex.from_tuples(rows, names=[*SIZE, "simulated"])
     table = pd.DataFrame(rows.values(), index, [*labels, FAILED])
     return table if table[FAILED].any() else table.drop(columns=FAILED)
@@ -66,8 +65,6 @@ def confusion(fits: pd.DataFrame, labels: list[str], criterion: str, level: str)
 
 def _frequencies(evidence: NDArray) -> NDArray:
     """The expected number of subjects who follow each model, by which `select` ranks them."""
-    from qqw_bayes.comparison.selection import random_effects
-
     if not np.isfinite(evidence.max(axis=1)).all():
         return np.full(evidence.shape[1], np.nan)
     counts = len(evidence) * random_effects(evidence, particles=_PARTICLES).frequencies

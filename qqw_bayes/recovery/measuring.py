@@ -18,7 +18,6 @@ from qqw_bayes.recovery.ranks import fractional_ranks
 
 LOG_LIKELIHOOD = "log-likelihood"
 ESTIMATE = ["estimate", "lower", "upper"]
-_SUMMARY = ["median", "lower", "upper"]
 
 
 def subject_estimates(fit: Fit) -> pd.DataFrame:
@@ -41,8 +40,7 @@ def subject_estimates(fit: Fit) -> pd.DataFrame:
 def group_estimates(fit: Fit) -> pd.DataFrame:
     """Each group-level variable of a hierarchical fit, and the ``direction`` that it is sure of."""
     draws = np.stack(list(group_draws(fit.problem, fit.draws).values()), axis=2)
-    summary = summarise(draws)
-    table = pd.DataFrame({name: summary[k] for name, k in zip(ESTIMATE, _SUMMARY, strict=True)})
+    table = pd.DataFrame(summarise(draws)).rename(columns={"median": "estimate"})[ESTIMATE]
     return table.assign(
         parameter=group_labels(fit.problem), direction=direction((draws > 0).mean(axis=(0, 1)))
     )

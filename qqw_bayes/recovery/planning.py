@@ -126,8 +126,7 @@ def bound_problems(study: Study, cores: int | None) -> dict[str, Problem]:
     how = dict(study.how)
     method, pooling = how.pop("method"), how.pop("pooling")
     check_options(**how, cores=cores)
-    sample = study.sample
-    problems = {label: Problem(sample, model) for label, model in study.fitted.items()}
+    problems = {label: Problem(study.sample, model) for label, model in study.fitted.items()}
     for problem in problems.values():
         check_request(problem, method, pooling)
     if len({x.censors for x in study.fitted.values()}) > 1:

@@ -123,7 +123,7 @@ class Study:
         described = self.covariates is not None or isinstance(self.environment, Trials)
         return not (described or self.hierarchical or self.populations)
 
-    @property
+    @cached_property
     def sample(self) -> Trials:
         """The smallest experiment, with random responses, on which to check the models."""
         world, rng = self.environment, np.random.default_rng(0)

@@ -66,8 +66,7 @@ def _power(study: Study, power: pd.DataFrame) -> list[str]:
         f"{names[k]} = {row['true']:g} is found in {row['power']:.0%} ± {row['power_se']:.0%}"
         for k, row in study.at(power).iterrows()
     ]
-    sentences = [f"Over {study.replications:,} studies{_at_largest(study)}, "]
-    sentences[0] += f"{'; '.join(found)}."
+    sentences = [f"Over {study.replications:,} studies{_at_largest(study)}, {'; '.join(found)}."]
     if study.is_grid and (needs := _needs(power[power["true"] != 0], names, "power", True)):
         sentences.append(f"A power of {ENOUGH:.0%} takes: {needs}.")
     return sentences
@@ -130,9 +129,8 @@ def _parameters(study: Study, label: str, table: pd.DataFrame, pairs: pd.DataFra
         sentences.append(f"In {label}, too few values differ for a correlation of {names}.")
     # Each caution below must stand two Monte Carlo errors clear of chance.
     coverage = table["coverage"]
-    if len(
-        low := coverage[(coverage < _LOW_COVERAGE) & (coverage + 2 * table["coverage_se"] < 0.9)]
-    ):
+    low = coverage[(coverage < _LOW_COVERAGE) & (coverage + 2 * table["coverage_se"] < 0.9)]
+    if len(low):
         missed = ", ".join(f"{name} in {share:.0%}" for name, share in low.items())
         sentences.append(f"Its 90% intervals cover too seldom: {missed}.")
     pairs = pairs[pairs["model"] == label]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qqw_bayes.discovery.changes import binned_changes
-from qqw_bayes.discovery.library import Weights, columns
+from qqw_bayes.discovery.library import Weights, predicted
 from qqw_bayes.discovery.nulls import simulated_changes
 from qqw_bayes.discovery.refit import SQUARE
 from qqw_bayes.discovery.regression import Regression
@@ -47,7 +47,7 @@ def _measure(work: Workspace) -> Tables:
 def _predicted(seen: pd.DataFrame, weights: Weights, trial: float) -> pd.DataFrame:
     outcome = seen.index.get_level_values("outcome").to_numpy(float)
     at = {"Q": seen["Q"].to_numpy(), "r": outcome, "t": np.full(len(seen), trial)}
-    change = columns(list(weights), at) @ np.array(list(weights.values()))
+    change = predicted(weights, at)
     return seen.assign(mean=change, median=change)
 
 

@@ -1,6 +1,7 @@
 """The equations that sparse regression finds, and whether they survive as models of a belief."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,9 @@ from qqw_bayes.discovery import resampling
 from qqw_bayes.discovery.instruments import Instrumented
 from qqw_bayes.discovery.library import equation_text
 from qqw_bayes.discovery.nulls import simulated_evidence
-from qqw_bayes.discovery.refit import SQUARE, Contest
+from qqw_bayes.discovery.refit import SQUARE
 from qqw_bayes.discovery.regression import Regression
 from qqw_bayes.discovery.rows import regression_rows
-from qqw_bayes.discovery.sparse import sindy_path, with_change
 from qqw_bayes.discovery.stable_point import QUADRATIC
 from qqw_bayes.discovery.verdicts import summarise_nulls
 from qqw_bayes.inference.fit import Fit
@@ -22,9 +22,6 @@ from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.model import Model
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import (
-    NO,
-    UNCLEAR,
-    YES,
     Figures,
     Part,
     Verdict,
@@ -62,7 +59,7 @@ def _measure(work: Workspace) -> Tables:
         instrumented = Instrumented(trials, clean, list(found.weights))
         square = instrumented.estimate(clean).loc[str(SQUARE)]
         for noise in NOISES:
-            contest = _contest(work, study, noise, found)
+            contest = found.contest(fitter=partial(_saved_fit, work, study, noise))
             estimates = contest.fits["qqw"].subjects
             figures[study, noise] = {
                 "weight of r": estimates["a"].median(),
@@ -91,12 +88,11 @@ def _measure(work: Workspace) -> Tables:
 
 
 def _variants(found: Regression) -> Iterator[dict[str, str]]:
-    mirror = sindy_path(with_change(found.terms, found.rows.mirrored()), found.ridge)
     for recipe, weights in {
         _AS_PUBLISHED: found.weights,
         _AS_DESCRIBED: Regression(found.trials, "historical", "text").weights,
         "adjacent reports only": Regression(found.trials).weights,
-        "reports and outcomes mirrored": mirror.equation(found.terms, mirror.size),
+        "reports and outcomes mirrored": found.mirrored_weights,
     }.items():
         yield {
             "recipe": recipe,
@@ -105,11 +101,11 @@ def _variants(found: Regression) -> Iterator[dict[str, str]]:
         }
 
 
-def _contest(work: Workspace, study: str, noise: str, found: Regression) -> Contest:
-    def saved_fit(_trials: object, model: Model, method: str, **_fewer_starts: Any) -> Fit:
-        return work.fit(study, with_noise(model, noise), method)
-
-    return found.contest(fitter=saved_fit)
+def _saved_fit(
+    work: Workspace, study: str, noise: str, _trials: object, model: Model, method: str, **_: Any
+) -> Fit:
+    """In place of a contest's own fit, which has fewer starts."""
+    return work.fit(study, with_noise(model, noise), method)
 
 
 def _judge(tables: Tables) -> Iterator[Verdict | str]:
@@ -123,7 +119,8 @@ def _judge(tables: Tables) -> Iterator[Verdict | str]:
         ):
             z, rival, supported = duels.sort_values("z").iloc[0][["z", "rival", "supported_model"]]
             clear = (duels["z"].abs() > duels["critical_z"]) & (duels["lead"].abs() >= LARGE)
-            answer = NO if (clear & (duels["z"] < 0)).any() else YES if clear.all() else UNCLEAR
+            beaten = (clear & (duels["z"] < 0)).any()
+            answer = yes_if(clear.all() and not beaten, unclear_if=not beaten)
             evidence = f"z = {z:.1f} against {rival}, and the supported model is {supported}"
             yield Verdict(quadratic, study, str(noise), answer, evidence)
         yield from _printed_figures(study, figures)

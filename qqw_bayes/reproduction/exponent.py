@@ -7,9 +7,6 @@ import pandas as pd
 from qqw_bayes.comparison.gaps import TIE
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import (
-    NO,
-    UNCLEAR,
-    YES,
     Figures,
     Part,
     Verdict,
@@ -17,6 +14,7 @@ from qqw_bayes.reproduction.findings import (
     share_error,
     side_by_side,
     within,
+    yes_if,
 )
 from qqw_bayes.reproduction.methods import ARTICLE, CAPPED, NOISES, PUBLISHED, report_fit
 from qqw_bayes.reproduction.workspace import Tables, Workspace
@@ -32,11 +30,11 @@ def _measure(work: Workspace) -> Tables:
             free = report_fit(work, study, "qqw_free_exponent", method).subjects
             square = report_fit(work, study, "qqw", PUBLISHED if method == CAPPED else method)
             estimates[study, method] = free[["exponent"]]
+            on_bound = free["on_bound"].str.contains("exponent")
             figures[study, method] = {
                 MEAN: free["exponent"].mean(),
                 _SD: free["exponent"].std(),
-                "% with the exponent on a bound": 100
-                * free["on_bound"].str.contains("exponent").mean(),
+                "% with the exponent on a bound": 100 * on_bound.mean(),
                 _HELPED: 100 * (free["log_lik"] > square.subjects["log_lik"] + TIE).mean(),
                 "% with a lower BIC": 100 * (free["bic"] < square.subjects["bic"]).mean(),
             }
@@ -64,7 +62,7 @@ def _judge(tables: Tables) -> Iterator[Verdict]:
                 claim.format(article.printed_pair(figure)),
                 study,
                 PUBLISHED,
-                YES if all(matches) else UNCLEAR if any(matches) else NO,
+                yes_if(all(matches), unclear_if=any(matches)),
                 f"{wide:.3g} with the exponent up to 10, and {capped:.3g} up to 2",
             )
 

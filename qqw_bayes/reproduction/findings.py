@@ -77,8 +77,8 @@ def lead_of_qqw(leads: pd.Series) -> dict[str, float]:
     }
 
 
-def yes_if(condition: Any) -> str:
-    return YES if condition else NO
+def yes_if(condition: Any, unclear_if: Any = False) -> str:
+    return YES if condition else UNCLEAR if unclear_if else NO
 
 
 def clear_leads(rivals: pd.DataFrame, criterion: str) -> tuple[pd.Series, pd.Series]:
@@ -101,7 +101,7 @@ def leads_all(rivals: pd.DataFrame, criterion: str, *, by_sign: bool = False) ->
         f"qqw {'leads' if row['qqw_lead'] > 0 else 'trails'} {row['model']} by "
         f"{abs(row['qqw_lead']):,.0f} (SE {row['se']:,.0f}) in {criterion}"
     )
-    return NO if behind.any() else YES if ahead.all() else UNCLEAR, evidence
+    return yes_if(ahead.all(), unclear_if=not behind.any()), evidence
 
 
 def within(ours: Any, printed: Any, tolerance: Any) -> bool:

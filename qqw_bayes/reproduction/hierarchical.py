@@ -58,14 +58,12 @@ def _gathered(work: Workspace, wanted: Mapping[tuple[str, str], Mapping[str, Mod
 
 
 def _measure_reports(work: Workspace) -> Tables:
-    return _gathered(
-        work,
-        {
-            (study, noise): {name: with_noise(name, noise) for name in REPORT_MODELS}
-            for study in article.STUDIES
-            for noise in NOISES
-        },
-    )
+    wanted = {
+        (study, noise): {name: with_noise(name, noise) for name in REPORT_MODELS}
+        for study in article.STUDIES
+        for noise in NOISES
+    }
+    return _gathered(work, wanted)
 
 
 def _measure_bandits(work: Workspace) -> Tables:

@@ -50,7 +50,11 @@ def reproduce(
 
     Examples
     --------
-    >>> reproduce("reproduction", "stakes").overview()  # doctest: +SKIP
+    One part, for which the two studies of reports are downloaded::
+
+        import qqw_bayes as qb
+        result = qb.reproduce("reproduction", "changes")
+        print(result.remarks["changes"])
     """
     asked = [parts] if isinstance(parts, str) else list(parts or PARTS)
     for name in asked:

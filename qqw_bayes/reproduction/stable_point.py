@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from qqw_bayes.data.read import read_trials
+from qqw_bayes.discovery.duels import LEVEL
 from qqw_bayes.discovery.stable_point import stable_point_test
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import (
@@ -21,7 +22,6 @@ from qqw_bayes.reproduction.methods import ARTICLE, NOISES, PUBLISHED, report_fi
 from qqw_bayes.reproduction.workspace import Tables, Workspace
 from qqw_bayes.simulation.simulate import simulate
 
-_LEVEL = 0.05
 _EFFECTS = {"above": "change above the point", "below": "added below the point"}
 
 
@@ -62,7 +62,7 @@ def _judge(tables: Tables) -> Iterator[Verdict]:
         tables["tests"].query("outcome == 1 and effect == 'above'").groupby("dataset")
     ):
         tests = rows.set_index("method")
-        falls = (tests["estimate"] < 0) & (tests["p"] < _LEVEL)
+        falls = (tests["estimate"] < 0) & (tests["p"] < LEVEL)
         for method, test in tests.iterrows():
             real = method == PUBLISHED
             evidence = (

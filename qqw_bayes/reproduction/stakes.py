@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from qqw_bayes.discovery.duels import LEVEL
 from qqw_bayes.reproduction.article import STAKES_STUDY
-from qqw_bayes.reproduction.findings import UNCLEAR, Figures, Part, Verdict, side_by_side, yes_if
+from qqw_bayes.reproduction.findings import Figures, Part, Verdict, side_by_side, yes_if
 from qqw_bayes.reproduction.methods import CHOICE_METHODS, choice_fits
 from qqw_bayes.reproduction.workspace import Tables, Workspace
 
-_LEVEL = 0.05
 _LOW, _HIGH = "w[stake=1]", "w[stake=5]"
 
 
@@ -24,7 +24,7 @@ def _measure(work: Workspace) -> Tables:
             subjects = fit.subjects.dropna(subset=[_LOW, _HIGH])
             low, high = subjects[_LOW], subjects[_HIGH]
             test = stats.ttest_rel(low, high)
-            interval = test.confidence_interval(1 - _LEVEL)
+            interval = test.confidence_interval(1 - LEVEL)
             on_bound = subjects["on_bound"].str.count(r"w\[").sum() / (2 * len(subjects))
             rows.append(
                 {"dataset": STAKES_STUDY, "method": method, "model": role}
@@ -39,10 +39,10 @@ def _measure(work: Workspace) -> Tables:
 def _judge(tables: Tables) -> Iterator[Verdict | str]:
     tests = tables["tests"]
     for _, test in tests.iterrows():
-        differs = test["p"] < _LEVEL
+        differs = test["p"] < LEVEL
         if test["model"] == "qqw":
             claim = "Under qqw, the model-based weight w is higher at low stakes"
-            answer = yes_if(test["t"] > 0) if differs else UNCLEAR
+            answer = yes_if(differs and test["t"] > 0, unclear_if=not differs)
         else:
             claim = "Under the original model, w shows no effect of stakes"
             answer = yes_if(not differs)

@@ -8,9 +8,6 @@ import pandas as pd
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import (
-    NO,
-    UNCLEAR,
-    YES,
     Figures,
     Part,
     Verdict,
@@ -110,7 +107,7 @@ def _wins(rows: dict[str, pd.DataFrame], leads: pd.DataFrame) -> Iterator[Verdic
         claim,
         everywhere,
         PUBLISHED,
-        YES if fewest >= claimed else UNCLEAR if most >= claimed else NO,
+        yes_if(fewest >= claimed, unclear_if=most >= claimed),
         f"it has in {fewest} of the {len(rows) - len(unbuilt)} rows that are rebuilt, and as the "
         f"five-parameter model in {len(ours & unbuilt)} of the other {len(unbuilt)}",
     )
@@ -120,7 +117,7 @@ def _wins(rows: dict[str, pd.DataFrame], leads: pd.DataFrame) -> Iterator[Verdic
             claim,
             everywhere,
             str(method),
-            YES if ahead >= claimed else UNCLEAR if len(own) - behind >= claimed else NO,
+            yes_if(ahead >= claimed, unclear_if=len(own) - behind >= claimed),
             f"it has in {(own['qqw_lead'] > 0).sum()}; it is clearly ahead in {ahead}, "
             f"clearly behind in {behind}, and neither in {len(own) - ahead - behind}",
         )

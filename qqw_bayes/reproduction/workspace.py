@@ -25,7 +25,7 @@ from qqw_bayes.models.problem import Problem
 Tables = dict[str, pd.DataFrame]
 FITS = "fits"
 STAMP = Path("saved", "run.json")
-# Raise this when the same version and seed would give other results. 2: groups are correlated.
+# Raise this when the same version and seed would give other results.
 _FORMAT = 2
 _METHODS = ("mle", "map", "mcmc")
 _FIT_COLUMNS = ["dataset", "model", "method", "variant", "converged", "verdict", "file"]

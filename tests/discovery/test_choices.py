@@ -2,18 +2,22 @@
 
 import json
 import shlex
+from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit, logsumexp
 from scipy.stats import multivariate_normal
 
 import qqw_bayes as qb
+from qqw_bayes.discovery.choices import analysis
 from qqw_bayes.discovery.choices.library import Library
 from qqw_bayes.discovery.choices.marginal import fit_group
-from qqw_bayes.discovery.choices.search import CAPPED, Search
-from qqw_bayes.discovery.duels import duel
+from qqw_bayes.discovery.choices.search import Search, winsorised_duel
+from qqw_bayes.inference.workers import Workers
 from qqw_bayes.models.problem import Problem
 
 QUICK = {"simulations": 2, "resamples": 20, "starts": 2, "seed": 1}
@@ -100,7 +104,7 @@ def test_every_supported_term_passes_its_own_test():
         search.fits = {x: SimpleNamespace(scores=scores[x]) for x in sets}
         winner = search.supported()
         sizes.add(len(winner))
-        assert all(duel(scores[winner], scores[winner - {name}], CAPPED).beaten for name in winner)
+        assert all(search.duel(winner, winner - {name}).beaten for name in winner)
     assert sizes == {0, 1, 2, 3}
 
 
@@ -134,9 +138,35 @@ def test_the_result_is_saved_plotted_and_reported(sticky, tmp_path):
         qb.plot.changes(sticky)
 
 
-def test_cores_do_not_change_the_result(sticky):
+def test_cores_do_not_change_the_result_and_the_bar_covers_the_work(sticky, monkeypatch):
+    shown, fitted_beside_bar, is_open = [], [], []
+
+    @contextmanager
+    def working(title, cores, progress):
+        is_open.append(True)
+        yield Workers(cores, lambda **update: shown.append(update))
+        is_open.clear()
+
+    def watched(*arguments):
+        fitted_beside_bar.append(bool(is_open))
+        return fit_group(*arguments)
+
+    monkeypatch.setattr(analysis, "working", working)
+    monkeypatch.setattr(analysis, "fit_group", watched)
     again = qb.discover(sticky.trials, library=["asymmetry"], cores=1, **QUICK)
     assert again.to_dict() == sticky.to_dict()
+    assert fitted_beside_bar == [True]
+    assert QUICK["resamples"] in [update.get("total") for update in shown]
+
+
+def test_the_path_has_the_best_of_each_size_even_if_another_is_supported(sticky):
+    columns = {"terms": [1, 1, 0], "score": [-10, -12, -50], "supported": [False, True, False]}
+    refits = pd.DataFrame(columns, pd.Index(["rw + trend", "rw + kernel", "rw"], name="model"))
+    result = replace(sticky, refits=refits, path=analysis._path(refits))
+    assert result.path["model"].tolist() == ["rw", "rw + trend"]
+    *_, best, supported = qb.plot.sparsity_path(result).axes[0].lines
+    assert best.get_xydata().tolist() == [[0, -38], [1, 2]]
+    assert supported.get_xydata().tolist() == [[1, 0]] and "kernel" in supported.get_label()
 
 
 @pytest.mark.slow
@@ -170,10 +200,10 @@ def test_one_subject_who_always_presses_one_button_hides_nothing():
     assert qb.discover(table, library="rw", **QUICK).model.name == "rw+bias"
 
 
-def test_a_capped_duel_keeps_its_level():
+def test_a_winsorised_duel_keeps_its_level():
     rng = np.random.default_rng(1)
     for count in (5, 14, 60):
-        wins = [duel(lead, 0, CAPPED).beaten for lead in rng.normal(0, 100, (1000, count))]
+        wins = [winsorised_duel(lead, 0).beaten for lead in rng.normal(0, 100, (1000, count))]
         assert 0.005 < np.mean(wins) < 0.06
 
 
@@ -197,6 +227,7 @@ def test_choices_that_ignore_outcomes_are_said_to():
         (None, {"terms": [f"Q^{k}" for k in range(3, 40)]}, "30"),
         (None, {"library": "code"}, "code"),
         (None, {"recipe": "published"}, "recipe"),
+        (None, {"starts": 1}, "starts"),
     ],
 )
 def test_bad_input(change, settings, fact):

@@ -34,7 +34,7 @@ def noisy_linear():
 
 @pytest.fixture(scope="module")
 def quadratic():
-    return qb.discover(learners("qqw", a=0.15, b=0.3, sigma=0.08), **QUICK | {"starts": None})
+    return qb.discover(learners("qqw", a=0.15, b=0.3, sigma=0.08), **QUICK | {"starts": 8})
 
 
 def test_a_false_quadratic_is_exposed(noisy_linear):
@@ -187,7 +187,8 @@ def test_a_ragged_study_with_blocks_and_silent_subjects():
     first, second = table["subject"].unique()[:2]
     table.loc[table["subject"] == first, "report"] = np.nan
     table.loc[table["subject"] == second, "report"] = 1.0
-    found = qb.discover(table, library="rw", **QUICK)
+    found = qb.discover(table, library="rw", **QUICK | {"starts": None})
+    assert "48 starts" in qb.methods_text(found)
     assert (found.settings["subjects"], found.settings["rows"]) == (5, 4 * 28 + 9)
     assert found.enough_subjects is None and found.stable_point is None
     assert np.isfinite(found.refits["score"]).all() and json.loads(found.to_json())
@@ -197,16 +198,16 @@ def test_a_ragged_study_with_blocks_and_silent_subjects():
     ("change", "settings", "message"),
     [
         (lambda t: t[t["subject"] == t["subject"][0]], {}, "3 or more"),
-        (lambda t: t.assign(report=0.5), {}, "Every change in the report is the same"),
+        (lambda t: t.assign(report=0.5), {}, "change in the report"),
         (lambda t: t.assign(report=t["report"].where(t["trial"] % 2 == 0)), {}, "No two adjacent"),
         (lambda t: qb.simulate("rw", "two_step", seed=1), {}, "two_step"),
-        (None, {"terms": ["a*Q"]}, "regression finds its weight"),
+        (None, {"terms": ["a*Q"]}, "'a'"),
         (None, {"terms": "log(Q)"}, "not finite"),
         (None, {"library": []}, "empty"),
-        (None, {"library": "cod"}, "Did you mean 'code'"),
-        (None, {"recipe": "paper"}, "no recipe"),
-        (None, {"ridge": 0}, "ridge must"),
-        (None, {"seed": -1}, "seed must"),
+        (None, {"library": "cod"}, "'code'"),
+        (None, {"recipe": "paper"}, "'paper'"),
+        (None, {"ridge": 0}, "ridge"),
+        (None, {"seed": -1}, "seed"),
     ],
 )
 def test_bad_input(change, settings, message):

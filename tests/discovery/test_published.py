@@ -12,7 +12,7 @@ from qqw_bayes.discovery.changes import binned_changes
 from qqw_bayes.discovery.instruments import Instrumented
 from qqw_bayes.discovery.regression import Regression
 from qqw_bayes.discovery.rows import regression_rows
-from qqw_bayes.discovery.sparse import gram_path, with_change
+from qqw_bayes.discovery.sparse import gram_paths, with_change
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("study", [1, 2])]
 
@@ -28,7 +28,7 @@ def r2(regression):
 
 def chosen(terms, rows, ridge=0.2):
     table = with_change(terms, rows)
-    path = gram_path(table.T @ table, ridge)
+    (path,) = gram_paths((table.T @ table)[None], ridge)
     return named(path.equation(terms, path.size))
 
 

@@ -12,7 +12,7 @@ from qqw_bayes.discovery.instruments import Instrumented
 from qqw_bayes.discovery.library import as_rule, equation_text, everywhere, is_curved
 from qqw_bayes.discovery.regression import Regression
 from qqw_bayes.discovery.rows import regression_rows
-from qqw_bayes.discovery.sparse import SparsityPath, gram_path, sindy_path
+from qqw_bayes.discovery.sparse import SparsityPath, gram_paths, sindy_path
 from qqw_bayes.models.expression import parse
 
 GRID = everywhere({"r": np.array([0.0, 1.0]), "t": np.array([1.0, 101.0])})
@@ -48,7 +48,7 @@ def test_rows_respect_blanks_and_blocks():
 def test_the_gram_path_is_pysindy_s(seed, n_terms, ridge):
     rng = np.random.default_rng(seed)
     table = rng.normal(1, 1, (50, n_terms + 1)) * rng.lognormal(0, 2, n_terms + 1)
-    ours, theirs = gram_path(table.T @ table, ridge), sindy_path(table, ridge)
+    (ours,), theirs = gram_paths((table.T @ table)[None], ridge), sindy_path(table, ridge)
     assert ours.weights == pytest.approx(theirs.weights, rel=1e-7)
     assert ours.errors == pytest.approx(((theirs.weights @ table.T[:-1] - table.T[-1]) ** 2).sum(1))
 
@@ -166,8 +166,8 @@ def test_recovery_crosses_its_settings_and_checks_them():
     found = recover_equation("rw", {"alpha": [0.3, 0.5]}, trials=[5, 20], learners=5, seed=1)
     assert found[["alpha", "trials"]].values.tolist() == [[0.3, 5], [0.3, 20], [0.5, 5], [0.5, 20]]
     for rule, values, settings, message in [
-        ("rw", {}, {}, "alpha needs a number"),
-        ("rw", {"alpha": 0.2, "beta": 1}, {}, "no parameter 'beta'"),
+        ("rw", {}, {}, "alpha"),
+        ("rw", {"alpha": 0.2, "beta": 1}, {}, "'beta'"),
         ("rw", {"alpha": 0.2}, {"state_noise": -1}, "0 or more"),
         ("kalman", {}, {}, "more than an equation"),
         ("a*r*exp(t)", {"a": 1}, {}, "diverges"),

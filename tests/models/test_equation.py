@@ -55,7 +55,7 @@ EQUATIONS = st.recursive(
 def test_stan_and_the_tidied_text_mean_what_python_would(text):
     values = {"Q": 0.3, "r": 1.0, "t": 3.0, "a": 0.2, "b": -0.7}
     expected, model = oracle(text, values), qb.Model(text)
-    assert rule_step(model, values, **values) == pytest.approx(expected, abs=1e-12)
+    assert rule_step(model, values)(**values) == pytest.approx(expected, abs=1e-12)
     assert parse(text).evaluate(values) == pytest.approx(expected, abs=1e-12)
     assert parse(model.rule.equation) == parse(text)
 

@@ -149,13 +149,15 @@ def test_a_comparison_says_what_its_models_share_once(tables):
 
 
 def test_a_derived_quantity_has_its_rows_and_its_definition():
-    fit = prior_fit(study(), by={"alpha": "stake"}).derive(gain="alpha * beta")
+    fit = prior_fit(study(), by={"alpha": "stake"}).derive(gain="alpha * beta", far="beta - 500")
     estimates, posterior = qb.estimates_table(fit), fit.idata["posterior"]
     assert "gain = alpha * beta" in qb.methods_text(fit)
     low, high = (posterior[f"alpha[stake={k}]_median"] * posterior["beta_median"] for k in (1, 5))
     for name, draws in {"gain[stake=1]": low, "gain, stake: 5 - 1": high - low}.items():
         assert float(estimates.loc[name, "Median"]) == pytest.approx(np.median(draws), abs=0.051)
-    assert estimates.loc["beta", "pd"] == ""
+    # A product of positive parameters has no direction to be sure of, but a difference has.
+    assert estimates["pd"][["beta", "gain[stake=1]", "far"]].tolist() == ["", "", "> 0.999"]
+    assert estimates.loc["gain, stake: 5 - 1", "pd"]
 
 
 def test_refits_with_a_kernel_are_in_the_text_the_table_and_the_page(tmp_path, monkeypatch):
@@ -166,6 +168,8 @@ def test_refits_with_a_kernel_are_in_the_text_the_table_and_the_page(tmp_path, m
     text, models = qb.methods_text(result), qb.estimates_table(result).index.unique("Model")
     assert models.tolist() == [*result.with_kernel.fits, *result.fits]
     assert_complete(text, result.with_kernel.fits["rw_asym+kernel"].model)
+    assert text.count("score test") == text.count("BIC and AIC") == 1
+    assert not any(note in text for note in result.notes)
     assert "Sugawara" in text and "pseudo-R²" in text
     monkeypatch.setattr("qqw_bayes.pages.report.page_html", as_words)
     page = qb.report(result, tmp_path).read_text("utf-8")

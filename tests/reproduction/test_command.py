@@ -1,6 +1,7 @@
 """`qqw reproduce` on a stand-in: its files, going on after a stop, and what it refuses."""
 
 from pathlib import Path
+from textwrap import dedent
 
 import pandas as pd
 import pytest
@@ -81,7 +82,7 @@ def test_a_folder_of_the_user_s_that_is_called_saved_is_left_alone(fitted, tmp_p
     assert mine.read_text() == "mine" and fitted == []
 
 
-def test_a_run_from_before_groups_were_correlated_is_not_resumed(qqw, fitted, monkeypatch):
+def test_a_run_under_other_defaults_is_not_resumed(qqw, fitted, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(workspace, "_FORMAT", 1)
         assert qqw(STABLE_POINT, "--no-report").code == 0
@@ -127,6 +128,14 @@ def test_bad_input_is_explained_before_anything_is_written(qqw, options, said, m
     ended = qqw(f"reproduce --out out {options}")
     assert ended.code == 1 and said in ended.err
     assert not Path("out").exists()
+
+
+def test_the_examples_in_the_docstrings_run(fitted, tmp_path, monkeypatch, capsys):
+    """As doctests they would download the data."""
+    monkeypatch.chdir(tmp_path)
+    for function in (qb.reproduce, qb.plot.reproduced):
+        exec(dedent(function.__doc__.partition("::")[2]), {})
+    assert "study2" in capsys.readouterr().out and Path("changes.png").is_file()
 
 
 def test_a_figure_needs_its_part():

@@ -10,9 +10,9 @@ from qqw_bayes.data.trials import Trials
 from qqw_bayes.discovery.choices import wording
 from qqw_bayes.discovery.choices.library import Library, written
 from qqw_bayes.discovery.choices.marginal import fit_group
-from qqw_bayes.discovery.choices.search import CAPPED, Search, stream
+from qqw_bayes.discovery.choices.search import Search, Structure, stream, winsorised_duel
 from qqw_bayes.discovery.choices.studies import simulated_tests
-from qqw_bayes.discovery.duels import Duel, duel, require_subjects
+from qqw_bayes.discovery.duels import Duel, require_subjects
 from qqw_bayes.discovery.refit import ASYMMETRIC, quiet_fit
 from qqw_bayes.discovery.result import Discovery
 from qqw_bayes.errors import QqwError
@@ -51,14 +51,17 @@ def from_choices(
     with working("discover", how["cores"], how["progress"]) as workers:
         search = searched(trials, library, terms, seed, workers)
         studies = simulated_tests(search, simulations, seed, workers)
+        resampled = _resampled(search, resamples, seed, workers)
+        workers.stage("fitting a model that ignores outcomes", None)
+        learning = _learning(search, seed)
     found, winner = search.library, search.winner
     model, equation = found.model(winner), found.equation(winner)
     if [term.name for term in found.ordered(winner) if term.expression] == ["asymmetry"]:
         model, equation = found.model(winner, RULES["rw_asym"]), ASYMMETRIC
-    evidence, refits = _terms(search, studies, resamples, seed), _refits(search)
+    evidence, refits = _terms(search, studies, resampled), _refits(search)
     fitted = quiet_fit(trials, model, "map", **how)
     return Discovery(
-        conclusion=wording.conclude(search, model, equation, evidence, _learning(search, seed)),
+        conclusion=wording.conclude(search, model, equation, evidence, learning),
         supported_equation=equation,
         terms=evidence,
         path=_path(refits),
@@ -86,13 +89,22 @@ def _learning(search: Search, seed: int) -> Duel:
     options = [term.name for term in search.library.ordered(search.winner - {"kernel"})]
     options = [name for name in options if search.library.terms[name].part == "choice"]
     habits = Problem(best.problem.trials, Model("kernel", "bandit", options=options))
-    return duel(best.scores, fit_group(habits, stream(seed, "habits"), best).scores, CAPPED)
+    return winsorised_duel(best.scores, fit_group(habits, stream(seed, "habits"), best).scores)
 
 
-def _terms(search: Search, studies: pd.DataFrame, resamples: int, seed: int) -> pd.DataFrame:
-    winner, rng = search.winner, stream(seed, "resamples")
-    count = len(search.fits[winner].scores)
-    resampled = [search.supported(rng.integers(count, size=count)) for _ in range(resamples)]
+def _resampled(search: Search, count: int, seed: int, workers: Workers) -> list[Structure]:
+    """The supported terms in each bootstrap resample of the subjects."""
+    rng, n_subjects = stream(seed, "resamples"), len(search.fits[search.winner].scores)
+    workers.stage("resampling subjects", count)
+    found = []
+    for _ in range(count):
+        found.append(search.supported(rng.integers(n_subjects, size=n_subjects)))
+        workers.advance()
+    return found
+
+
+def _terms(search: Search, studies: pd.DataFrame, resampled: list[Structure]) -> pd.DataFrame:
+    winner = search.winner
     rates = studies.groupby("term")["found"].agg(["mean", "size"])
     rows = {}
     for name, term in search.library.terms.items():
@@ -108,12 +120,11 @@ def _terms(search: Search, studies: pd.DataFrame, resamples: int, seed: int) -> 
             "inclusion": np.mean([name in names for names in resampled]),
             "null_inclusion": rate if name in winner else np.nan,
             "power": np.nan if name in winner else rate,
-            "at_weight": term.example[term.weight] if term.weight else np.nan,
+            "at_weight": np.nan if name in winner else next(iter(term.example.values()), np.nan),
             "studies": int(n_studies),
             "verdict": "supported" if name in winner else "not supported",
         }
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("term")
-    return table.assign(at_weight=table["at_weight"].where(table["power"].notna()))
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("term")
 
 
 def _refits(search: Search) -> pd.DataFrame:
@@ -134,7 +145,6 @@ def _refits(search: Search) -> pd.DataFrame:
 
 
 def _path(refits: pd.DataFrame) -> pd.DataFrame:
-    """The best model of each size, or at its own size the supported one."""
-    ranked = refits.sort_values("supported", ascending=False, kind="stable").reset_index()
-    best = ranked.rename(columns={"terms": "size", "supported": "chosen"}).groupby("size").first()
-    return best[["model", "score", "chosen"]]
+    """The best model of each size. The supported one need not be among them."""
+    ranked = refits.reset_index().rename(columns={"terms": "size", "supported": "chosen"})
+    return ranked.groupby("size").first()[["model", "score", "chosen"]]

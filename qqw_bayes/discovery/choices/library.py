@@ -21,7 +21,6 @@ from qqw_bayes.models.rules import RULES, Rule
 from qqw_bayes.models.tasks import TASKS
 
 _MOST_TERMS = 30
-_PRODUCTS = {"Q^2": "curvature", "Q r": "product", "r^2": "utility"}
 _VALUES_TRIED = 11
 
 
@@ -144,35 +143,11 @@ def _in_update(name: str, text: str, meaning: str, *findings: str) -> Term:
     return Term(name, "chosen", meaning, findings, expression=parse(text))
 
 
-def _products(low: float, high: float) -> list[Term]:
-    """The products and powers of Q and r, less straight lines that make them 0 at the ends."""
-    from pysindy import PolynomialLibrary
-
-    polynomials = PolynomialLibrary(degree=2, include_bias=False).fit(np.zeros((1, 2)))
-    words = {
-        "curvature": (
-            "a curve in the value, as in qqw",
-            "The update bends with the value, the opposite way to qqw",
-            "The update bends with the value, as in qqw",
-        ),
-        "product": (
-            "the product of value and outcome",
-            "Outcomes count for more when the value is high",
-            "Outcomes count for less when the value is high",
-        ),
-        "utility": (
-            "a curve in the outcome",
-            "Middling outcomes are undervalued",
-            "Middling outcomes are overvalued",
-        ),
-    }
-    terms = []
-    for feature in polynomials.get_feature_names(["Q", "r"])[2:]:
-        line = ((-(low + high), f"*{feature[0]}"), (low * high, ""))
-        text = feature.replace(" ", "*") + "".join(f" {x:+.3g}{of}" for x, of in line if x)
-        name = _PRODUCTS[feature]
-        terms.append(_in_update(name, text.replace("-1*", "-").replace("+1*", "+"), *words[name]))
-    return terms
+def _zero_at_ends(product: str, low: float, high: float) -> str:
+    """A product of Q and r, less the straight line that makes it 0 where both are at an end."""
+    line = ((-(low + high), f"*{product[0]}"), (low * high, ""))
+    text = product + "".join(f" {x:+.3g}{of}" for x, of in line if x)
+    return text.replace("-1*", "-").replace("+1*", "+")
 
 
 def _built_in(problem: Problem) -> dict[str, Term]:
@@ -187,7 +162,27 @@ def _built_in(problem: Problem) -> dict[str, Term]:
             "Good news teaches more than bad news",
             "Bad news teaches more than good news",
         ),
-        *_products(low, high),
+        _in_update(
+            "curvature",
+            _zero_at_ends("Q^2", low, high),
+            "a curve in the value, as in qqw",
+            "The update bends with the value, the opposite way to qqw",
+            "The update bends with the value, as in qqw",
+        ),
+        _in_update(
+            "product",
+            _zero_at_ends("Q*r", low, high),
+            "the product of value and outcome",
+            "Outcomes count for more when the value is high",
+            "Outcomes count for less when the value is high",
+        ),
+        _in_update(
+            "utility",
+            _zero_at_ends("r^2", low, high),
+            "a curve in the outcome",
+            "Middling outcomes are undervalued",
+            "Middling outcomes are overvalued",
+        ),
         _in_update(
             "surprise",
             "abs(r - Q)*(r - Q)",

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,10 @@ from qqw_bayes.models.problem import Problem
 
 type Structure = frozenset[str]
 
-# Someone who always presses one button gives any term that can explain it a huge lead. Uncapped,
-# that would swell the standard error, and hide what everyone else shows.
-CAPPED = 0.1
+# Someone who always presses one button gives any term that can explain it a huge lead. Left as it
+# is, that would swell the standard error, and hide what everyone else shows.
+WINSORISED = 0.1
+winsorised_duel = partial(duel, winsorised=WINSORISED)
 
 
 def stream(seed: int, *labels: str) -> np.random.Generator:
@@ -75,7 +77,7 @@ class Search:
         return " + ".join(["rw", *(term.name for term in self.library.ordered(names))])
 
     def duel(self, one: Structure, rival: Structure) -> Duel:
-        return duel(self.fits[one].scores, self.fits[rival].scores, CAPPED)
+        return winsorised_duel(self.fits[one].scores, self.fits[rival].scores)
 
     def _best(self) -> Structure:
         return max(self.fits, key=lambda names: self.fits[names].scores.sum())
@@ -87,10 +89,10 @@ class Search:
         passing = [
             names
             for names, own in scores.items()
-            if all(duel(own, scores[x], CAPPED).beaten for x in largest_first if x < names)
+            if all(winsorised_duel(own, scores[x]).beaten for x in largest_first if x < names)
         ]
-        sizes = list(map(self._size, passing))
-        return passing[simplest_unbeaten([scores[names] for names in passing], sizes, CAPPED)]
+        rows, sizes = [scores[names] for names in passing], list(map(self._size, passing))
+        return passing[simplest_unbeaten(rows, sizes, winsorised_duel)]
 
     def _size(self, names: Structure) -> tuple[int, int]:
         """Simpler means fewer claims about learning, and then fewer terms."""
