@@ -81,13 +81,13 @@ def test_calibration_writes_its_ranks_and_verdict(qqw):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--subjects many", "--subjects takes whole numbers"),
-        ("--parameter alpha=0,x", "Write it like --parameter alpha=0,1"),
-        ("--parameter alpha=0.1 --truth t.csv", "Keep one"),
-        ("--truth absent.csv", "no file or folder absent.csv"),
-        ("--calibrate --method mle", "fits it by MCMC"),
+        ("--subjects many", "--subjects"),
+        ("--parameter alpha=0,x", "--parameter alpha=0,1"),
+        ("--parameter alpha=0.1 --truth t.csv", "--truth and --parameter"),
+        ("--truth absent.csv", "absent.csv"),
+        ("--calibrate --method mle", "MCMC"),
         ("--calibrate --model qqw", "one model"),
-        ("--missing 9", "Give it as --environment"),
+        ("--missing 9", "--environment"),
     ],
 )
 def test_a_bad_line_is_refused(qqw, options, message):

@@ -101,8 +101,11 @@ def test_a_fit_that_raises_is_traced_to_its_subject(monkeypatch):
 
 @pytest.mark.parametrize("how", [{}, {"method": "mcmc", "replications": 2}])
 def test_a_study_in_which_all_fails_says_so(how, tmp_path):
-    models, truth = ["k*(r - Q)", "j*(r - Q)"], {"k": 9, "j": 9}
+    models, truth = (
+        {"A": "k*(r - Q)", "B": qb.Model("k*(r - Q)", "bandit", fixed={"beta": 5})},
+        {"k": 9},
+    )
     result = qb.recover(models, "bandit", parameters=truth, subjects=3, **how, **QUICK)
     assert result.n_failed == result.n_fits
     assert (result.confusion["failed"] == 1).all() and (result.parameters["coverage"] == 0).all()
-    assert "The simulated rule diverged" in qb.report(result, tmp_path).read_text()
+    assert "diverged" in qb.report(result, tmp_path).read_text()

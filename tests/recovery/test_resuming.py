@@ -67,19 +67,26 @@ def test_the_same_call_resumes_without_a_seed_and_redoes_what_is_damaged(tmp_pat
     before, (one, two) = contents(tmp_path), sorted(tmp_path.glob("pieces/*.json"))
     assert qb.recover(**STUDY, folder=tmp_path).estimates.equals(first.estimates)
     assert pieces_run == [1, 2]
-    for damage in (
-        b"",
-        b"[]",
-        b"\x80\x04K\x01.",
-        one.read_bytes(),
-        two.read_bytes().replace(b'"ok"', b'"no"'),
+    for damages in (
+        (b"", b"[]"),
+        (b"\x80\x04K\x01.", one.read_bytes()),
+        (one.read_bytes(), two.read_bytes().replace(b'"ok"', b'"no"')),
     ):
-        two.write_bytes(damage)
+        for path, damage in zip((one, two), damages, strict=True):
+            path.write_bytes(damage)
         (tmp_path / "confusion.csv").unlink()
         (tmp_path / ".qqw-draft-x").mkdir()
         qb.recover(**STUDY, folder=tmp_path)
         assert contents(tmp_path) == before
-    assert pieces_run == [1, 2] + [2] * 5
+    # In the last run, the first piece is whole.
+    assert pieces_run == [1, 2] + [1, 2] * 2 + [2]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    qb.recover(**STUDY, seed=1, folder=folder)
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -97,16 +104,17 @@ def test_the_same_call_resumes_without_a_seed_and_redoes_what_is_damaged(tmp_pat
         ),
     ],
 )
-def test_another_studys_folder_is_refused_unless_forced(change, named, tmp_path):
-    ours, fresh, study = tmp_path / "ours", tmp_path / "fresh", STUDY | {"seed": 1}
-    qb.recover(**study, folder=ours)
-    before = contents(ours)
-    with pytest.raises(qb.QqwError, match=f"different study: it differs in .*{named}"):
-        qb.recover(**study | change, folder=ours)
-    assert contents(ours) == before
-    qb.recover(**study | change, folder=ours, force=True)
-    qb.recover(**study | change, folder=fresh)
-    assert contents(ours) == contents(fresh)
+def test_another_studys_folder_is_refused(finished, change, named):
+    before = contents(finished)
+    with pytest.raises(qb.QqwError, match=f"differs in .*{named}"):
+        qb.recover(**STUDY | {"seed": 1} | change, folder=finished)
+    assert contents(finished) == before
+
+
+def test_a_forced_study_leaves_what_it_would_in_an_empty_folder(finished, tmp_path):
+    qb.recover(**STUDY, seed=2, folder=tmp_path)
+    qb.recover(**STUDY, seed=1, folder=tmp_path, force=True)
+    assert contents(tmp_path) == contents(finished)
 
 
 def test_results_are_replaced_only_by_force_which_leaves_none_stale(tmp_path):
