@@ -2,7 +2,7 @@
 
 - Which fits may be compared: `comparable`.
 - Each subject's figures: `criteria` and `pointwise` for BIC, AIC, trial LOO and WAIC. `evidence`
-  integrates their parameters out, with `importance`, `pilot`, `proposal`, `populations` and
+  integrates their parameters out, with `importance`, `modes`, `proposal`, `populations` and
   `moment_matching`.
 - From figures to a verdict: `ranking` and `gaps`, then `perseveration` and `adequacy`. For the
   models' frequencies, `selection` and `memberships`.

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from qqw_bayes.comparison.pointwise import Terms, pareto_k_limit, predictive_terms
 from qqw_bayes.errors import QqwError
 from qqw_bayes.inference.fit import Fit
-from qqw_bayes.inference.likelihood import Likelihood
+from qqw_bayes.inference.likelihood import Likelihood, subject_groups
 from qqw_bayes.inference.optimise import Optima, optimise
-from qqw_bayes.inference.summaries import aic, bic
+from qqw_bayes.inference.summaries import information_criteria
 from qqw_bayes.inference.workers import Workers
 
 # Draws times trials. A chunk of subjects aims at the first, to stay in the processor's cache. No
@@ -37,7 +37,7 @@ def bic_by_subject(fit: Fit, workers: Workers) -> pd.DataFrame:
         optima = optimise(
             problem, workers, with_prior=False, seed=fit.seed, starts=starts, engine=engine
         )
-    criteria = {"bic": bic(problem, optima.log_lik), "aic": aic(problem, optima.log_lik)}
+    criteria = information_criteria(problem, optima.log_lik)
     columns = {"n_obs": problem.n_obs, **criteria, "settled": optima.settled}
     return pd.DataFrame(columns, problem.subjects)
 
@@ -50,9 +50,8 @@ def predictive_by_trial(fit: Fit, workers: Workers) -> pd.DataFrame:
     sizes = fit.diagnostics.groupby("subject")["ess_bulk"].mean().reindex(problem.subjects)
     efficiency = np.clip(sizes.fillna(0).to_numpy() / n_draws, 1 / n_draws, 1)
 
-    chunk = (np.cumsum(problem.n_rows) - problem.n_rows) * n_draws // _CELLS_PER_CHUNK
-    chunks = np.split(np.arange(len(chunk)), np.flatnonzero(np.diff(chunk)) + 1)
-    workers.stage("leaving out trials", len(chunk))
+    chunks = subject_groups(problem.n_rows, max(1, _CELLS_PER_CHUNK // n_draws))
+    workers.stage("leaving out trials", len(problem.subjects))
     parts = workers.map(partial(_score_chunk, fit, owner, efficiency, workers), chunks)
     place = np.arange(len(owner)) - np.searchsorted(owner, owner)
     index = pd.MultiIndex.from_arrays([problem.subjects[owner], place])
@@ -68,9 +67,8 @@ def _score_chunk(
     for window, log_lik in _matrices(fit, subjects, len(owner), workers):
         whose = owner[window]
         terms = predictive_terms(log_lik, efficiency[whose])
-        impossible = np.isnan(terms.elpd_loo)
-        if impossible.any():
-            subject = fit.problem.subjects[owner[window][impossible][0]]
+        if len(impossible := whose[np.isnan(terms.elpd_loo)]):
+            subject = fit.problem.subjects[impossible[0]]
             raise QqwError(
                 f'Some draws of {fit.model.name} make a response of subject "{subject}" '
                 "impossible, so it has no LOO or WAIC. Narrow the bounds, and fit it again."

@@ -2,11 +2,11 @@
 
 import math
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.comparison.caching import once_per_fit
 from qqw_bayes.comparison.importance import integrate
 from qqw_bayes.comparison.moment_matching import Matcher
 from qqw_bayes.comparison.pointwise import pareto_k_limit
@@ -21,8 +21,6 @@ _WORTH_REPAIR = 0.04
 _KEPT_BATCHES = 100
 _SUBJECTS_PER_TASK = 48
 _GROUP_DRAWS = 1000
-_UNDER_GROUP: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
-_UNDER_PRIORS: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
 
 
 def log_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
@@ -41,21 +39,22 @@ def log_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
     >>> round(float(np.exp(log_evidence(fit).loc["A", "log_evidence"])), 2)  # 3! 1! / 5!
     0.05
     """
-    if fit.pooling != "hierarchical":
-        return prior_evidence(fit, workers)
-    if fit not in _UNDER_GROUP:
-        _UNDER_GROUP[fit] = _evidence(fit, _group_draws(fit), workers or Workers())
-    return _UNDER_GROUP[fit].copy()
+    evidence = _group_evidence if fit.pooling == "hierarchical" else prior_evidence
+    return evidence(fit, workers).copy()
 
 
+@once_per_fit
+def _group_evidence(fit: Fit, workers: Workers | None) -> pd.DataFrame:
+    return _evidence(fit, _group_draws(fit), workers or Workers())
+
+
+@once_per_fit
 def prior_evidence(fit: Fit, workers: Workers | None = None) -> pd.DataFrame:
     """As `log_evidence`, but under the model's priors even if the fit is hierarchical.
 
     Its group was learned as if everyone followed its model, and so predicts badly the few who do.
     """
-    if fit not in _UNDER_PRIORS:
-        _UNDER_PRIORS[fit] = _evidence(fit, FixedPriors(fit.problem.design), workers or Workers())
-    return _UNDER_PRIORS[fit].copy()
+    return _evidence(fit, FixedPriors(fit.problem.design), workers or Workers())
 
 
 def _evidence(fit: Fit, population: FixedPriors | GroupDraws, workers: Workers) -> pd.DataFrame:

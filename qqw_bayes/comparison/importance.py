@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.comparison.pilot import find_modes
+from qqw_bayes.comparison.modes import find_modes
 from qqw_bayes.comparison.populations import Estimate, FixedPriors, GroupDraws, log_student
-from qqw_bayes.comparison.proposal import Chart, Mixtures
+from qqw_bayes.comparison.proposal import Mixtures, Scales
 from qqw_bayes.inference.draws import evenly
 from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.likelihood import Likelihood
@@ -21,14 +21,14 @@ from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.inference.workers import Workers
 
 _TARGET_ERROR = 0.025
-# One point in this many comes from the population's cover.
-_COVER_EVERY = 10
+# One point in this many comes from the population's defensive distribution.
+_DEFENSIVE_EVERY = 10
 _BATCH = 640
 _MOST_COMPONENTS = 7
 _EM_STEPS = 3
 # In batches: the samples that only shape a proposal, and those that follow until one is precise
 # enough. A group's points cost more, since they are weighed under many draws.
-_PRACTICE = (1, 1, 2)
+_ADAPTATION = (1, 1, 2)
 _UNDER_PRIORS, _UNDER_GROUP = (4, 10, 20), (3, 6, 12)
 
 
@@ -55,23 +55,24 @@ class _Integral:
         self._population, self._rng, self._workers = population, rng, workers
 
     def sample(self, batches: int) -> tuple[NDArray, NDArray, NDArray]:
-        """Points, their log likelihood over proposal, and the log density of the cover there."""
+        """Points, their log likelihood over proposal, and their log defensive density."""
         self._workers.advance(0)
-        subjects, share, count = self.likelihood.subjects, 1 / _COVER_EVERY, batches * _BATCH
-        covering = self._population.draw_cover(self._rng, count // _COVER_EVERY, subjects)
+        subjects, share, count = self.likelihood.subjects, 1 / _DEFENSIVE_EVERY, batches * _BATCH
+        defensive = self._population.draw_defensive(self._rng, count // _DEFENSIVE_EVERY, subjects)
         with np.errstate(all="ignore"):
-            z = self.mixtures.draw(self._rng, count - covering.shape[2])
-            z = np.concatenate([covering, z], axis=2)
+            z = self.mixtures.draw(self._rng, count - defensive.shape[2])
+            z = np.concatenate([defensive, z], axis=2)
             # A point beyond the bounds counts, with a likelihood of 0.
             outside = np.isnan(z).any(axis=1)
             np.copyto(z, z[..., :1], where=outside[:, None])
             height = math.exp(log_student(0.0, DEGREES_OF_FREEDOM, z.shape[1]))
-            cover = self._population.log_cover(z, subjects)
-            supply = (1 - share) * height * self.mixtures.density(z) + share * np.exp(cover)
-            log_ratio = self._log_likelihood(z) - np.log(supply)
+            log_defensive = self._population.log_defensive(z, subjects)
+            proposal = (1 - share) * height * self.mixtures.density(z)
+            proposal += share * np.exp(log_defensive)
+            log_ratio = self._log_likelihood(z) - np.log(proposal)
         log_ratio[outside | ~np.isfinite(log_ratio)] = -np.inf
         self.likelihood.require_finite(log_ratio.max(axis=1))
-        return z, log_ratio, cover
+        return z, log_ratio, log_defensive
 
     def _log_likelihood(self, z: NDArray) -> NDArray:
         """A batch at a time, since a formula may give each trial an input of its own."""
@@ -80,9 +81,9 @@ class _Integral:
 
     def estimate(self, batches: int) -> tuple[list[Estimate], NDArray, NDArray, NDArray]:
         """From a new sample: the estimates, its points, their log ratios, and their shares."""
-        z, log_ratio, cover = self.sample(batches)
+        z, log_ratio, log_defensive = self.sample(batches)
         subjects = self.likelihood.subjects.tolist()
-        found = map(self._population.integrate, subjects, z, log_ratio, cover, strict=True)
+        found = map(self._population.integrate, subjects, z, log_ratio, log_defensive, strict=True)
         estimates, shares = zip(*found, strict=True)
         return list(estimates), z, log_ratio, np.array(shares)
 
@@ -109,7 +110,7 @@ def integrate(
     """Each subject's estimate, and at most `kept` batches of the points behind it."""
     rng = np.random.default_rng([fit.seed, subjects[0], len(fit.problem.subjects)])
     likelihood = Likelihood(fit.problem, subjects)
-    practice: tuple[int, ...] = _PRACTICE
+    adaptation: tuple[int, ...] = _ADAPTATION
     if isinstance(fit.result, Optima):
         optimum = fit.problem.design.coefficients.unconstrain(fit.result.values[:, subjects])
         mixtures = _around_modes(likelihood, optimum, rng, workers)
@@ -118,9 +119,9 @@ def integrate(
         pooled = np.median(evenly(fit.draws.z[..., subjects], 200), axis=0)
         mixtures = _around_modes(likelihood, pooled, rng, workers)
     else:
-        mixtures, practice = _around_draws(fit, subjects), ()
+        mixtures, adaptation = _around_draws(fit, subjects), ()
     integral = _Integral(likelihood, population, mixtures, rng, workers)
-    for batches in practice:
+    for batches in adaptation:
         _, z, _, share = integral.estimate(batches)
         integral.adapt(z, share)
 
@@ -149,7 +150,7 @@ def _around_draws(fit: Fit, subjects: NDArray) -> Mixtures:
     offsets = z - z.mean(axis=2, keepdims=True)
     scale = offsets @ offsets.mT / count + 1e-10 * np.eye(dimensions)
     whole = Mixture(np.ones((len(subjects), 1)), z.mean(axis=2)[:, None], scale[:, None])
-    mixtures = Mixtures.around(Chart(fit.problem), whole)
+    mixtures = Mixtures.around(Scales(fit.problem), whole)
     for _ in range(2):
         # Not the very worst, which may be a stray that stands for no mass.
         rare = np.argsort(mixtures.density(z))[:, count // 50]
@@ -162,7 +163,7 @@ def _around_modes(
     likelihood: Likelihood, estimate: NDArray, rng: np.random.Generator, workers: Workers
 ) -> Mixtures:
     """Search for the posterior's modes, and add the fit's estimate in case that finds another."""
-    mixtures = find_modes(likelihood, rng, workers.inner())
+    mixtures = find_modes(likelihood, rng, workers)
     links = likelihood.problem.design.coefficients
     low, high = links.each(
         "prior_quantile", np.full((2, len(links.names), 1), [[[1e-3]], [[0.999]]])

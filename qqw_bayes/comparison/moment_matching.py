@@ -86,8 +86,11 @@ class _Posterior:
         self._prior = Group(group.design).log_prior
         self.x = _unbounded(state, group.design)
 
-    def _log_density(self, x: NDArray, left_out: int | None) -> NDArray:
-        """Shaped (draw, 1 + block): from all points, and then without each block of them."""
+    def _log_factors(self, x: NDArray, left_out: int | None = None) -> NDArray:
+        """Each subject's term and then the prior, shaped (factor, draw, 1 + block).
+
+        A term comes from all the subject's points, and then without each block of them.
+        """
         design = self._group.design
         state = _state(x, self._group.state, design)
         group = GroupDraws(design, state, self._group.least_spread)
@@ -97,23 +100,29 @@ class _Posterior:
             log_prior += (design.block_size + 1) / 2 * np.linalg.slogdet(state.correlation)[1]
         means = np.column_stack([np.ones(_BLOCKS), 1 - np.eye(_BLOCKS)])
         means /= means.sum(axis=0)
-        total = log_prior[:, None] + np.zeros(_BLOCKS + 1)
-        for subject, own in enumerate(self._points):
+
+        def term(subject: int) -> NDArray:
             self._workers.advance(0)
-            if subject != left_out:
-                run = len(own.log_ratio) // _BLOCKS
-                blocks, log_factor = group.terms(subject, own.z, own.log_ratio, run=run)
-                total += log_factor[:, None] + np.log(blocks @ means / run)
-        return total
+            own = self._points[subject]
+            run = len(own.log_ratio) // _BLOCKS
+            blocks, log_factor = group.terms(subject, own.z, own.log_ratio, run=run)
+            return log_factor[:, None] + np.log(blocks @ means / run)
+
+        terms = self._workers.map(term, [k for k in range(len(self._points)) if k != left_out])
+        return np.array([*terms, log_prior[:, None] + np.zeros(_BLOCKS + 1)])
 
     @cached_property
-    def _with_everyone(self) -> NDArray:
-        return self._log_density(self.x, None)
+    def _unmoved(self) -> NDArray:
+        return self._log_factors(self.x)
 
-    def log_weights(self, subject: int, move: _Move) -> NDArray:
+    def log_weights(self, subject: int, move: _Move | None) -> NDArray:
         """Weights of moved draws, whose mean is 1 over the subject's density given the others."""
-        moved, log_jacobian = move.apply(self.x)
-        log_weight = self._log_density(moved, subject) + log_jacobian[:, None] - self._with_everyone
+        if move is None:
+            log_weight = -self._unmoved[subject]
+        else:
+            moved, log_jacobian = move.apply(self.x)
+            log_weight = self._log_factors(moved, subject).sum(axis=0) + log_jacobian[:, None]
+            log_weight -= self._unmoved.sum(axis=0)
         log_weight[~np.isfinite(log_weight)] = -np.inf
         return np.maximum(log_weight, log_weight.max() - 100)
 
@@ -140,8 +149,9 @@ class Matcher:
         is_spread = np.zeros(x.shape[1])
         is_spread[state.effect.shape[1] :][: state.spread.shape[1]] = 1
         move, settled = _Move(x.mean(axis=0), x.std(axis=0), x.mean(axis=0), x.std(axis=0)), 0
-        for _ in range(_STEPS):
-            weight, whole = _tempered(self._rough.log_weights(subject, move)[:, 0])
+        for step in range(_STEPS):
+            log_weight = self._rough.log_weights(subject, move if step else None)
+            weight, whole = _tempered(log_weight[:, 0])
             moved = move.apply(x)[0]
             mean = weight @ moved
             sd = np.sqrt(weight @ (moved - mean) ** 2)

@@ -1,7 +1,7 @@
 """What a subject's parameters are integrated over: fixed priors, or draws of a group.
 
-Points are on the link scale. Each population has a cover, a distribution with tails at least as
-heavy as its own, which keeps importance weights bounded wherever else the points come from.
+Points are on the link scale. Each population has a defensive distribution (Hesterberg 1995), with
+tails at least as heavy as its own. Drawing some points from it keeps importance weights bounded.
 """
 
 import math
@@ -17,7 +17,7 @@ from qqw_bayes.inference.group import GroupState
 from qqw_bayes.models.design import Design
 from qqw_bayes.models.parameters import Parameter
 
-_COVER_FREEDOM = 4
+_DEFENSIVE_FREEDOM = 4
 _BATCHES = 25
 # A draw of the group may weigh as few as one in this many of a subject's points, if that leaves its
 # average a relative variance below the second figure. The bias is then about the square of that.
@@ -48,22 +48,22 @@ class FixedPriors:
         self._links = design.coefficients
         self._log_mass = sum(map(_log_mass, self._links.parameters))
 
-    def draw_cover(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
+    def draw_defensive(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
         shape = (len(subjects), len(self._links.names), count)
         return self._links.each("prior_quantile", rng.random(shape))
 
-    def log_cover(self, z: NDArray, subjects: NDArray) -> NDArray:
+    def log_defensive(self, z: NDArray, subjects: NDArray) -> NDArray:
         log_prior = self._links.log_prior(z) - self._log_mass
         return np.where(np.isfinite(log_prior), log_prior, -np.inf)
 
     def integrate(
-        self, subject: int, z: NDArray, log_ratio: NDArray, log_cover: NDArray
+        self, subject: int, z: NDArray, log_ratio: NDArray, log_defensive: NDArray
     ) -> tuple[Estimate, NDArray]:
         """Average the likelihood over the priors, and say what share each point contributed.
 
         Points are shaped (coefficient, point), and `log_ratio` is likelihood over proposal.
         """
-        top = (log_weight := log_ratio + log_cover).max()
+        top = (log_weight := log_ratio + log_defensive).max()
         weight = np.exp(log_weight - top)
         share = weight / weight.sum()
         return Estimate(top + math.log(weight.mean()), _error_of_sum(share)), share
@@ -85,7 +85,7 @@ def _error_of_sum(share: NDArray) -> float:
     return math.sqrt(steps @ steps / 2)
 
 
-def error_of_mean(log_weight: NDArray) -> float:
+def _error_of_mean(log_weight: NDArray) -> float:
     """The relative standard error of the mean weight of successive draws, from batch means."""
     weight = np.exp(log_weight - log_weight.max())
     sizes = len(weight) // _BATCHES + (np.arange(_BATCHES) < len(weight) % _BATCHES)
@@ -125,7 +125,7 @@ class GroupDraws:
         return self.state.effect @ (self._membership * self._regressors[:, [subject]])
 
     @cached_property
-    def _cover(self) -> tuple[NDArray, NDArray]:
+    def _defensive(self) -> tuple[NDArray, NDArray]:
         """The mean and SD of a new subject's coefficients, shaped (subject, coefficient, 1)."""
         within = (self.state.spread**2).mean(axis=0)
         locations = map(self._location, range(self._regressors.shape[1]))
@@ -133,14 +133,14 @@ class GroupDraws:
         centre, scale = np.array(moments).swapaxes(0, 1)[..., None]
         return centre, scale
 
-    def draw_cover(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
-        centre, scale = (moment[subjects] for moment in self._cover)
-        return centre + scale * rng.standard_t(_COVER_FREEDOM, (*centre.shape[:2], count))
+    def draw_defensive(self, rng: np.random.Generator, count: int, subjects: NDArray) -> NDArray:
+        centre, scale = (moment[subjects] for moment in self._defensive)
+        return centre + scale * rng.standard_t(_DEFENSIVE_FREEDOM, (*centre.shape[:2], count))
 
-    def log_cover(self, z: NDArray, subjects: NDArray) -> NDArray:
-        centre, scale = (moment[subjects] for moment in self._cover)
+    def log_defensive(self, z: NDArray, subjects: NDArray) -> NDArray:
+        centre, scale = (moment[subjects] for moment in self._defensive)
         squares = ((z - centre) / scale) ** 2
-        return (log_student(squares, _COVER_FREEDOM, 1) - np.log(scale)).sum(axis=1)
+        return (log_student(squares, _DEFENSIVE_FREEDOM, 1) - np.log(scale)).sum(axis=1)
 
     def terms(
         self, subject: int, z: NDArray, log_ratio: NDArray, bands: int = 1, run: int = 1
@@ -172,7 +172,7 @@ class GroupDraws:
         return terms, best + self._log_height - 0.5 * np.vecdot(pull, offset) + top[:, 0]
 
     def integrate(
-        self, subject: int, z: NDArray, log_ratio: NDArray, log_cover: NDArray
+        self, subject: int, z: NDArray, log_ratio: NDArray, log_defensive: NDArray
     ) -> tuple[Estimate, NDArray]:
         """The subject's density given the other subjects, and each point's share in it.
 
@@ -202,7 +202,7 @@ class GroupDraws:
 
 def harmonic_mean(log_density: NDArray, inner_error: float) -> Estimate:
     """The Pareto-smoothed harmonic mean of a density over successive draws."""
-    error, weight = error_of_mean(-log_density), np.exp(log_density.min() - log_density)
+    error, weight = _error_of_mean(-log_density), np.exp(log_density.min() - log_density)
     independent = float(weight.std() / weight.mean()) / math.sqrt(len(weight))
     efficiency = (independent / error) ** 2 if error > independent else 1.0
     found = predictive_terms(log_density[:, None], np.array([efficiency]))

@@ -24,8 +24,8 @@ _WIDE_SHARE = 0.06
 _WIDENING = 4.0
 
 
-class Chart:
-    """Link-scale coordinates, sheared so that the task's known ridges are straight.
+class Scales:
+    """The natural scale, and the link scale sheared so that the task's known ridges are straight.
 
     A shear keeps volumes, so densities are the same in both coordinates.
     """
@@ -77,23 +77,23 @@ def _image(mixture: Mixture, change: Callable[[NDArray], NDArray]) -> Mixture:
 class Mixtures:
     """For each subject, a mixture on the link scale, one on the natural scale, and its share."""
 
-    chart: Chart
+    scales: Scales
     linked: Mixture
     natural: Mixture
     share: NDArray
 
     @classmethod
-    def around(cls, chart: Chart, modes: Mixture) -> Mixtures:
+    def around(cls, scales: Scales, modes: Mixture) -> Mixtures:
         """Start both mixtures as images of one on the plain link scale."""
-        linked = _image(modes, chart.straighten)
-        return cls(chart, linked, _image(linked, chart.natural), np.full(len(modes.weight), 0.3))
+        linked = _image(modes, scales.straighten)
+        return cls(scales, linked, _image(linked, scales.natural), np.full(len(modes.weight), 0.3))
 
     def of(self, some: NDArray | list[int]) -> Mixtures:
-        return Mixtures(self.chart, self.linked.of(some), self.natural.of(some), self.share[some])
+        return Mixtures(self.scales, self.linked.of(some), self.natural.of(some), self.share[some])
 
     def refit(self, z: NDArray, steps: int, weight: NDArray | None = None) -> Mixtures:
-        straight = self.chart.straighten(z)
-        natural, by_point = self.chart.natural(straight), None if weight is None else weight.T
+        straight = self.scales.straighten(z)
+        natural, by_point = self.scales.natural(straight), None if weight is None else weight.T
         fitted = replace(
             self,
             linked=self.linked.refit(straight.T, steps, by_point),
@@ -110,8 +110,8 @@ class Mixtures:
 
     def with_component_at(self, z: NDArray, most: int) -> Mixtures:
         """Add a component on each scale, at a point shaped (dimension, subject)."""
-        straight = self.chart.straighten(z)
-        natural = self.natural.with_component_at(self.chart.natural(straight).T, most)
+        straight = self.scales.straighten(z)
+        natural = self.natural.with_component_at(self.scales.natural(straight).T, most)
         return replace(
             self, linked=self.linked.with_component_at(straight.T, most), natural=natural
         )
@@ -123,12 +123,12 @@ class Mixtures:
 
     def _densities(self, straight: NDArray, natural: NDArray) -> tuple[NDArray, NDArray]:
         one, two = self._defended
-        return one.density(straight), self.chart.volume(natural) * two.density(natural)
+        return one.density(straight), self.scales.volume(natural) * two.density(natural)
 
     def density(self, z: NDArray) -> NDArray:
         """Over the link scale, up to a factor that depends on the dimension alone."""
-        straight, share = self.chart.straighten(z), self.share[:, None]
-        on_link, on_natural = self._densities(straight, self.chart.natural(straight))
+        straight, share = self.scales.straighten(z), self.share[:, None]
+        on_link, on_natural = self._densities(straight, self.scales.natural(straight))
         return (1 - share) * on_link + share * on_natural
 
     def draw(self, rng: np.random.Generator, count: int) -> NDArray:
@@ -140,5 +140,5 @@ class Mixtures:
         ends[:, -1] = count
         points = both.draw(rng, np.diff(ends, prepend=0))
         later = np.flatnonzero(np.arange(count) >= ends[:, [linked.weight.shape[1] - 1]])
-        points[:, later] = self.chart.from_natural(points.take(later, axis=1))
-        return self.chart.straighten(points, -1).reshape(len(points), -1, count).swapaxes(0, 1)
+        points[:, later] = self.scales.from_natural(points.take(later, axis=1))
+        return self.scales.straighten(points, -1).reshape(len(points), -1, count).swapaxes(0, 1)

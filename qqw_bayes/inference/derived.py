@@ -60,7 +60,6 @@ def with_derived_subjects(
     derived: dict[str, NDArray],
 ) -> pd.DataFrame:
     """Each subject's derived values after its others, and any intervals at the end."""
-    table = table.copy()
     for place, quantity in enumerate(quantities, len(problem.design.owners)):
         values, has = derived[quantity.name], _has(problem, quantity)
         figures = summarise(values) if values.ndim > 1 else {"median": values}

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qqw_bayes.inference.convergence import MAX_R_HAT, MIN_ESS
+from qqw_bayes.models.coding import Coding
 from qqw_bayes.models.problem import Problem
 
 _NEARLY_ALWAYS = 0.95
@@ -19,37 +20,11 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + rest
 
 
-def _by_subject(table: pd.DataFrame) -> str:
-    grouped = table.groupby("subject", sort=False)["parameter"]
-    return listed(f"{subject} ({', '.join(names)})" for subject, names in grouped)
-
-
 def sampling_faults(
     table: pd.DataFrame, diverging: NDArray | None, subjects: pd.Index
 ) -> list[str]:
     """What is wrong with an MCMC run. An empty list means that it has converged."""
-    faults = []
-    failed = table[~table["ok"]].sort_values("r_hat", ascending=False, na_position="first")
-    in_group = failed["subject"].isna()
-    if in_group.any():
-        names = listed(failed.loc[in_group, "parameter"])
-        faults.append(f"Group-level parameters have not converged: {names}.")
-    if not in_group.all():
-        own = failed[~in_group]
-        count = f"{own['subject'].nunique():,} of {len(subjects):,} subjects"
-        faults.append(f"{count} have not converged: {_by_subject(own)}.")
-    if len(failed):
-        ess = failed[["ess_bulk", "ess_tail"]].min(axis=None)
-        remedy = (
-            "Raise budget= (--budget) or draws= (--draws) to sample for longer"
-            if diverging is None
-            else "Raise draws= (--draws), or use the default sampler, which crosses between modes"
-        )
-        faults.append(
-            f"Among them R-hat reaches {failed['r_hat'].max():.3f} (the limit is {MAX_R_HAT}) and "
-            f"the effective sample size falls to {ess:.0f} (the least is {MIN_ESS}). {remedy}; or "
-            "fix, or give narrower priors to, parameters that the data cannot tell apart."
-        )
+    faults = [] if table["ok"].all() else _mixing_faults(table, len(subjects), diverging is None)
     if diverging is not None and diverging.any():
         who = (
             f", for subjects {listed(subjects[diverging.any(axis=(0, 1))])}"
@@ -63,8 +38,32 @@ def sampling_faults(
     return faults
 
 
-def optimisation_faults(table: pd.DataFrame) -> list[str]:
-    unsettled = table.loc[~table["ok"], "subject"].unique()
+def _mixing_faults(table: pd.DataFrame, n_subjects: int, blocked: bool) -> list[str]:
+    failed = table[~table["ok"]].sort_values("r_hat", ascending=False, na_position="first")
+    by_subject: dict[str | None, list[str]] = {}
+    for subject, parameter in zip(failed["subject"], failed["parameter"], strict=True):
+        by_subject.setdefault(None if pd.isna(subject) else subject, []).append(parameter)
+    faults = []
+    if in_group := by_subject.pop(None, None):
+        faults.append(f"Group-level parameters have not converged: {listed(in_group)}.")
+    if by_subject:
+        who = listed(f"{subject} ({', '.join(names)})" for subject, names in by_subject.items())
+        faults.append(f"{len(by_subject):,} of {n_subjects:,} subjects have not converged: {who}.")
+    ess = np.fmin(failed["ess_bulk"], failed["ess_tail"]).min()
+    remedy = (
+        "Raise budget= (--budget) or draws= (--draws) to sample for longer"
+        if blocked
+        else "Raise draws= (--draws), or use the default sampler, which crosses between modes"
+    )
+    return [
+        *faults,
+        f"Among them R-hat reaches {failed['r_hat'].max():.3f} (the limit is {MAX_R_HAT}) and "
+        f"the effective sample size falls to {ess:.0f} (the least is {MIN_ESS}). {remedy}; or "
+        "fix, or give narrower priors to, parameters that the data cannot tell apart.",
+    ]
+
+
+def optimisation_faults(unsettled: pd.Index) -> list[str]:
     if not len(unsettled):
         return []
     return [
@@ -115,3 +114,37 @@ def data_notes(problem: Problem) -> list[str]:
             "says little about how they learn."
         )
     return notes
+
+
+def design_notes(problem: Problem) -> list[str]:
+    """How a fit read the columns of its design, which the formula alone does not show."""
+    notes = [
+        f"In the formula for {name}, {'; '.join(map(_reading, codings.values()))}."
+        for name, codings in problem.design.codings.items()
+    ]
+    parts = problem.design.expansions.values()
+    within = {k: c for part in parts for k, c in part.codings.items() if c.within}
+    used = problem.trials.table.iloc[problem.rows["row"]]
+    for column, coding in within.items():
+        counts = used[column].groupby(problem.rows["subject"]).nunique().to_numpy()
+        lacking = problem.subjects[counts < max(2, len(coding.levels))]
+        varying = problem.subjects[counts > 1]
+        if len(varying) < len(counts) / 2:
+            notes.append(
+                f'Column "{column}" is read as varying within subjects, but does so only for '
+                f"subject(s) {listed(varying)}. If it describes subjects, correct those rows."
+            )
+        elif len(lacking):
+            what = "did not meet every level" if coding.levels else "met only one value"
+            notes.append(
+                f'Subject(s) {listed(lacking)} {what} of "{column}". Their other trials count, '
+                "but they say nothing about what they missed."
+            )
+    return notes
+
+
+def _reading(coding: Coding) -> str:
+    side = f"{coding.column} varies {'within' if coding.within else 'between'} subjects"
+    if coding.levels:
+        return f"{side}, with {coding.levels[0]} as its reference"
+    return f"{side}, centred at {coding.centre:.4g} (SD {coding.scale:.3g})"

@@ -23,7 +23,6 @@ from qqw_bayes.inference.derived import (
     with_derived_group,
     with_derived_subjects,
 )
-from qqw_bayes.inference.design_notes import design_notes
 from qqw_bayes.inference.draws import Draws
 from qqw_bayes.inference.optimise import Optima
 from qqw_bayes.inference.quantities import Quantity, Values, derived_quantities
@@ -285,7 +284,7 @@ class Fit(display.Shown):
     def faults(self) -> list[str]:
         """Why the fit has not converged, and what to do. Empty if it has."""
         if isinstance(self.result, Optima):
-            return diagnostics.optimisation_faults(self.diagnostics)
+            return diagnostics.optimisation_faults(self.problem.subjects[~self.result.settled])
         diverging = self.result.stats.get("diverging")
         return diagnostics.sampling_faults(self.diagnostics, diverging, self.problem.subjects)
 
@@ -298,7 +297,7 @@ class Fit(display.Shown):
         """What else a reader of the estimates should know."""
         bounds = diagnostics.bound_notes(self.diagnostics) if self.method != "mcmc" else []
         about_data = diagnostics.data_notes(self.problem)
-        about_design = design_notes(self.problem)
+        about_design = diagnostics.design_notes(self.problem)
         slow = [own.slow] if (own := self.problem.task.findings) and own.slow else []
         about_model = [*self.problem.notes, *about_design, *about_data, *bounds]
         blanks = undefined_notes(self.problem, self._quantities, self.derived)

@@ -163,24 +163,14 @@ def check_options(
 def check_request(problem: Problem, method: str, pooling: str | None) -> str:
     """Refuse a model that cannot be fitted in this way, and return the pooling to use."""
     require_known("method", method, ["mcmc", "map", "mle"])
-    pooling = _pooling(problem, method, pooling)
-    _check_model(problem, method, pooling)
-    return pooling
-
-
-def _pooling(problem: Problem, method: str, pooling: str | None) -> str:
-    n_subjects = len(problem.subjects)
+    several = len(problem.subjects) > 1
     if pooling is None:
-        return "hierarchical" if method == "mcmc" and n_subjects > 1 else "none"
+        pooling = "hierarchical" if method == "mcmc" and several else "none"
     require_known("pooling", pooling, ["hierarchical", "none"])
     if pooling == "hierarchical" and method != "mcmc":
         raise QqwError(f'{method} fits each subject alone. For a hierarchical fit, use "mcmc".')
-    if pooling == "hierarchical" and n_subjects < 2:
+    if pooling == "hierarchical" and not several:
         raise QqwError('A hierarchical fit needs two or more subjects. Use pooling="none".')
-    return pooling
-
-
-def _check_model(problem: Problem, method: str, pooling: str) -> None:
     model = problem.model
     if not model.free:
         raise QqwError(
@@ -201,6 +191,7 @@ def _check_model(problem: Problem, method: str, pooling: str) -> None:
         raise QqwError(
             'Maximum likelihood uses no priors. Use method="map", or give bounds instead.'
         )
+    return pooling
 
 
 def _sample(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -168,6 +168,11 @@ class Likelihood:
             )
 
 
+@lru_cache(maxsize=256)
+def _code_for_stan(recipe: Any) -> str:
+    return printing.program(population.normalised(runnable(recipe)))
+
+
 def hold_to_stan(problem: Problem, lanes: int = LANES) -> None:
     """Stop unless the kernel and Stan agree on some trials, at a few points of the prior."""
     subject, program = problem.n_rows.argmax(keepdims=True), runnable(problem.recipe)
@@ -184,7 +189,7 @@ def hold_to_stan(problem: Problem, lanes: int = LANES) -> None:
         if own and own.slow:
             return
         ours = kernel.totals(inputs)[::4, 0]
-    code = printing.program(population.normalised(program))
+    code = _code_for_stan(problem.recipe)
     try:
         stans = embedded.log_densities(code, declared_data(code, data), inputs[::4, :, 0])
     except QqwError:

@@ -54,7 +54,8 @@ def from_bytes(content: bytes) -> xr.DataTree:
 
 def _read(group: h5py.Group) -> xr.Dataset:
     datasets = {name: node for name, node in group.items() if isinstance(node, h5py.Dataset)}
-    variables = {}
+    # HDF5 would search the file for the name of each variable's every axis.
+    variables, names = {}, {dataset.id: name for name, dataset in datasets.items()}
     for name, dataset in datasets.items():
         # An axis without a coordinate has a scale that holds nothing.
         if b"not a netCDF variable" in np.bytes_(dataset.attrs.get("NAME", b"")):
@@ -62,8 +63,8 @@ def _read(group: h5py.Group) -> xr.Dataset:
         values = (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[()]
         if "dtype" in dataset.attrs and _attributes(dataset)["dtype"] == "bool":
             values = values.astype(bool)
-        scales = [name] if dataset.is_scale else [axis[0].name for axis in dataset.dims]
-        variables[name] = (list(map(posixpath.basename, scales)), values)
+        scales = [dataset] if dataset.is_scale else [axis[0] for axis in dataset.dims]
+        variables[name] = ([names.get(x.id) or posixpath.basename(x.name) for x in scales], values)
     return xr.Dataset(variables, attrs=_attributes(group))
 
 

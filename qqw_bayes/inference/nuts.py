@@ -105,7 +105,7 @@ def _sample_subject(
 ) -> tuple[NDArray, dict[str, NDArray]]:
     subject, pilot = start
     seed = int(np.random.SeedSequence([sampling.seed, subject]).generate_state(1)[0])
-    run = _run({"z": pilot}, replace(sampling, seed=seed), workers.inner())
+    run = _run({"z": pilot}, replace(sampling, seed=seed), Workers())
     design, names = problem.design, problem.model.program_names
     # Stan's unconstrained scale is the link scale, so the pilot's variances hold as they are.
     places = {

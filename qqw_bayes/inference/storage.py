@@ -137,9 +137,8 @@ def save(
         groups["group_state"] = xr.Dataset({k: v for k, v in state.items() if v[1] is not None})
     labels = _labels(problem) | {k: idata["posterior"][k].to_numpy() for k in ("chain", "draw")}
     for name, group in groups.items():
-        groups[name] = group.assign_coords(
-            {k: labels[str(k)] for k in group.dims if k not in group.coords}
-        )
+        if bare := {k: labels[str(k)] for k in group.dims if k not in group.coords}:
+            groups[name] = group.assign_coords(bare)
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {
         "qqw_format": FORMAT_VERSION,

@@ -94,14 +94,10 @@ def optima_checks(problem: Problem, optima: Optima) -> pd.DataFrame:
     return _long(problem, on_bound=optima.on_bound, ok=optima.settled)
 
 
-def bic(problem: Problem, log_lik: NDArray) -> NDArray:
-    """Each subject's BIC. A parameter counts only if the subject has trials that use it."""
-    return (problem.n_parameters - _idle_slopes(problem)) * np.log(problem.n_obs) - 2 * log_lik
-
-
-def aic(problem: Problem, log_lik: NDArray) -> NDArray:
-    """Each subject's AIC, with parameters counted as for `bic`."""
-    return 2 * (problem.n_parameters - _idle_slopes(problem)) - 2 * log_lik
+def information_criteria(problem: Problem, log_lik: NDArray) -> dict[str, NDArray]:
+    """Each subject's BIC and AIC. A parameter counts only if the subject has trials that use it."""
+    count = problem.n_parameters - _idle_slopes(problem)
+    return {"bic": count * np.log(problem.n_obs) - 2 * log_lik, "aic": 2 * count - 2 * log_lik}
 
 
 def _idle_slopes(problem: Problem) -> NDArray:
@@ -119,14 +115,15 @@ def _idle_slopes(problem: Problem) -> NDArray:
 def optima_table(problem: Problem, optima: Optima) -> pd.DataFrame:
     names = np.array(problem.design.coefficients.names)
     values = np.where(problem.uses_coefficient, optima.values, np.nan)
-    return pd.DataFrame(values.T, index=problem.subjects, columns=names).assign(
-        n_obs=problem.n_obs,
-        log_lik=optima.log_lik,
-        bic=bic(problem, optima.log_lik),
-        aic=aic(problem, optima.log_lik),
-        on_bound=[" ".join(names[own]) for own in optima.on_bound.T],
-        converged=optima.settled,
-    )
+    columns = {
+        **dict(zip(names.tolist(), values, strict=True)),
+        "n_obs": problem.n_obs,
+        "log_lik": optima.log_lik,
+        **information_criteria(problem, optima.log_lik),
+        "on_bound": [" ".join(names[own]) for own in optima.on_bound.T],
+        "converged": optima.settled,
+    }
+    return pd.DataFrame(columns, problem.subjects)
 
 
 def group_names(problem: Problem) -> list[str]:
@@ -167,14 +164,11 @@ def subject_table(problem: Problem, draws: Draws, checks: pd.DataFrame) -> pd.Da
     pieces = np.array_split(draws.z, math.ceil(len(problem.subjects) / _SUBJECTS_AT_ONCE), axis=3)
     each = [summarise(links.constrain(z).reshape(*z.shape[:2], -1)) for z in pieces]
     figures = {k: np.hstack([x[k].reshape(len(links.names), -1) for x in each]) for k in each[0]}
-    parts = {
-        name: {k: np.where(used, column[d], np.nan) for k, column in figures.items()}
-        for d, (name, used) in enumerate(zip(links.names, problem.uses_coefficient, strict=True))
-    }
-    columns: dict[str, NDArray | str] = {name: part["median"] for name, part in parts.items()}
+    figures = {k: np.where(problem.uses_coefficient, x, np.nan) for k, x in figures.items()}
+    columns: dict[str, NDArray | str] = dict(zip(links.names, figures["median"], strict=True))
     columns["n_obs"], scales = problem.n_obs, slope_scales(problem.design)
-    for name, part in parts.items():
-        columns |= {f"{name}_{k}": part[k] for k in ("sd", "lower", "upper")}
+    for d, name in enumerate(links.names):
+        columns |= {f"{name}_{k}": figures[k][d] for k in ("sd", "lower", "upper")}
         if name in scales:
             columns[f"{name}_scale"] = scales[name]
     own = checks.groupby("subject", sort=False)
@@ -258,20 +252,23 @@ def group_table(problem: Problem, draws: Draws, checks: pd.DataFrame) -> pd.Data
     assert draws.group
     design, links = problem.design, problem.design.coefficients
     medians = summarise(links.constrain(draws.group.effect[..., : len(links.names), None])[..., 0])
-    table = pd.DataFrame(medians, index=pd.Index(links.names, name="parameter"))
     lowest, highest = _range_of_subjects(design, draws).T
-    table.insert(3, "subjects_lower", lowest)
-    table.insert(4, "subjects_upper", highest)
     own = checks[checks["subject"].isna()].set_index("parameter")
-    pairs = [own.loc[[f"{name}_median", f"{name}_spread"]] for name in links.names]
-    return table.assign(
-        scale=[slope_scales(design).get(name, NATURAL) for name in links.names],
-        spread=np.median(draws.group.spread, axis=(0, 1)),
-        spread_scale=[link_scale(design, owner) for owner in design.owners],
-        r_hat=[pair["r_hat"].max() for pair in pairs],
-        ess_bulk=[pair["ess_bulk"].min() for pair in pairs],
-        converged=[pair["ok"].all() for pair in pairs],
-    )
+    pairs = own.loc[[f"{name}_{k}" for name in links.names for k in ("median", "spread")]]
+    r_hat, ess, ok = (pairs[k].to_numpy().reshape(-1, 2) for k in ("r_hat", "ess_bulk", "ok"))
+    columns = {
+        **{k: medians[k] for k in ("median", "lower", "upper")},
+        "subjects_lower": lowest,
+        "subjects_upper": highest,
+        **{k: medians[k] for k in ("mean", "sd")},
+        "scale": [slope_scales(design).get(name, NATURAL) for name in links.names],
+        "spread": np.median(draws.group.spread, axis=(0, 1)),
+        "spread_scale": [link_scale(design, owner) for owner in design.owners],
+        "r_hat": np.fmax.reduce(r_hat, axis=1),
+        "ess_bulk": np.fmin.reduce(ess, axis=1),
+        "converged": ok.all(axis=1),
+    }
+    return pd.DataFrame(columns, pd.Index(links.names, name="parameter"))
 
 
 def _range_of_subjects(design: Design, draws: Draws) -> NDArray:

@@ -21,11 +21,10 @@ _JITTER = 1e-9
 
 def labelled(problem: Problem, variables: dict[str, NDArray]) -> xr.Dataset:
     """Label arrays shaped (chain, draw) or (chain, draw, subject)."""
-    dataset = xr.Dataset({storable(name): (_DIMS[: a.ndim], a) for name, a in variables.items()})
-    coords = {dim: np.arange(dataset.sizes[dim]) for dim in _DIMS[:2]}
-    if "subject" in dataset.dims:
-        coords["subject"] = problem.subjects.to_numpy(object)
-    return dataset.assign_coords(coords)
+    arrays = {storable(name): (_DIMS[: x.ndim], x) for name, x in variables.items()}
+    shape = max((x.shape for x in variables.values()), key=len)
+    labels = np.arange(shape[0]), np.arange(shape[1]), problem.subjects.to_numpy(object)
+    return xr.Dataset(arrays, dict(zip(_DIMS[: len(shape)], labels, strict=False)))
 
 
 def log_priors(problem: Problem, draws: Draws) -> dict[str, NDArray]:

@@ -14,13 +14,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from qqw_bayes.errors import QqwError
 
@@ -49,10 +49,16 @@ def available_cores() -> int:
     return count
 
 
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Searching the loaded libraries takes milliseconds, and only an import brings a new BLAS."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Our matrices are small or thin, and on a busy machine BLAS's threads slow them fiftyfold."""
-    with threadpool_limits(1, user_api="blas"):
+    with _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"):
         yield
 
 
@@ -66,7 +72,6 @@ class Workers:
     def __init__(self, cores: int | None = 1, show: Callable[..., None] | None = None) -> None:
         self.cores = cores
         self._show = show
-        self._pool: _Pool | None = None
 
     @property
     def showing(self) -> bool:
@@ -88,10 +93,6 @@ class Workers:
         if self._show and amount:
             self._show(advance=amount)
 
-    def inner(self) -> Workers:
-        """Workers for use inside one task, which are serial and silent."""
-        return Workers()
-
     def map[Item, Result](
         self, task: Callable[[Item], Result], items: Sequence[Item], *, portable: bool = False
     ) -> list[Result]:
@@ -106,11 +107,11 @@ class Workers:
         results: list[Any] = [None] * len(items)
         batch = _Batch(task, items, results.__setitem__)
         try:
-            self._threads().share(batch, min(self.n_cores, len(items)) - 1)
+            self._pool.share(batch, min(self.n_cores, len(items)) - 1)
             batch.work()
             batch.wait()
         except BaseException:
-            self._threads().stop(batch)
+            self._pool.stop(batch)
             raise
         if batch.errors:
             raise batch.errors[0]
@@ -135,7 +136,7 @@ class Workers:
         finished: SimpleQueue[Result] = SimpleQueue()
         batch, left = _Batch(task, items, lambda _, result: finished.put(result)), len(items)
         try:
-            self._threads().share(batch, min(self.n_cores, left))
+            self._pool.share(batch, min(self.n_cores, left))
             while left:
                 try:
                     result = finished.get(timeout=_PATIENCE)
@@ -146,22 +147,21 @@ class Workers:
                     left -= 1
                     yield result
         finally:
-            self._threads().stop(batch)
+            self._pool.stop(batch)
         while not finished.empty():
             yield finished.get()
         if batch.errors:
             raise batch.errors[0]
 
-    def _threads(self) -> _Pool:
-        if self._pool is None:
-            self._pool = _Pool()
-            weakref.finalize(self, self._pool.dismiss)
-        return self._pool
+    @cached_property
+    def _pool(self) -> _Pool:
+        pool = _Pool()
+        weakref.finalize(self, pool.dismiss)
+        return pool
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
-            self._pool = None
+        if pool := vars(self).pop("_pool", None):
+            pool.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, ()
@@ -174,7 +174,7 @@ class _Batch:
         self, task: Callable[[Any], Any], items: Iterable[Any], keep: Callable[[int, Any], None]
     ) -> None:
         self._task, self._waiting, self._keep = task, iter(list(enumerate(items))), keep
-        self._seats: list[threading.RLock] = []
+        self._locks: list[threading.RLock] = []
         self.stopped = False
         self.errors: list[BaseException] = []
 
@@ -193,24 +193,24 @@ class _Batch:
         self.errors.append(error)
         self.stopped = True
 
-    def invitation(self) -> Callable[[], None]:
-        """A job for one more thread. It sees this one's context, such as NumPy's error state."""
-        self._seats.append(seat := threading.RLock())
-        return partial(copy_context().run, self._join, seat)
+    def job_for_thread(self) -> Callable[[], None]:
+        """The job sees this thread's context, such as NumPy's error state."""
+        self._locks.append(lock := threading.RLock())
+        return partial(copy_context().run, self._join, lock)
 
-    def _join(self, seat: threading.RLock) -> None:
-        if seat.acquire(blocking=False):
+    def _join(self, lock: threading.RLock) -> None:
+        if lock.acquire(blocking=False):
             try:
                 self.work()
             except BaseException as error:
                 self._fail(error)
             finally:
-                seat.release()
+                lock.release()
 
     def wait(self) -> None:
         """Wait for the threads that have begun, and shut out those that have yet to wake."""
-        for seat in self._seats:
-            while not seat.acquire(timeout=_PATIENCE):
+        for lock in self._locks:
+            while not lock.acquire(timeout=_PATIENCE):
                 pass
 
 
@@ -232,7 +232,7 @@ class _Pool:
             self._threads.append(thread)
             thread.start()
         for _ in range(count):
-            self._jobs.put(batch.invitation())
+            self._jobs.put(batch.job_for_thread())
 
     def _serve(self) -> None:
         # MKL, and whatever uses OpenMP, has a limit for each thread.

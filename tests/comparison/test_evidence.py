@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from messages import names, one_names
 from scipy import special, stats
 
 import qqw_bayes as qb
@@ -39,24 +40,27 @@ def quadrature(choices, *grid):
     return [on_grid(own, *grid) for _, own in choices.groupby("subject")]
 
 
+@pytest.fixture(scope="module")
+def expected(choices):
+    """Under the default priors."""
+    alpha, beta = special.expit(-np.log(3) + 1.5 * NORMAL), 3 * np.exp(NORMAL)
+    return quadrature(choices, alpha, beta, stats.norm.pdf(NORMAL))
+
+
 @pytest.mark.parametrize(
     "how", [{"method": "mle"}, {"method": "map"}, {"pooling": "none", "draws": 300}], ids=str
 )
-def test_the_evidence_matches_quadrature(choices, how):
-    alpha, beta = special.expit(-np.log(3) + 1.5 * NORMAL), 3 * np.exp(NORMAL)
-    expected = quadrature(choices, alpha, beta, stats.norm.pdf(NORMAL))
+def test_the_evidence_matches_quadrature(choices, expected, how):
     found = log_evidence(qb.fit(choices, "rw", **QUICK | how))
     assert found["log_evidence"].tolist() == pytest.approx(expected, abs=0.05)
     assert found["reliable"].all() and found["mcse"].between(1e-4, 0.025).all()
 
 
-def test_selection_judges_a_hierarchical_fit_under_its_priors(choices):
-    alpha, beta = special.expit(-np.log(3) + 1.5 * NORMAL), 3 * np.exp(NORMAL)
-    expected = quadrature(choices, alpha, beta, stats.norm.pdf(NORMAL))
+def test_selection_judges_a_hierarchical_fit_under_its_priors(choices, expected):
     short = QUICK | {"draws": 100, "warmup": 100}
     result = qb.select([qb.fit(choices, model, **short) for model in ("rw", "random")])
     assert result.subjects["log_evidence"]["rw"].tolist() == pytest.approx(expected, abs=0.05)
-    assert not result.cautions and "priors of its group's medians" in " ".join(result.notes)
+    assert not result.cautions and one_names(result.notes, "hierarchical", "priors")
 
 
 def test_priors_that_bounds_cut_short_are_rescaled(choices):
@@ -110,7 +114,7 @@ def test_selection_finds_who_follows_which_model(mixed):
         expected, abs=0.03
     )
     assert "no model is clearly the most frequent" in result.conclusion
-    assert "The unit is the subject (n = 10)" in result.notes[0] and not result.cautions
+    assert names(result.notes[0], "subject", 10) and not result.cautions
 
 
 def test_selection_matches_subjects_by_name(mixed):

@@ -1,6 +1,7 @@
 """Leaving one subject out of a hierarchical fit."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from refits import left_out_by_refit
 from scipy import special, stats
 
 import qqw_bayes as qb
-from qqw_bayes.comparison import evidence, moment_matching, populations
+from qqw_bayes.comparison import evidence, importance, moment_matching, populations
 from qqw_bayes.comparison.evidence import log_evidence
 from qqw_bayes.comparison.importance import integrate
 from qqw_bayes.inference.workers import Workers
@@ -38,15 +39,16 @@ def fitted(counts, **how):
     return qb.fit(leaning(counts), "random", priors=priors, **QUICK | how)
 
 
-def exact(counts):
+@cache
+def exact(study):
     """Each subject's density given the others, by quadrature over mean, SD and subject."""
-    mean, sd = np.meshgrid(np.linspace(-4, 4, 201), np.arange(0.01, 4, 0.02), sparse=True)
-    noise = np.linspace(-8, 8, 161)
-    z = mean[..., None] + sd[..., None] * noise
-    first, second = special.log_expit(z), special.log_expit(-z)
-    own = np.log(
-        [np.exp(k * first + (TRIALS - k) * second) @ stats.norm.pdf(noise) * 0.1 for k in counts]
-    )
+    # Each value of mean + sd * noise is a whole number of thousandths, so a table holds them all.
+    mean, sd, noise = np.arange(-4000, 4001, 40), np.arange(1, 400, 2), np.arange(-80, 81)
+    z, k = np.arange(-36_000, 36_001)[:, None] / 1000, np.array(COUNTS[study])
+    likelihood = np.exp(k * special.log_expit(z) + (TRIALS - k) * special.log_expit(-z))
+    weight = stats.norm.pdf(noise / 10) / 10
+    own = [weight @ likelihood.take(36_000 + mean[:, None] + x * noise, axis=0) for x in sd]
+    own, mean, sd = np.log(own).transpose(2, 0, 1), mean / 1000, sd[:, None] / 100
     joint = stats.norm.logpdf(mean, 0, 1.5) + stats.norm.logpdf(sd) + own.sum(axis=0)
     return special.logsumexp(joint) - special.logsumexp(joint - own, axis=(1, 2))
 
@@ -59,12 +61,22 @@ def assert_within_error(found, expected, expected_error=0.0):
 
 @pytest.mark.parametrize("study", COUNTS)
 def test_it_matches_quadrature(study):
-    assert_within_error(log_evidence(fitted(COUNTS[study])), exact(COUNTS[study]))
+    assert_within_error(log_evidence(fitted(COUNTS[study])), exact(study))
+
+
+def test_proposals_that_must_grow_still_match_quadrature(monkeypatch):
+    """No sample meets this target, so every subject's proposal gains components."""
+    monkeypatch.setattr(importance, "_TARGET_ERROR", 0)
+    fit = fitted(COUNTS["varied"])
+    found = integrate(fit, evidence._group_draws(fit), np.arange(8), 12, Workers())
+    for (estimate, points), expected in zip(found, exact("varied"), strict=True):
+        assert len(points.log_ratio) == 7680 and estimate.error < 0.2
+        assert estimate.log_evidence == pytest.approx(expected, abs=4 * estimate.error)
 
 
 def test_a_nuts_fit_matches_quadrature():
     found = log_evidence(fitted(COUNTS["varied"], sampler="nuts", chains=2, draws=500))
-    assert_within_error(found, exact(COUNTS["varied"]))
+    assert_within_error(found, exact("varied"))
 
 
 def test_an_outlier_that_is_not_repaired_is_named(monkeypatch):

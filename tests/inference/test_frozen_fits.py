@@ -4,6 +4,7 @@ Every expected value is what that release gave; format_1/freeze.py says how. Nev
 """
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -29,7 +30,7 @@ FIRST_VALUE = {"bandit": "value", "two_step": "value1"}
     ("name", "correlated"), [("two_step_group", False), ("bandit_nuts_group", True)]
 )
 def test_a_group_is_correlated_only_if_it_was(name, correlated):
-    assert qb.load(FOLDER / f"{name}.nc").problem.design.correlated == correlated
+    assert opened(name).problem.design.correlated == correlated
 
 
 @cache
@@ -123,7 +124,7 @@ def test_the_same_values_have_the_same_likelihood(name):
 @pytest.mark.parametrize("name", SAMPLED)
 def test_each_trial_keeps_its_likelihood(name):
     scored = FROZEN[name]["log_likelihood"]
-    terms = qb.load(FOLDER / f"{name}.nc").add_log_likelihood()["log_likelihood"]["response"]
+    terms = replace(opened(name)).add_log_likelihood()["log_likelihood"]["response"]
     assert terms["row"].to_numpy().tolist() == scored["row"]
     for (chain, draw), expected in zip(scored["chain_and_draw"], scored["terms"], strict=True):
         assert_same(terms.sel(chain=chain, draw=draw), expected)

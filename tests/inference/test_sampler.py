@@ -4,7 +4,6 @@ import io
 import json
 
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 from nuts_references import CASES, FILE, moments
@@ -50,7 +49,10 @@ def test_two_separate_modes_get_the_weights_that_quadrature_gives(pooling):
     z = np.linspace(-3, 3, 241)
     k = 2 * expit(z) - 1
     for subject, own in table.groupby("subject"):
-        log_lik = [oracles.report(own, "rw+iid", fixed | {"alpha": x**2 + 0.6 * x**3}) for x in k]
+        value, log_lik = 0.5, 0
+        for outcome, report in zip(own["outcome"], own["report"], strict=True):
+            value = np.clip(value + (k**2 + 0.6 * k**3) * (outcome - value), 0, 1)
+            log_lik -= 0.5 * ((report - value) / 0.1) ** 2
         density = np.exp(log_lik - np.max(log_lik)) * stats.norm.pdf(z, 0.4, 1)
         assert density[120] < 1e-6 * density.max()
         expected = density[z < 0].sum() / density.sum()
@@ -122,7 +124,7 @@ def test_a_seed_gives_the_same_draws_on_any_number_of_cores(settings):
     np.testing.assert_array_equal(one, two)
 
 
-def distance_from_the_prior(monkeypatch, moves, n_subjects, change=("", "")):
+def distance_from_the_prior(monkeypatch, moves, n_subjects, change=("", ""), draws=100):
     """The worst p-value of a group's draws, where the data say nothing and only these moves run."""
     source = chains.source
     monkeypatch.setattr(chains, "source", lambda name: source(name).replace(*change))
@@ -130,7 +132,7 @@ def distance_from_the_prior(monkeypatch, moves, n_subjects, change=("", "")):
     def with_these_moves(own, thin):
         own.sweep = moves
         own.run(1, 2000)
-        trace = own.run(100, 200)
+        trace = own.run(draws, 200)
         return own.draws(trace), trace, thin
 
     monkeypatch.setattr(schedule, "_run", with_these_moves)
@@ -147,7 +149,7 @@ def distance_from_the_prior(monkeypatch, moves, n_subjects, change=("", "")):
         for k, x in enumerate([stats.halfnorm, stats.gamma(3, 0, 0.25), stats.halfnorm])
     ]
     expected += [(group.correlation[..., i, j], lkj) for i, j in ((0, 1), (0, 2), (1, 2))]
-    return min(stats.kstest(draws.ravel(), exact.cdf).pvalue for draws, exact in expected)
+    return min(stats.kstest(drawn.ravel(), exact.cdf).pvalue for drawn, exact in expected)
 
 
 GIBBS, NONCENTRED = ("group", "subjects"), ("subjects", "propose", "noncentred", "decide")
@@ -167,7 +169,7 @@ def test_each_group_move_alone_keeps_the_prior(moves, n_subjects, monkeypatch):
 )
 @pytest.mark.slow
 def test_a_move_without_its_jacobian_does_not(moves, change, monkeypatch):
-    assert distance_from_the_prior(monkeypatch, moves, 5, change) < 1e-6
+    assert distance_from_the_prior(monkeypatch, moves, 5, change, draws=40) < 1e-6
 
 
 def test_nothing_is_tuned_during_the_kept_draws_and_none_is_rewritten(monkeypatch):

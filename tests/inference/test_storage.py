@@ -12,6 +12,7 @@ import xarray as xr
 from random_tables import random_table
 
 import qqw_bayes as qb
+from qqw_bayes.inference import netcdf
 from qqw_bayes.models.tasks.two_step import TwoStepTask
 
 pytestmark = pytest.mark.filterwarnings("ignore::qqw_bayes.ConvergenceWarning")
@@ -59,7 +60,10 @@ def test_a_fit_comes_back_whole(tmp_path, task, model, settings):
     pd.testing.assert_frame_equal(loaded.trials.table, fit.trials.table)
     pd.testing.assert_frame_equal(loaded.subjects, fit.subjects)
     pd.testing.assert_frame_equal(loaded.diagnostics, fit.diagnostics)
-    xr.testing.assert_allclose(loaded.idata, fit.idata)
+    # Given whole trees, xarray's check uses an attribute that xarray has deprecated.
+    assert loaded.idata.groups == fit.idata.groups
+    for name, group in fit.idata.children.items():
+        xr.testing.assert_allclose(loaded.idata[name].to_dataset(), group.to_dataset())
     assert loaded.model.parameters == fit.model.parameters
     assert (loaded.seed, loaded.versions, repr(loaded)) == (3, fit.versions, repr(fit))
 
@@ -103,7 +107,7 @@ def edited(path):
 
 def test_damage_anywhere_is_found_before_hdf5_reads_the_file(saved, monkeypatch):
     content = saved.read_bytes()
-    monkeypatch.setattr(xr, "load_datatree", lambda *_, **__: pytest.fail("it was parsed"))
+    monkeypatch.setattr(netcdf, "from_bytes", lambda _: pytest.fail("it was parsed"))
     for place in [*range(0, len(content), len(content) // 150), len(content) - 40]:
         for damage in (bytes([content[place] ^ 1]), b"\xfe" * 600):
             saved.write_bytes(content[:place] + damage + content[place + len(damage) :])

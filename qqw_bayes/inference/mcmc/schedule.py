@@ -101,7 +101,7 @@ def _sample_some(
     problem: Problem, sampling: Sampling, workers: Workers, subjects: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Under fixed priors, only the subjects who fail need another run."""
-    chains = Chains(problem, subjects, sampling, workers.inner(), pooled=False)
+    chains = Chains(problem, subjects, sampling, Workers(), pooled=False)
     (tuning, trace), steps = warm_up(chains), chains.memory["n_steps"]
     z = np.empty((sampling.chains, sampling.draws, *trace["z"].shape[2:]))
     figures, used = np.empty((3, *z.shape[2:])), steps.copy()

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from qqw_bayes.comparison.proposal import Chart, Mixtures
+from qqw_bayes.comparison.proposal import Mixtures, Scales
 from qqw_bayes.inference.bfgs import Climb, latin_hypercube
 from qqw_bayes.inference.likelihood import STEP, Likelihood
 from qqw_bayes.inference.mixture import Mixture, floored
@@ -40,7 +40,7 @@ def find_modes(likelihood: Likelihood, rng: np.random.Generator, workers: Worker
 
     shares = latin_hypercube(rng, 4 * min(dimensions + 1, 5), dimensions)
     starts = centre + sd * _REACH * (2 * shares - 1) + np.zeros(n_subjects)
-    climbs = workers.map(climb_from, np.split(starts, 2))
+    climbs = [climb_from(half) for half in np.split(starts, 2)]
     x, value, covariance = (
         np.concatenate([getattr(climb, name) for climb in climbs])
         for name in ("x", "value", "covariance")
@@ -55,7 +55,7 @@ def find_modes(likelihood: Likelihood, rng: np.random.Generator, workers: Worker
     height = value.T - value.max(axis=0)[:, None]
     mass = height + 0.5 * np.log(sizes).sum(axis=2)
     modes = _distinct(x.transpose(2, 0, 1), scale, height, mass, _COMPONENTS, rng)
-    return Mixtures.around(Chart(likelihood.problem), modes)
+    return Mixtures.around(Scales(likelihood.problem), modes)
 
 
 def _distinct(
