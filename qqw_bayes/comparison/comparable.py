@@ -36,7 +36,6 @@ def warn_unconverged(fits: Mapping[str, Fit], stacklevel: int) -> None:
 def require_comparable(problems: Mapping[str, Problem]) -> None:
     """Refuse models that do not score the same responses on the same scale."""
     (first, reference), *others = problems.items()
-    ours = _scored_table(reference)
     for label, problem in others:
         if reference.task.findings or problem.task.findings:
             if difference := _other_responses(reference, problem):
@@ -45,7 +44,7 @@ def require_comparable(problems: Mapping[str, Problem]) -> None:
                     "model to the same trials, and leave out the same ones."
                 )
             continue
-        theirs = _scored_table(problem)
+        ours, theirs = _scored_table(reference), _scored_table(problem)
         if difference := _difference(ours, theirs):
             raise QqwError(
                 f"{first} and {label} were fitted to different data: {difference}. Fit every "
@@ -123,6 +122,9 @@ def _difference(ours: pd.DataFrame, theirs: pd.DataFrame) -> str | None:
         differs = _differs(ours[name], theirs[name])
         if differs.any():
             row = ours[differs].iloc[0]
+            if name == "subject":
+                who = min(row["subject"], theirs.loc[row.name, "subject"])
+                return f'subject "{who}" has more trials in one'
             return f'column "{name}" differs for subject "{row["subject"]}", trial {row["trial"]}'
     return None
 

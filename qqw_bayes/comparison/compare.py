@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
+from qqw_bayes.comparison.caching import once_per_fit
 from qqw_bayes.comparison.comparable import admitted, unshared_group_terms, warn_unconverged
 from qqw_bayes.comparison.criteria import bic_by_subject, predictive_by_trial
 from qqw_bayes.comparison.evidence import log_evidence
-from qqw_bayes.comparison.perseveration import perseveration_in, refitted
+from qqw_bayes.comparison.perseveration import offers_kernel, perseveration_in, refitted
 from qqw_bayes.comparison.ranking import Scores, by_figure
 from qqw_bayes.comparison.result import Comparison
 from qqw_bayes.errors import QqwError
@@ -19,9 +19,7 @@ from qqw_bayes.inference.fit import Fit
 from qqw_bayes.inference.labels import numbered
 from qqw_bayes.inference.workers import working
 
-# A fit never changes, and in a notebook it enters one comparison after another.
-_BIC: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
-_PREDICTIVE: WeakKeyDictionary[Fit, pd.DataFrame] = WeakKeyDictionary()
+_bic, _predictive = once_per_fit(bic_by_subject), once_per_fit(predictive_by_trial)
 _SUBJECT_FIGURES = {
     "log_evidence": "elpd_loo_subject",
     "mcse": "elpd_loo_subject_mcse",
@@ -48,7 +46,8 @@ def compare(
         The fits, or one list of them, or one dict of them by label.
     perseveration : bool
         A tendency to repeat choices can pass for a learning rule. So if a bandit's choices show one
-        that no model has, refit the models with ``+kernel``, and conclude from those fits.
+        that no model has, refit the models with ``+kernel``, and conclude from those fits. Whole
+        programs cannot be refitted, so there the conclusion has a reservation, and no winner.
     cores : int, optional
         By default, all.
     progress : bool
@@ -81,9 +80,9 @@ def compare(
     result = _ranked(admitted(fits, cores, "compare"), cores, progress)
     has_lead = not result.scores.is_tied(result.criterion, result.best)
     test = perseveration_in(result.fits) if perseveration and has_lead else None
-    if not (test and test.found):
+    if not (test and test.found and offers_kernel(result.fits[test.model])):
         return replace(result, perseveration=test)
-    refits = {label: refitted(fit, cores, progress) for label, fit in result.fits.items()}
+    refits = {label: refitted(fit, cores, progress) or fit for label, fit in result.fits.items()}
     labels = numbered([_relabelled(k, result.fits[k], fit) for k, fit in refits.items()])
     again = dict(zip(labels, refits.values(), strict=True))
     new = {label: fit for label, fit in again.items() if fit not in result.fits.values()}
@@ -115,17 +114,14 @@ def _ranked(fits: dict[str, Fit], cores: int | None, progress: bool) -> Comparis
     subjects, trials = {}, {}
     for label, fit in fits.items():
         with working(label, cores, progress) as workers:
-            if not unseen and fit not in _BIC:
-                _BIC[fit] = bic_by_subject(fit, workers)
-            table = _no_bic(fit) if unseen else _BIC[fit]
+            table = _no_bic(fit) if unseen else _bic(fit, workers)
             if grouped:
                 table = table.join(log_evidence(fit, workers).rename(columns=_SUBJECT_FIGURES))
             if by_trial:
-                if fit not in _PREDICTIVE:
-                    _PREDICTIVE[fit] = predictive_by_trial(fit, workers)
-                sums = _PREDICTIVE[fit].drop(columns="pareto_k").groupby("subject").sum()
+                terms = _predictive(fit, workers)
+                sums = terms.drop(columns="pareto_k").groupby("subject").sum()
                 table = table.join(sums.rename(columns={"high_k": "n_high_k"}))
-                trials[label] = _PREDICTIVE[fit][["elpd_loo", "elpd_waic", "high_k"]]
+                trials[label] = terms[["elpd_loo", "elpd_waic", "high_k"]]
         subjects[label] = table
     scores = Scores(by_figure(subjects), by_figure(trials) if trials else {})
     return Comparison({label: fits[label] for label in scores.order(scores.criterion)}, scores)

@@ -66,19 +66,30 @@ def _standing(scores: Scores, criterion: str) -> str:
     )
 
 
-def despite(
-    test: Perseveration, scores: Scores, refits: Scores | None, origins: dict[str, str]
+def _unexplained(test: Perseveration) -> str:
+    return (
+        f"But choices show {test.pattern} that {test.model} does not explain ({p_value(test.p)}), "
+        "which can pass for a learning rule."
+    )
+
+
+def without_refits(test: Perseveration) -> list[str]:
+    """After `ranking`, where no model could take the kernel."""
+    advice = "So the lead may be an artefact: give the models a term for it, and compare again."
+    return [_unexplained(test), advice]
+
+
+def after_refits(
+    test: Perseveration, scores: Scores, refits: Scores, origins: dict[str, str]
 ) -> list[str]:
-    """In place of `ranking` where there is perseveration: whether the lead survives a kernel."""
+    """In place of `ranking`: whether the lead survives a kernel."""
     criterion = scores.criterion
     leader, runner_up, *_ = scores.order(criterion)
     said = [
         f"As fitted, {leader} leads {runner_up} by {scores.gap(criterion, leader, runner_up)} in "
-        f"{TITLES[criterion]}. But choices show perseveration that {test.model} does not explain "
-        f"({p_value(test.p)}), which can pass for a learning rule."
+        f"{TITLES[criterion]}.",
+        _unexplained(test),
     ]
-    if refits is None:
-        return [*said, "None of these models can take +kernel, so this lead may be an artefact."]
     holds = refits.is_clear(criterion) and origins[refits.order(criterion)[0]] == leader
     if scores.is_clear(criterion):
         fate = "survives" if holds else "does not survive"

@@ -12,18 +12,9 @@ class Verdict(Shown):
     """A conclusion, a short table, cautions and notes."""
 
     fits: dict[str, Fit]
-
-    @property
-    @abstractmethod
-    def conclusion(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def cautions(self) -> list[str]: ...
-
-    @property
-    @abstractmethod
-    def notes(self) -> list[str]: ...
+    conclusion: str
+    cautions: list[str]
+    notes: list[str]
 
     @abstractmethod
     def overview(self) -> pd.DataFrame: ...

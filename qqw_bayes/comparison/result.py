@@ -32,9 +32,9 @@ class Comparison(Verdict):
     scores : Scores
         The figures behind the tables.
     perseveration : Perseveration or None
-        The test for it, if one was made: the ``model`` tested, ``p``, and whether it was ``found``.
+        The test, if one was made: the ``model`` tested, ``p``, and if any ``pattern`` is ``found``.
     with_kernel : Comparison or None
-        If it was found, the comparison of the models refitted with ``+kernel``.
+        If one was found, the comparison of the models refitted with ``+kernel``.
     origins : dict
         For each label in `with_kernel`, the label here.
     """
@@ -48,8 +48,8 @@ class Comparison(Verdict):
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per model, with the columns of comparison.csv, indexed by the labels."""
-        converged = {label: fit.converged for label, fit in self.fits.items()}
-        table = self.scores.totals().loc[list(self.fits)].assign(converged=pd.Series(converged))
+        converged = [fit.converged for fit in self.fits.values()]
+        table = self.scores.totals.loc[list(self.fits)].assign(converged=converged)
         table.insert(0, "model", table.index)
         return table
 
@@ -66,7 +66,7 @@ class Comparison(Verdict):
     @property
     def converged(self) -> bool:
         """Whether every fit has converged, and every refit."""
-        return all(fit.converged for fit in (self.fits | self._deciding.fits).values())
+        return all(fit.converged for fit in self.every_fit.values())
 
     @property
     def _deciding(self) -> Comparison:
@@ -110,13 +110,13 @@ class Comparison(Verdict):
     @cached_property
     def conclusion(self) -> str:
         """Which model leads, whether clearly and despite perseveration, and how well it fits."""
-        last = self._deciding
+        last, test = self._deciding, self.perseveration
         said = wording.alarm(self.fits | last.fits)
-        if self.perseveration and self.perseveration.found:
-            refits = self.with_kernel.scores if self.with_kernel else None
-            said += conclusions.despite(self.perseveration, self.scores, refits, self.origins)
+        if test and self.with_kernel:
+            said += conclusions.after_refits(test, self.scores, last.scores, self.origins)
         else:
             said += conclusions.ranking(self.fits, self.scores)
+            said += conclusions.without_refits(test) if test and test.found else []
         return " ".join(said + conclusions.adequacy(last.best, self.chance, self.misses))
 
     @cached_property

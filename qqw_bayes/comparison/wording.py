@@ -5,7 +5,7 @@ import pandas as pd
 from qqw_bayes.comparison.comparable import shared_group_terms, unshared_group_terms
 from qqw_bayes.comparison.criteria import bic_at_mode
 from qqw_bayes.comparison.gaps import LARGE, Gap, influence, large_lead
-from qqw_bayes.comparison.perseveration import Perseveration
+from qqw_bayes.comparison.perseveration import Perseveration, offers_kernel
 from qqw_bayes.comparison.ranking import Scores
 from qqw_bayes.inference.diagnostics import listed, unvarying_subjects
 from qqw_bayes.inference.fit import Fit
@@ -160,18 +160,20 @@ def notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
 
 def perseveration_notes(fits: dict[str, Fit], test: Perseveration | None) -> list[str]:
     if test is None:
-        programs = len(fits) > 1 and any(fit.problem.task.findings for fit in fits.values())
-        return ["Whole programs are not tested for perseveration."] * programs
+        label, best = next(iter(fits.items()))
+        is_program = len(fits) > 1 and bool(best.problem.task.findings)
+        return [f"{label} was not tested for perseveration."] * is_program
     if not test.found:
         return [f"A score test found no perseveration beyond {test.model} ({p_value(test.p)})."]
+    refits = " Refits keep all other settings." * offers_kernel(fits[test.model])
     return [
-        "Perseveration was found by a score test of a choice kernel, which is a trace of recent "
-        "choices that attracts or repels the next. Refits keep all other settings."
+        f"A score test found {test.pattern}. It tests a choice kernel, which is a trace of recent "
+        f"choices that attracts or repels the next.{refits}"
     ]
 
 
 def _subject_notes(fits: dict[str, Fit], scores: Scores) -> list[str]:
-    error = scores.totals()["elpd_loo_subject_mcse"].max()
+    error = scores.totals["elpd_loo_subject_mcse"].max()
     said = [
         "Subject LOO (higher is better) is the log predictive density of a new subject: each in "
         "turn is left out, and its parameters are integrated over the group that the others "

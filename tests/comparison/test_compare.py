@@ -141,7 +141,7 @@ def test_mixed_methods_are_ranked_by_bic_and_namesakes_told_apart(sampled, optim
         "rw (mle) #2",
         "rw (mle, beta=5)",
     }
-    assert "elpd_loo" not in result and "LOO and WAIC need" in " ".join(result.notes)
+    assert "elpd_loo" not in result and one_names(result.notes, "LOO", "mcmc")
 
 
 def test_the_conclusion_says_when_a_lead_is_within_its_error(choices, optimised):
@@ -177,6 +177,13 @@ def test_the_order_of_subjects_does_not_matter(choices, optimised):
 def test_different_data_are_refused(choices, optimised, change, cause):
     with pytest.raises(qb.QqwError, match=f"different data: .*{cause}"):
         qb.compare(optimised["rw"], mle(read(change(choices)), "random"))
+
+
+def test_a_program_with_as_many_trials_of_other_subjects_is_refused(choices, tmp_path):
+    (tmp_path / "mine.stan").write_text(qb.Model("rw", "bandit").stan_code("none"))
+    one, other = (read(choices.drop(choices.index[row])) for row in (39, 79))
+    with pytest.raises(qb.QqwError, match='subject "1"'):
+        qb.compare(mle(one, "rw"), mle(other, str(tmp_path / "mine.stan")))
 
 
 def test_different_scored_trials_are_refused():
@@ -262,7 +269,11 @@ def test_bic_gives_no_verdict_on_how_subjects_differ(choices, design, term):
     assert result.table.filter(like="bic").isna().all(axis=None)
     assert "BIC" not in result.overview() and "nan" not in repr(result)
     assert "BIC" not in " ".join([result.conclusion, *result.cautions])
-    assert f"cannot see {term}" in " ".join(result.notes)
+    assert one_names(result.notes, "BIC", "AIC", term)
+    with pytest.raises(qb.QqwError, match="bic"):
+        qb.plot.comparison(result, criterion="bic")
+    shared = qb.compare(designed)
+    assert shared.table[["bic", "aic"]].notna().all(axis=None) and one_names(shared.notes, term)
     with pytest.raises(qb.QqwError, match=f"{term}.*BIC"):
         qb.compare(designed, mle(trials, "rw"))
 
@@ -270,7 +281,7 @@ def test_bic_gives_no_verdict_on_how_subjects_differ(choices, design, term):
 def test_bic_gives_no_verdict_on_correlations(choices):
     result = qb.compare([qb.fit(read(choices), "rw", correlated=x, **TINY) for x in (None, False)])
     assert result.table.filter(like="bic").isna().all(axis=None)
-    assert "cannot see correlations" in " ".join(result.notes)
+    assert one_names(result.notes, "BIC", "correlations")
 
 
 def test_bic_declares_no_tie_between_priors(choices, sampled):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from messages import names
 
 import qqw_bayes as qb
 from qqw_bayes.comparison import perseveration
@@ -37,6 +38,7 @@ def test_a_lead_that_perseveration_made_does_not_survive(sticky):
     assert result.with_kernel["model"].tolist() == ["rw+kernel", "rw_asym+kernel"]
     for shown in (repr(result), result._repr_html_()):
         assert result.with_kernel.overview().iloc[1, 0] in shown
+    assert result.perseveration.pattern == "perseveration"
     printed = " ".join(repr(result).split())
     assert all(printed.count(text) == 1 for text in (*result.notes, *result.cautions))
 
@@ -52,6 +54,30 @@ def test_a_true_asymmetry_survives_beside_perseveration():
     trials = simulated("rw_asym+kernel", ASYMMETRIC | {"kernel_rate": 0.9, "kernel_weight": -1.5})
     result = qb.compare({"plain": mode(trials, "rw"), "two rates": mode(trials, "rw_asym")})
     assert result.winner == "two rates" and result.with_kernel.best == "two rates+kernel"
+    assert names(result.conclusion, "alternation") and "perseveration" not in repr(result)
+
+
+def test_opposite_tendencies_are_both_named():
+    weights = {"kernel_rate": 0.9, "kernel_weight": np.array([2, -2] * 3)}
+    trials = simulated("rw+kernel", STICKY | weights, subjects=6, trials=200)
+    test = perseveration.perseveration_in({k: mode(trials, k) for k in ("rw", "random")})
+    assert test.found and names(test.pattern, "perseveration", "alternation")
+
+
+@pytest.mark.parametrize(("weight", "found"), [(2, True), (0, False)])
+def test_a_program_is_tested_as_a_built_in_is_but_gets_no_refit(weight, found, tmp_path):
+    """The built-in's probabilities are exact, and those of the same program are drawn."""
+    trials = simulated("rw+kernel", STICKY | {"kernel_rate": 0.5, "kernel_weight": weight}, 8, 100)
+    (tmp_path / "mine.stan").write_text(qb.Model("rw", "bandit").stan_code("none"))
+    # A program's mode is on another scale, but the maximum likelihood is the same.
+    program, built_in = (qb.fit(trials, x, "mle", seed=1) for x in (tmp_path / "mine.stan", "rw"))
+    exact, variance = perseveration._bandit_scores(built_in)
+    drawn, drawn_variance = perseveration._program_scores(program)
+    assert (abs((drawn - exact).sum(axis=1)) < 4 * np.sqrt(variance.sum(axis=1) / 64)).all()
+    assert drawn_variance.sum(axis=1) == pytest.approx(variance.sum(axis=1), rel=0.05)
+    result = qb.compare(program, mode(trials, "random"))
+    assert result.perseveration.found == found == names(result.conclusion, "perseveration")
+    assert result.with_kernel is None and result.winner == (None if found else result.best)
 
 
 def test_many_short_fits_per_subject_raise_no_false_alarm():
@@ -111,12 +137,14 @@ def test_the_trace_is_that_of_the_kernel_model():
     table = qb.simulate("rw", "bandit", subjects=3, trials=30, seed=1)
     fit = mode(table.assign(block=table["trial"] // 12), "kernel", fixed={"kernel_rate": 0.2})
     expected = qb.regressors(fit)[["kernel_1", "kernel_2"]]
-    np.testing.assert_allclose(perseveration._traces(fit.problem.rows)[1], expected, atol=1e-12)
+    rows = fit.problem.rows
+    traces = perseveration._traces(np.eye(2)[rows["choice"] - 1], rows["offered"], rows["sequence"])
+    np.testing.assert_allclose(traces[1], expected, atol=1e-12)
 
 
 def test_the_command_writes_the_refits_unless_told_not_to(sticky, qqw, tmp_path):
     for name, fit in sticky.items():
-        fit.save(tmp_path / f"{name}.nc")
+        mode(fit.trials.select([1, 2, 3, 4, 5, 6]), name).save(tmp_path / f"{name}.nc")
     line, written = "compare rw.nc rw_asym.nc --out out --no-report", "out/comparison_kernel.csv"
     assert qqw(line).code == 0
     assert pd.read_csv(written)["model"].tolist() == ["rw+kernel", "rw_asym+kernel"]
