@@ -105,7 +105,9 @@ def _score_test(label: str, fit: Fit, by_trial: NDArray) -> Perseveration:
     p: list[float] = special.chdtrc(count, squares).tolist()
     # The subjects who stand out most give the direction, unless all share one.
     own = z[squares.argmax()]
-    signs = own[np.abs(own) >= min(3, 2 / 3 * np.abs(own).max())]
+    size = np.abs(own)
+    stands_out = size >= min(3.0, 2 / 3 * float(size.max()))
+    signs = own[stands_out]
     if count > 1:
         mean, sd = score.mean(axis=1), score.std(axis=1, ddof=1)
         bias = 0 if fit.pooling == "hierarchical" else _LARGEST_BIAS
@@ -123,7 +125,8 @@ def _score_test(label: str, fit: Fit, by_trial: NDArray) -> Perseveration:
 def _bandit_scores(fit: Fit) -> NDArray:
     rows, options = fit.problem.rows, np.arange(fit.problem.rows["offered"].shape[1])
     probability = replayed_means(fit, [f"probability_{k + 1}" for k in options])
-    chosen = np.eye(len(options))[rows["choice"] - 1]
+    choice = rows["choice"] - 1
+    chosen = np.eye(len(options))[choice]
     traces = _traces(chosen, rows["offered"], rows["sequence"])
     return _scores(traces, chosen, probability) * rows["n_obs"]
 

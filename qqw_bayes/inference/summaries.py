@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -115,7 +116,7 @@ def _idle_slopes(problem: Problem) -> NDArray:
 def optima_table(problem: Problem, optima: Optima) -> pd.DataFrame:
     names = np.array(problem.design.coefficients.names)
     values = np.where(problem.uses_coefficient, optima.values, np.nan)
-    columns = {
+    columns: dict[str, Any] = {
         **dict(zip(names.tolist(), values, strict=True)),
         "n_obs": problem.n_obs,
         "log_lik": optima.log_lik,
@@ -256,7 +257,7 @@ def group_table(problem: Problem, draws: Draws, checks: pd.DataFrame) -> pd.Data
     own = checks[checks["subject"].isna()].set_index("parameter")
     pairs = own.loc[[f"{name}_{k}" for name in links.names for k in ("median", "spread")]]
     r_hat, ess, ok = (pairs[k].to_numpy().reshape(-1, 2) for k in ("r_hat", "ess_bulk", "ok"))
-    columns = {
+    columns: dict[str, Any] = {
         **{k: medians[k] for k in ("median", "lower", "upper")},
         "subjects_lower": lowest,
         "subjects_upper": highest,
