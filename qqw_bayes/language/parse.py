@@ -37,7 +37,8 @@ def _parser() -> lark.Lark:
         __file__,
         parser="lalr",
         start="program",
-        propagate_positions=True,
+        # They tell where each statement lies. Lark's own positions would double the time.
+        keep_all_tokens=True,
     )
     try:
         (folder := cache_root()).mkdir(parents=True, exist_ok=True)
@@ -46,12 +47,16 @@ def _parser() -> lark.Lark:
     return build(cache=str(folder / "stan-parser"))
 
 
-def _body(statement: t.Statement | None) -> t.Body:
-    if isinstance(statement, t.Block):
-        return statement.body
-    return (statement,) if statement else ()
+def _body(statement: t.Statement) -> t.Body:
+    return statement.body if isinstance(statement, t.Block) else (statement,)
 
 
+# The terminals that the grammar names. The rest are punctuation and keywords.
+_MEANINGFUL = {
+    "FUNCTIONS", "BLOCK", "BASE", "VOID", "LEAVE", "EQUALS", "COMPOUND", "OR", "AND", "NOT",
+    "EQUALITY", "LESS", "MORE", "ORDER", "SIGN", "TIMES", "TIGHT_DIVISION", "POWER", "NAME",
+    "NUMBER", "STRING",
+}  # fmt: skip
 _BESIDE = re.compile(r"[ \t\r]*(//[^\n]*)")
 _COMMENT = re.compile(
     r'"[^"\n]*"|(^(?:[ \t]*+functions \{)?[ \t]*+)?(//[^\n]*|/\*(?s:.*?)\*/)', re.M
@@ -63,6 +68,7 @@ class _Builder:
 
     def __init__(self, code: str) -> None:
         self._code = code
+        self._tokens: list[Any] = []
         # Where each comment that starts a line ends, with its start and its text.
         self._comment_ending = {
             x.start(2) + len(x[2].rstrip()): (x.start(2), x[2].rstrip())
@@ -72,24 +78,28 @@ class _Builder:
 
     def build(self, node: Any, depth: int = 0) -> list[Any]:
         """Mostly one node, but one for each name in a declaration."""
-        if not isinstance(node, lark.Tree):
-            return [node and str(node)]
-        if depth > MOST_NESTED and not node.meta.empty:
-            raise RecursionError(node.meta.line)
-        each = [self.build(child, depth + 1) for child in node.children]
-        if node.data in ("loop", "repeat", "branch"):
-            each = [own if len(own) == 1 else [t.Block(tuple(own))] for own in each]
-        parts = [x for own in each for x in own]
-        built = self._node(node.data, parts)
+        if node is None:
+            return [None]
+        if isinstance(node, lark.Token):
+            self._tokens.append(node)
+            return [str(node)] if node.type in _MEANINGFUL else []
+        if depth > MOST_NESTED:
+            raise RecursionError(self._tokens[-1].line)
+        rule, place, parts = str(node.data), len(self._tokens), []
+        for child in node.children:
+            own = self.build(child, depth + 1)
+            parts += [t.Block(tuple(own))] if len(own) > 1 and rule in _CONTROLS else own
+        built = self._node(rule, parts)
         nodes = built if isinstance(built, list) else [built]
         if nodes and isinstance(nodes[0], t.Statement):
-            nodes = [replace(x, line=node.meta.line) for x in nodes]
-            nodes[0] = replace(nodes[0], **self._comments(node.meta))
+            first, last = self._tokens[place], self._tokens[-1]
+            comments = self._comments(first.start_pos, last.end_pos)
+            others = (replace(x, line=first.line) for x in nodes[1:])
+            return [replace(nodes[0], line=first.line, **comments), *others]
         return nodes
 
-    def _comments(self, span: Any) -> dict[str, Any]:
+    def _comments(self, start: int, stop: int) -> dict[str, Any]:
         above: list[str] = []
-        start = span.start_pos
         while True:
             end = start
             while end and self._code[end - 1].isspace():
@@ -99,32 +109,40 @@ class _Builder:
                 break
             start, comment = self._comment_ending[end]
             above += re.sub(r"\n[ \t]*", "\n ", comment).split("\n")[::-1]
-        beside = _BESIDE.match(self._code, span.end_pos)
+        beside = _BESIDE.match(self._code, stop)
         return {"above": tuple(above[::-1]), "beside": beside[1].rstrip() if beside else ""}
 
     def _node(self, rule: str, parts: list[Any]) -> Any:
+        if rule in _PLAIN:
+            return _PLAIN[rule](*parts)
         match rule, parts:
+            case "inner", [part]:
+                return part
             case "program", blocks:
                 return t.Program(**dict(blocks))
             case "block_of_program", [name, *body]:
                 return "_".join(name.split()), tuple(x for x in body if x != t.Block(()))
             case "function", [returns, name, *arguments, t.Block() as body]:
                 returns = t.Type("void") if returns == "void" else returns
-                return t.Function(returns, name, tuple(filter(None, arguments)), body.body)
+                return t.Function(returns, name, tuple(arguments), body.body)
             case "function", _:
                 return []  # Stan needs no forward declaration.
             case "declare", [kind, *declared]:
-                return [t.Declare(kind, *own) for own in declared]
+                return [t.Declare(kind, name, *rest[1:]) for name, *rest in declared]
             case "number", [text] if text.endswith("i"):
                 return t.Call("to_complex", (t.Number("0"), self._node(rule, [text[:-1]])))
             case "number", [text]:
                 return t.Number(text.replace("_", ""))
             case "argument", [kind, name]:
                 return t.Declare(kind, name)
-            case "unsized", [commas, base]:
-                return t.Type(base, () if commas is None else (None,) * (len(commas) + 1))
+            case "unsized", [dimensions, base]:
+                return t.Type(base, dimensions or ())
+            case "dimensions", extra:
+                return (None, *extra)
+            case "another", _:
+                return None
             case "type", [array, base, bounds, sizes]:
-                limits = dict(bounds or ())
+                limits = {name: end for name, _, end in (bounds or ())[1:-1]}
                 return t.Type(
                     base, array or (), sizes or (), limits.get("lower"), limits.get("upper")
                 )
@@ -136,12 +154,10 @@ class _Builder:
                 return t.While(condition, _body(body))
             case "profile", [_, body]:
                 return body
-            case "truncation", ends:
-                return tuple(ends)
             case "everything", _:
                 return t.Span(None, None)
-            case "branch", [condition, then, otherwise]:
-                return t.If(condition, _body(then), _body(otherwise))
+            case "branch", [condition, *sides]:
+                return t.If(condition, *map(_body, sides))
             case "give_back", [value]:
                 return t.Leave("return", value)
             case "perform", call:
@@ -156,9 +172,10 @@ class _Builder:
                 return t.Call("target", ())
             case "row" | "array", [items]:
                 return t.Listing("[]" if rule == "row" else "{}", items)
-        return _PLAIN[rule](*parts) if rule in _PLAIN else tuple(filter(None, parts))
+        return tuple(parts)
 
 
+_CONTROLS = ("loop", "repeat", "branch")
 _PLAIN = {
     "assign": t.Assign, "tilde": t.Tilde, "increment": t.Increment,
     "leave": t.Leave, "conditional": t.Conditional, "unary": t.Unary, "span": t.Span,

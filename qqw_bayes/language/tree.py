@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from operator import is_
 from typing import Any
 
 
@@ -222,6 +223,9 @@ class Program(Node):
     heading: tuple[str, ...] = field(default=(), compare=False)
 
 
+_BRANCHES = (Node, tuple)
+
+
 def walk(node: Any) -> Iterator[Node]:
     """A node, or a tuple of them, and all that lies within, from the outside in."""
     waiting = [node]
@@ -235,13 +239,24 @@ def walk(node: Any) -> Iterator[Node]:
 
 
 def transform[T](node: T, change: Callable[[Any], Any]) -> T:
-    """Rebuild a tree from its leaves up. `change` may return a tuple in place of a statement."""
-    if isinstance(node, tuple):
-        parts = (transform(part, change) for part in node)
-        return tuple(x for p in parts for x in (p if isinstance(p, tuple) else (p,)))  # type: ignore[return-value]
-    if not isinstance(node, Node):
+    """Rebuild a tree from its leaves up. `change` may return a tuple in place of a statement.
+
+    What does not change is shared with the original.
+    """
+    if isinstance(node, Node):
+        changed = {}
+        for name, part in vars(node).items():
+            if part and isinstance(part, _BRANCHES) and (new := transform(part, change)) is not part:
+                changed[name] = new
+        return change(replace(node, **changed) if changed else node)
+    if not isinstance(node, tuple):
         return node
-    return change(replace(node, **{k: transform(v, change) for k, v in vars(node).items()}))
+    parts: list[Any] = []
+    for part in node:
+        new = transform(part, change)
+        parts += new if isinstance(new, tuple) else (new,)
+    same = len(parts) == len(node) and all(map(is_, parts, node))
+    return node if same else tuple(parts)  # type: ignore[return-value]
 
 
 def substitute[T](node: T, values: Mapping[str, Expression]) -> T:

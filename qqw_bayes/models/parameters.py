@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -160,7 +160,7 @@ class Parameter:
 
     def prior_quantile(self, share: NDArray) -> NDArray:
         """Quantiles, on the link scale, of the prior cut to the bounds."""
-        grid, cumulative = self._prior_table
+        grid, cumulative = _prior_table(self.lower, self.upper, self.prior)
         return np.interp(share, cumulative, grid)
 
     @cached_property
@@ -172,20 +172,22 @@ class Parameter:
         quantiles = self.prior_quantile(np.linspace(0.001, 0.999, 500))
         return float(quantiles.mean()), float(quantiles.std())
 
-    @cached_property
-    def _prior_table(self) -> tuple[NDArray, NDArray]:
-        """The prior's distribution function, on a grid narrowed to where its mass lies."""
-        grid = np.sinh(np.linspace(-15, 15, 8001))
-        for narrowing in (True, True, False):
-            with np.errstate(all="ignore"):
-                log_density = np.nan_to_num(self.log_prior(grid), nan=-np.inf, posinf=-np.inf)
-            density = np.exp(log_density - log_density.max())
-            if narrowing:
-                inside = np.flatnonzero(density > 1e-12)
-                ends = grid[np.clip([inside[0] - 1, inside[-1] + 1], 0, len(grid) - 1)]
-                grid = np.linspace(ends[0], ends[1], 4001)
-        cumulative = np.concatenate([[0], np.cumsum(density[1:] + density[:-1])])
-        return grid, cumulative / cumulative[-1]
+
+@lru_cache(maxsize=256)
+def _prior_table(lower: float, upper: float, prior: Prior) -> tuple[NDArray, NDArray]:
+    """A prior's distribution function, on a grid narrowed to where its mass lies."""
+    log_prior = Parameter("", "", lower, upper, given_prior=prior).log_prior
+    grid = np.sinh(np.linspace(-15, 15, 8001))
+    for narrowing in (True, True, False):
+        with np.errstate(all="ignore"):
+            log_density = np.nan_to_num(log_prior(grid), nan=-np.inf, posinf=-np.inf)
+        density = np.exp(log_density - log_density.max())
+        if narrowing:
+            inside = np.flatnonzero(density > 1e-12)
+            ends = grid[np.clip([inside[0] - 1, inside[-1] + 1], 0, len(grid) - 1)]
+            grid = np.linspace(ends[0], ends[1], 4001)
+    cumulative = np.concatenate([[0], np.cumsum(density[1:] + density[:-1])])
+    return grid, cumulative / cumulative[-1]
 
 
 def rate(name: str, meaning: str, typical: float = 0.25, value: float | None = None) -> Parameter:

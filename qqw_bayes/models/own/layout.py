@@ -16,8 +16,6 @@ from qqw_bayes.language.trial_loop import gathered
 from qqw_bayes.models.own.slots import Slot, local, slots_of, with_jacobians
 from qqw_bayes.models.own.source import Source
 
-# From the most useful to the most faithful. The last is the program as it was written.
-FORMS = ("fused", "looped", "written")
 # Before the name of a number that differs between subjects: the column that holds it.
 EACH = "qqw_each_"
 _MOST_PARAMETERS = 100
@@ -109,7 +107,7 @@ class Layout:
         written = self.followed_by(checks + source.model)
         opened = terms.inlined(written)
         opened = replace(opened, model=terms.without_totals(opened.model))
-        if not _is_valid(opened):
+        if opened != written and not _is_valid(opened):
             opened = written
         likelihood, prior = terms.separated(opened)
         if not flow.terms_in(likelihood):
@@ -130,15 +128,15 @@ class Layout:
 
     @cached_property
     def forms(self) -> dict[str, t.Program]:
-        """The likelihood in each of those `FORMS` that are valid Stan and differ."""
-        written, opened, _ = map(needed, self._parts)
-        forms = {
-            form: needed(replace(opened, model=gathered(opened, fuse=form == "fused")))
-            for form in FORMS[:2]
-        }
-        if forms["looped"] == forms["fused"]:
-            del forms["looped"]
-        return {k: x for k, x in forms.items() if _is_valid(x)} | {"written": written}
+        """The likelihood with its loops fused, with them apart, and as it was written.
+
+        That is from the most useful to the most faithful. A form that is not valid is left out.
+        """
+        written, opened = map(needed, self._parts[:2])
+        fused, looped = (gathered(opened, fuse=fuse) for fuse in (True, False))
+        bodies = {"fused": fused} | ({"looped": looped} if looped != fused else {})
+        forms = {form: needed(replace(opened, model=body)) for form, body in bodies.items()}
+        return {k: x for k, x in forms.items() if x == written or _is_valid(x)} | {"written": written}
 
     @lru_cache(maxsize=64)  # noqa: B019
     def roles(self, form: str) -> Roles | None:

@@ -43,6 +43,11 @@ def value_of(expression: t.Expression, program: t.Program, data: Mapping[str, An
             return -value_of(inner, program, data)
         case t.Name(name) if name in data:
             return float(data[name])
+        # Our own programs write each prior's median so, and asking Stan takes a compilation.
+        case t.Call("log", (t.Number(value=x),)) if x > 0:
+            return math.log(x)
+        case t.Call("logit", (t.Number(value=x),)) if 0 < x < 1:
+            return math.log(x / (1 - x))
     if not t.names_in(expression):
         return _constant(expression, program.functions)
     quiet = t.transform(program.model, lambda x: () if flow.is_term(x) else x)

@@ -38,7 +38,7 @@ class Findings:
     Attributes
     ----------
     form : str
-        One of `FORMS`.
+        One of `Layout.forms`.
     scored : dict
         For each response, whether each trial in use scores it, as text of 0s and 1s.
     slow : str
