@@ -180,7 +180,7 @@ def check_request(problem: Problem, method: str, pooling: str | None) -> str:
         model.require_priors()
     if reason := problem.task.unidentified(model):
         raise QqwError(f"{model.name} is not identified: {reason}.")
-    spreads = [name for name in model.settings["priors"] if name not in model.parameters]
+    spreads = model.settings["priors"].keys() - {*model.parameters, *model.uninformed}
     correlated = model.settings["correlated"] or model.retest is not None
     if pooling == "none" and (spreads or model.formulas or correlated):
         raise QqwError(

@@ -91,7 +91,7 @@ def values_by_subject(problem: Problem, values: Values) -> NDArray:
         # These trials may lack some of the levels for which a fit has values.
         columns = parameter_columns(values, model).items()
         values = {k: v for k, v in columns if k in known or owner_of(k) not in model.by}
-    values = {storable(name): own for name, own in values.items()}
+    values = {storable(name): own for name, own in values.items() if not model.ignores(name)}
     for name in values:
         require_known("parameter", name, known, f" in {model.name}")
     stack = []

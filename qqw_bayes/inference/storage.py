@@ -50,6 +50,7 @@ def _model_record(model: AbstractModel) -> dict[str, Any]:
         "options": model.named_options,
         "settings": model.settings,
         "outcome_range": model.outcome_range,
+        "uninformed": model.uninformed,
         # Kept in full, so that a fit keeps its priors even if the defaults change.
         "parameters": [asdict(parameter) for parameter in model.parameters.values()],
     }
@@ -62,7 +63,7 @@ def _model_from(record: dict[str, Any]) -> Model:
     else:
         learner = rule_from_record(record["rule"]) if record["rule"] else record["name"]
         model = Model(learner, record["task"], options=record["options"], **record["settings"])
-        model = model.settled_at(tuple(record["outcome_range"]))
+        model = model.settled_at(tuple(record["outcome_range"]), record.get("uninformed", ()))
     # Names become part of Stan code, so they come from the model and never from the file.
     saved = {fields["name"]: fields for fields in record["parameters"]}
     for name, parameter in model.parameters.items():

@@ -127,7 +127,7 @@ class Model(AbstractModel):
         kept: dict[str, Any] = {"options": self.named_options} | self.settings
         kept["priors"] = self._kept_priors(settings)
         model = Model(learner, self.task, **kept | settings)
-        return model.settled_at(self.outcome_range) if self.is_settled else model
+        return model.settled_at(self.outcome_range, self.uninformed) if self.is_settled else model
 
     def read(self, source: Any, **options: Any) -> Trials:
         """Read a table for this model, with any options of `read_trials`.
@@ -164,23 +164,36 @@ class Model(AbstractModel):
         return TASKS[self.task].usual_environment
 
     def settled_for(self, trials: Trials) -> Model:
-        """The same model, with the starting value that suits these outcomes."""
+        """The same model, with the starting value and the parameters that suit these trials."""
         # The names in a fit's own model are known to be parameters, whatever columns a table has.
         if self.rule and not self.is_settled:
             refuse_namesakes(self.rule, trials)
         low, high = trials.outcome_range
-        return self.settled_at((low / trials.outcome_scale, high / trials.outcome_scale))
+        shares = low / trials.outcome_scale, high / trials.outcome_scale
+        return self.settled_at(shares, TASKS[self.task].uninformed(trials))
 
-    def settled_at(self, outcome_range: tuple[float, float]) -> Model:
+    def settled_at(
+        self, outcome_range: tuple[float, float], uninformed: Sequence[str] = ()
+    ) -> Model:
         model = copy.copy(self)
         model.outcome_range, model.is_settled = outcome_range, True
-        if outcome_range != self.outcome_range and "q0" in self.parameters:
-            start = model._resolve_parameters(self._preset)["q0"]
-            model.parameters = self.parameters | {"q0": start}
+        model.by, model.formulas = self.settings["by"], self.settings["formulas"]
+        declared = model._resolve_parameters(self._preset)
+        parameters = declared | self.parameters
+        if outcome_range != self.outcome_range and "q0" in declared:
+            parameters["q0"] = declared["q0"]
+        gone = tuple(k for k, p in parameters.items() if k in uninformed and p.value is None)
+        model.parameters, model.uninformed = _without(parameters, gone), gone
+        by = dict.fromkeys(model.free, self.retest) if self.retest else model.by
+        model.by, model.formulas = _without(by, gone), _without(model.formulas, gone)
         return model
 
     def __repr__(self) -> str:
         return f"<Model {self.name}, {self.task} task: {', '.join(self.free)}>"
+
+
+def _without[T](by_name: dict[str, T], names: Sequence[str]) -> dict[str, T]:
+    return {name: x for name, x in by_name.items() if name not in names}
 
 
 # Whatever `Model(...)` returns is a `Model` to `isinstance`.

@@ -1,5 +1,6 @@
 """What a model is asked to be: its name and settings, and the parameters that follow from them."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ class Specification(ABC):
     named_options : list of str
         Those of the options that are not implied.
     parameters : dict of Parameter
+    uninformed : tuple of str
+        Parameters that are left out, since nothing in the model's table depends on them.
     """
 
     name: str
@@ -32,6 +35,7 @@ class Specification(ABC):
     rule: Rule | None
     options: frozenset[str]
     named_options: list[str]
+    uninformed: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -198,6 +202,11 @@ class Specification(ABC):
     def columns_read(self) -> list[str]:
         """The columns that parameters depend on, and those in the rule's equation."""
         return [*self.columns, *(self.rule.columns.values() if self.rule else ())]
+
+    def ignores(self, name: str) -> bool:
+        """Whether a value, prior or figure of this name is about an `uninformed` parameter."""
+        words = {re.sub("_(spread|reliability)$", "", x) for x in re.findall(r"\w+", str(name))}
+        return not words.isdisjoint(self.uninformed)
 
     def terms(self, name: str) -> list[tuple[str, ...]]:
         """The columns in each term on which a parameter depends."""

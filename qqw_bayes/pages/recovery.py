@@ -175,8 +175,8 @@ def _methods(result: Outcome, sentences: list[str]) -> list[Block]:
         ]
     )
     blocks, scale = [Block("text", paragraph)], study.sample.outcome_scale
-    for label, model in study.fitted.items():
-        listed = [p.rescaled(scale) for p in model.parameters.values()]
+    for label in study.fitted:
+        listed = [p.rescaled(scale) for p in problems[label].model.parameters.values()]
         listed += [p.spread for p in listed if study.hierarchical and p.value is None]
         frame = pd.DataFrame(map(parameter_row, listed), columns=PARAMETER_COLUMNS)
         blocks.append(table(frame, f"Bounds and priors of {label}", folded=True))

@@ -47,7 +47,7 @@ def population_of(
         }
     if not isinstance(population, Mapping):
         raise QqwError(f"population takes a dict or a hierarchical fit, not {population!r}.")
-    population = {storable(name): value for name, value in population.items()}
+    population = {storable(k): x for k, x in population.items() if not problem.model.ignores(k)}
     for name, value in population.items():
         require_known("figure", name, about, " in this population")
         least = 0 if name.endswith("_spread") else -math.inf

@@ -209,6 +209,10 @@ class RuleTask(Task):
     def check(self, model: Specification) -> None:
         """Refuse options or settings that contradict each other."""
 
+    def uninformed(self, trials: Trials) -> tuple[str, ...]:
+        """Parameters that act on nothing in these trials."""
+        return ()
+
     def suited(self, trials: Trials, model: Specification) -> Trials:
         """The trials, with any column that only this model reads in its standard form."""
         return trials

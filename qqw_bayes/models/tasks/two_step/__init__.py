@@ -120,6 +120,9 @@ class TwoStepTask(RuleTask):
         if burn_in < 0 or burn_in != int(burn_in):
             raise QqwError(f"burn_in is a number of trials, 0 or more; got {burn_in}.")
 
+    def uninformed(self, trials: Trials) -> tuple[str, ...]:
+        return () if _chooses_twice(trials) else ("beta2",)
+
     def held(
         self, options: frozenset[str], burn_in: int, trials: Trials | None
     ) -> dict[str, int | str]:
@@ -135,6 +138,11 @@ class TwoStepTask(RuleTask):
 
     def prepare(self, trials: Trials, model: Specification) -> Prepared:
         table, twice = trials.table, _chooses_twice(trials)
+        if twice and model.uninformed:
+            raise QqwError(
+                f"This {model.name} was fitted without second-stage choices, so it has no beta2 "
+                'for those in column "choice2". Give the model by its name instead.'
+            )
         rows = common_rows(trials)
         rows |= {name: coded(table, name) for name in ("state1", "left1", "choice1", "state2")}
         # With nothing to choose at the second stage, only a blank outcome shows that it was missed.
@@ -154,6 +162,9 @@ class TwoStepTask(RuleTask):
             rows[f"{name}_before"] = np.nan_to_num(last).astype(int)
         rows |= {"n_obs": kept * (1 + twice), "crosses": choice != state}
         transition, notes = _transition(model, (choice == state)[complete])
+        settings = (model.settings[k] for k in ("priors", "bounds", "by", "formulas"))
+        if any(model.ignores(name) for own in settings for name in own):
+            notes += ("There are no second-stage choices, so the settings of beta2 are ignored.",)
         constants = {
             "transition": transition,
             "outcome_scale": trials.outcome_scale,
@@ -213,10 +224,8 @@ class TwoStepTask(RuleTask):
         else:
             kinds, second = ("common", "rare"), time.before(history["choice1"] != history["state2"])
         cells = [(f"{result}, {kind}", np.nan) for result, kind in product(("win", "loss"), kinds)]
-        cell, stayed = (
-            2 * time.lost_before(history) + second,
-            time.stayed(history, response, "choice1"),
-        )
+        cell = 2 * time.lost_before(history) + second
+        stayed = time.stayed(history, response, "choice1")
         yield Tally("stay", cells, cell, stayed, "stay after {}")
 
     def mechanism(
