@@ -52,7 +52,7 @@ def _correction(node: t.Tilde, discrete: bool, known: Mapping[str, axes.Axes]) -
 def without_truncation(program: t.Program) -> t.Program:
     """Each ``T[, ]`` becomes statements that add to the target what Stan would."""
     known, corrections = axes.of_program(program), list[t.Body]()
-    for node in t.walk(program):
+    for node in t.statements(program):
         match node:
             case t.Declare(kind, name):
                 known[name] = axes.declared(kind)

@@ -3,7 +3,7 @@
 The result writes to arrays of its data, so only our engines run it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -13,7 +13,7 @@ from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT
 from qqw_bayes.language.parse import parse_data, parse_expression, parse_statements
 from qqw_bayes.language.readings import RECORD, record
-from qqw_bayes.language.roles import Response, Roles, last_loop, scored_by
+from qqw_bayes.language.roles import Response, Roles, scored_by, with_loop
 
 # With a response's name: the data that list its values and flag the trials that score it, and the
 # record of the log of all its values' probabilities together.
@@ -31,8 +31,7 @@ def drawing(roles: Roles, consequences: Mapping[str, str] | None) -> t.Program:
     Without `consequences` the program goes on from the real response. With them it goes on from its
     own, after running the statements that they give for that column, in which ``t`` is the trial.
     """
-    program, loop = roles.program, last_loop(roles.program.model)
-    assert loop
+    program, loop = roles.program, roles.loop
     for node in program.model if consequences is not None else ():
         early = t.names_in(node) & roles.responses.keys()
         if node is not loop and early and not _only_extremes(node, early):
@@ -41,7 +40,7 @@ def drawing(roles: Roles, consequences: Mapping[str, str] | None) -> t.Program:
                 f"it needs every trial's {min(early)} before the first is drawn. Use only earlier "
                 "trials there, or pass that quantity as data",
             )
-    body, data, limit = list(loop.body), list(program.data), len(loop.body)
+    body, data, limit = list(loop.body), list[t.Declare](), len(loop.body)
     inserted: dict[int, t.Body] = {}
     for response in reversed(roles.responses.values()):
         drawer = _Drawer(roles, response, consequences)
@@ -54,19 +53,20 @@ def drawing(roles: Roles, consequences: Mapping[str, str] | None) -> t.Program:
             ]
         else:
             limit = first = min(first, limit)
-            inserted[first] = drawer.rehearsed(loop.body[first : last + 1]) + inserted.get(
-                first, ()
-            )
+            rehearsal = drawer.rehearsed(loop.body[first : last + 1])
+            inserted[first] = rehearsal + inserted.get(first, ())
             data += drawer.data
     parts = tuple(x for k, node in enumerate(body) for x in (*inserted.get(k, ()), node))
-    drawn = replace(loop, body=t.transform(parts, lambda node: node))
-    model = tuple(drawn if node is loop else node for node in program.model)
-    return replace(program, data=tuple(data), model=model)
+    return with_loop(program, loop, t.transform(parts, lambda node: node), data)
+
+
+def extremes_of(names: Iterable[str]) -> set[t.Call]:
+    return {t.Call(end, (t.Name(name),)) for name in names for end in ("min", "max")}
 
 
 def _only_extremes(node: t.Statement, names: set[str]) -> bool:
     """A bound such as the fastest time is taken from the real table."""
-    extremes = {t.Call(end, (t.Name(name),)) for end in ("min", "max") for name in names}
+    extremes = extremes_of(names)
     rest = t.transform(node, lambda x: t.Number("0") if x in extremes else x)
     return t.names_in(rest).isdisjoint(names)
 
@@ -97,7 +97,7 @@ class _Drawer:
 
     def reach(self, body: t.Body) -> tuple[int, int]:
         """The statements from the first that reads the response to the last that scores it."""
-        scoring = [k for k, node in enumerate(body) if any(map(self._is_own, t.walk(node)))]
+        scoring = [k for k, node in enumerate(body) if any(map(self._is_own, t.statements(node)))]
         reading = [k for k, node in enumerate(body) if self._reads_it(node)]
         return min(scoring + reading), scoring[-1]
 

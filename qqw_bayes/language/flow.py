@@ -34,9 +34,7 @@ def heading(node: t.Statement) -> tuple[t.Node, ...]:
     return tuple(x for x in parts if isinstance(x, t.Node | tuple))  # type: ignore[misc]
 
 
-def leaves(
-    body: t.Body, around: tuple[t.Statement, ...] = ()
-) -> Iterator[tuple[t.Statement, tuple[t.Statement, ...]]]:
+def leaves(body: t.Body, around: t.Body = ()) -> Iterator[tuple[t.Statement, t.Body]]:
     """Each simple statement in order, with the loops and branches around it."""
     for node in body:
         if not bodies(node):
@@ -61,7 +59,18 @@ def term_value(term: t.Statement) -> t.Expression | None:
 
 
 def terms_in(node: Any) -> list[Any]:
-    return list(filter(is_term, t.walk(node)))
+    return list(filter(is_term, t.statements(node)))
+
+
+def keeping_terms(
+    body: t.Body, keeps: Callable[[t.Statement, t.Body], bool], around: t.Body = ()
+) -> t.Body:
+    """With only those terms that pass a test, given the loops and branches around each."""
+    return tuple(
+        with_bodies(x, partial(keeping_terms, keeps=keeps, around=(*around, x)))
+        for x in body
+        if not is_term(x) or keeps(x, around)
+    )
 
 
 def density_of(term: t.Node) -> t.Tilde | None:
@@ -83,11 +92,16 @@ def variates(node: Any) -> tuple[t.Expression, ...]:
 
 
 def assigned(node: Any) -> set[str]:
-    return {str(t.written_by(x)) for x in t.walk(node) if isinstance(x, t.Assign)}
+    return {str(t.written_by(x)) for x in t.statements(node) if isinstance(x, t.Assign)}
 
 
 def declarations(node: Any) -> dict[str, t.Declare]:
-    return {x.name: x for x in t.walk(node) if isinstance(x, t.Declare)}
+    return {x.name: x for x in t.statements(node) if isinstance(x, t.Declare)}
+
+
+def variables(node: Any) -> set[str]:
+    """The names that are declared, those of loops included."""
+    return {x.name for x in t.statements(node) if isinstance(x, t.Declare | t.For)}
 
 
 def indices_of(node: t.Expression) -> tuple[t.Expression, ...]:
@@ -105,6 +119,14 @@ def reads(node: Any) -> Iterator[t.Name | t.Index]:
         case t.Node() | tuple():
             for part in node if isinstance(node, tuple) else vars(node).values():
                 yield from reads(part)
+
+
+def indexed_sizes(program: t.Program) -> Iterator[tuple[str | None, t.Expression]]:
+    """Each variable that serves as an index, with the size of the axis along which it does."""
+    shapes = {name: x.type.shape for name, x in declarations(program).items()}
+    for use in reads(program):
+        indexers = map(t.root_of, indices_of(use))
+        yield from zip(indexers, shapes.get(str(t.root_of(use)), ()), strict=False)
 
 
 class Sources:
@@ -160,7 +182,7 @@ def carried(loop: t.For, lasting: Collection[str]) -> set[str]:
 
     passes(loop.body, set())
     places: dict[str, set[Any]] = {}
-    for use in (*reads(loop), *(x.target for x in t.walk(loop) if isinstance(x, t.Assign))):
+    for use in (*reads(loop), *(x.target for x in t.statements(loop) if isinstance(x, t.Assign))):
         places.setdefault(str(t.root_of(use)), set()).add(place(use, loop.name))
     return {name for name in found & written if len(places[name]) > 1 or name in places[name]}
 

@@ -224,9 +224,7 @@ def parse_functions(code: str, place: str = "The code") -> tuple[t.Function, ...
 @lru_cache(maxsize=512)
 def _of_ours(code: str) -> t.Program:
     """Code that we add to a program, and that is on none of its lines."""
-    return t.transform(
-        _parsed(code, "The code"), lambda x: replace(x, line=0) if isinstance(x, t.Statement) else x
-    )
+    return t.on_line(_parsed(code, "The code"), 0)
 
 
 def parse_statements(code: str) -> t.Body:

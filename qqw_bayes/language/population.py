@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from qqw_bayes.language import densities, printing
+from qqw_bayes.language import densities, flow, printing
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial
 from qqw_bayes.language.parse import parse_data, parse_expression
@@ -50,12 +50,7 @@ def wrap(subject: t.Program, population: t.Program) -> t.Program:
     vector ``inputs`` of all parameters. Subjects' trials lie end to end in the data.
     """
     own = "first_row[subject]:last_row[subject]"
-    taken = {
-        x.name
-        for x in t.walk(replace(population, functions=()))
-        if isinstance(x, t.Declare | t.For)
-    }
-    taken |= {ROW_COUNT, "first_row", "last_row"}
+    taken = flow.variables(replace(population, functions=())) | {ROW_COUNT, "first_row", "last_row"}
     outer = {x.name: RENAMED * (x.name in taken) + x.name for x in subject.data}
     passed = [
         "last_row[subject] - first_row[subject] + 1"

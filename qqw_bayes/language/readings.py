@@ -11,7 +11,7 @@ from qqw_bayes.language import flow
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import TRIAL_COUNT, is_per_trial, is_trial_loop
 from qqw_bayes.language.parse import parse_statements
-from qqw_bayes.language.roles import Roles, last_loop, scored_by
+from qqw_bayes.language.roles import Roles, scored_by, with_loop
 
 # The arrays that readings add to a program's data are named with this.
 RECORD = "record_"
@@ -25,12 +25,6 @@ def record(name: str, sizes: tuple[Any, ...] = ()) -> t.Declare:
 
 def _note(name: str, indices: tuple[t.Expression, ...], value: t.Expression) -> t.Assign:
     return t.Assign(t.Index(t.Name(RECORD + name), indices), "=", value)
-
-
-def responses(program: t.Program) -> dict[str, t.Declare]:
-    """The columns that a program scores."""
-    scored = {t.root_of(x.left) for x in t.walk(program.model) if isinstance(x, t.Tilde)}
-    return {x.name: x for x in program.data if x.name in scored and is_per_trial(x)}
 
 
 def _chances(node: t.Tilde, column: t.Declare) -> Iterator[t.Statement]:
@@ -49,7 +43,7 @@ def tracing(program: t.Program, wanted: Collection[str]) -> t.Program:
     ``x_after`` is the latter as the trial leaves it. ``y_probability`` holds the probability of
     each category of the response ``y``, which counts from 1.
     """
-    columns, records = responses(program), {}
+    columns, records = {x.name: x for x in program.data if is_per_trial(x)}, {}
     loop = next(x for x in program.model if isinstance(x, t.For) and is_trial_loop(x))
     trial = (t.Name(loop.name),)
 
@@ -70,24 +64,14 @@ def tracing(program: t.Program, wanted: Collection[str]) -> t.Program:
     lasting = [x for x in program.model if isinstance(x, t.Declare)]
     unread, body = list(lasting), list[t.Statement]()
     for node in loop.body:
-        values = tuple(x.value if isinstance(x, t.Assign | t.Declare) else x for x in _leaves(node))
-        for variable in [x for x in unread if x.name in t.names_in(values)]:
+        own = (x for x, _ in flow.leaves((node,)))
+        read = t.names_in(tuple(vars(x).get("value", x) for x in own))
+        for variable in [x for x in unread if x.name in read]:
             unread.remove(variable)
             body += noted(variable.name, variable)
         body += t.transform((node,), change)
     body += [note for variable in lasting for note in noted(f"{variable.name}_after", variable)]
-    model = tuple(replace(loop, body=tuple(body)) if x is loop else x for x in program.model)
-    return replace(program, data=(*program.data, *records.values()), model=model)
-
-
-def _leaves(node: t.Statement) -> Iterator[t.Node]:
-    return (x for x in t.walk(node) if isinstance(x, t.Assign | t.Declare | t.Tilde | t.Increment))
-
-
-def _with_loop(program: t.Program, body: t.Body, records: Collection[t.Declare]) -> t.Program:
-    loop = last_loop(program.model)
-    model = tuple(replace(x, body=body) if x is loop else x for x in program.model)
-    return replace(program, data=(*program.data, *records), model=model)
+    return with_loop(program, loop, tuple(body), records.values())
 
 
 def _may_be_off(term: t.Increment, known: set[str]) -> bool:
@@ -102,8 +86,7 @@ def _may_be_off(term: t.Increment, known: set[str]) -> bool:
 
 def counting(roles: Roles) -> t.Program:
     """Record which trials score each response. Under the name "" are terms that score none."""
-    loop, records = last_loop(roles.program.model), {}
-    assert loop
+    loop, records = roles.loop, {}
     known = {x.name for x in roles.program.data} | {loop.name}
 
     def change(node: Any) -> Any:
@@ -116,7 +99,7 @@ def counting(roles: Roles) -> t.Program:
             notes = (t.If(t.Binary("!=", node.value, t.Number("0")), notes, line=node.line),)
         return *notes, node
 
-    return _with_loop(roles.program, t.transform(loop.body, change), records.values())
+    return with_loop(roles.program, loop, t.transform(loop.body, change), records.values())
 
 
 def watching(roles: Roles) -> t.Program:
@@ -125,8 +108,7 @@ def watching(roles: Roles) -> t.Program:
     One that outlasts the trial is recorded where the trial first uses it, and as ``x_after`` where
     the trial leaves it. An array of trials gives each trial its own element.
     """
-    program, loop = roles.program, last_loop(roles.program.model)
-    assert loop
+    program, loop = roles.program, roles.loop
     trial, known = (t.Name(loop.name),), {x.name for x in program.data} - {TRIAL_COUNT}
     declared, records = flow.declarations(program.model), dict[str, t.Declare]()
 
@@ -141,7 +123,8 @@ def watching(roles: Roles) -> t.Program:
             inside = t.Binary("<=", *trial, shape[0]) if by_trial else t.Number("1")
             yield t.If(inside, (note,)) if by_trial else note
 
-    written = [x for x in declared if x in flow.assigned(loop)]
+    assigned = flow.assigned(loop)
+    written = [x for x in declared if x in assigned]
     arrays = [x for x in written if TRIAL_COUNT in t.names_in(declared[x].type)]
     lasting = [x for x in written if x in roles.carried and x not in arrays]
 
@@ -157,14 +140,12 @@ def watching(roles: Roles) -> t.Program:
         start, adding = parse_statements(f"if (is_nan({cell})) {cell} = 0; {cell} += 0;")
         return node, start, replace(adding, value=value)  # type: ignore[call-arg]
 
-    def first_use(name: str) -> int:
-        uses = (k for k, x in enumerate(loop.body) if name in t.names_in(x) - flow.assigned(x))
-        return next(uses, 0)
-
+    uses = [t.names_in(x) - flow.assigned(x) for x in loop.body]
+    first_use = {name: next((k for k, x in enumerate(uses) if name in x), 0) for name in lasting}
     body: list[t.Statement] = []
     for place, node in enumerate(loop.body):
-        body += [note for name in lasting if first_use(name) == place for note in noted(name)]
+        body += [note for name in lasting if first_use[name] == place for note in noted(name)]
         body += t.transform((node,), change)
     body += [note for name in arrays for note in noted(name)]
     body += [note for name in lasting for note in noted(name, "_after")]
-    return _with_loop(program, tuple(body), records.values())
+    return with_loop(program, loop, tuple(body), records.values())

@@ -1,7 +1,7 @@
 """Which columns a program scores, which it knows beforehand, and which it learns from."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -59,6 +59,14 @@ def last_loop(body: t.Body) -> t.For | None:
     return holders[0] if alone else None  # type: ignore[return-value]
 
 
+def with_loop(
+    program: t.Program, loop: t.For, body: t.Body, data: Iterable[t.Declare] = ()
+) -> t.Program:
+    """With other statements in one of its loops, and any further data."""
+    model = tuple(replace(loop, body=body) if x is loop else x for x in program.model)
+    return replace(program, data=(*program.data, *data), model=model)
+
+
 def _joined(*parts: Cells) -> Cells:
     names = {name for part in parts for name in part}
     return {name: min(part[name] for part in parts if name in part) for name in names}
@@ -73,6 +81,8 @@ class Roles:
         In the order in which they are scored.
     program : Program
         With a comment beside each term, which `scored_by` reads.
+    loop : For
+        Its loop over trials.
     carried : set of str
         The variables that take something from one trial to the next.
     """
@@ -81,15 +91,14 @@ class Roles:
         loop = last_loop(program.model)
         assert loop
         self.trial, self._stated = loop.name, stated
-        self._columns = {x.name: x for x in program.data if x.name in per_trial(program.data)}
+        columns = per_trial(program.data)
+        self._columns = {x.name: x for x in program.data if x.name in columns}
         lasting = [x.name for x in program.model if isinstance(x, t.Declare)]
         self.carried = flow.carried(loop, lasting)
         self.responses: dict[str, Response] = {}
         self._held: dict[Any, Cells] = {}
-        labelled = replace(loop, body=self._run(loop.body, {}))
-        self.program = replace(
-            program, model=tuple(labelled if x is loop else x for x in program.model)
-        )
+        self.program = with_loop(program, loop, self._run(loop.body, {}))
+        self.loop: t.For = self.program.model[program.model.index(loop)]  # type: ignore[assignment]
         others = tuple(x for x in program.model if x is not loop)
         remembered = t.names_in(others) | {
             name

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from qqw_bayes.language import flow
 from qqw_bayes.language import tree as t
 
 _ZERO, _ONE = t.Number("0"), t.Number("1")
@@ -66,7 +67,7 @@ def _folded_statement(node: Any) -> Any:
 
 
 def _integers(program: t.Program) -> set[str]:
-    declared = (x for x in t.walk(program) if isinstance(x, t.Declare | t.For))
+    declared = (x for x in t.statements(program) if isinstance(x, t.Declare | t.For))
     return {x.name for x in declared if isinstance(x, t.For) or x.type.base == "int"}
 
 
@@ -123,7 +124,7 @@ def fold(program: t.Program, constants: Mapping[str, t.Expression]) -> t.Program
 def without_zeros(program: t.Program) -> t.Program:
     """Fold away the vectors that start at zero and are only ever multiplied."""
     zeros, changed = set(), set()
-    for node in t.walk(program.model):
+    for node in t.statements(program.model):
         match node:
             case t.Declare(name=name, value=t.Call("rep_vector", (t.Number("0"), _))):
                 zeros.add(name)
@@ -150,9 +151,13 @@ def _passed_on(function: t.Function) -> int | None:
 
 
 def _called(node: Any) -> set[str]:
-    names = {x.function for x in t.walk(node) if isinstance(x, t.Call)}
-    tildes = (x.distribution for x in t.walk(node) if isinstance(x, t.Tilde))
-    return names | {name + suffix for name in tildes for suffix in _DENSITY}
+    names = set()
+    for part in t.walk(node):
+        if isinstance(part, t.Call):
+            names.add(part.function)
+        elif isinstance(part, t.Tilde):
+            names.update(part.distribution + suffix for suffix in _DENSITY)
+    return names
 
 
 def with_functions(program: t.Program, library: tuple[t.Function, ...] = ()) -> t.Program:
@@ -160,14 +165,17 @@ def with_functions(program: t.Program, library: tuple[t.Function, ...] = ()) -> 
     own = {function.name for function in program.functions}
     functions = tuple(x for x in library if x.name not in own) + program.functions
     passing = {x.name: k for x in functions if (k := _passed_on(x)) is not None}
-    integers = _integers(replace(program, functions=functions))
+    passing.pop("rule_step", None)
+    program = replace(program, functions=functions)
+    integers = _integers(program)
 
     def skip(node: Any) -> Any:
-        is_plain = isinstance(node, t.Call) and node.function in passing.keys() - {"rule_step"}
-        is_real = is_plain and _is_real(node.arguments[passing[node.function]], integers)
-        return node.arguments[passing[node.function]] if is_real else node
+        if not isinstance(node, t.Call) or node.function not in passing:
+            return node
+        argument = node.arguments[passing[node.function]]
+        return argument if _is_real(argument, integers) else node
 
-    program = t.transform(replace(program, functions=functions), skip)
+    program = t.transform(program, skip) if passing else program
     needed: set[str] = set()
     found = _called(replace(program, functions=()))
     while found - needed:
@@ -178,36 +186,23 @@ def with_functions(program: t.Program, library: tuple[t.Function, ...] = ()) -> 
     return replace(program, functions=tuple(spaced))
 
 
-def _needs(body: t.Body, live: set[str]) -> set[str]:
-    """The names read by those statements that bear on the target or on a live variable."""
-    names: set[str] = set()
-    for node in body:
-        match node:
-            case t.If(condition, then, otherwise):
-                inner = _needs(then + otherwise, live)
-                names |= inner and inner | t.names_in(condition)
-            case t.For(_, first, last, own):
-                inner = _needs(own, live)
-                names |= inner and inner | t.names_in((first, last))
-            case t.Block(own):
-                names |= _needs(own, live)
-            case _ if t.written_by(node) in {None, *live}:
-                names |= t.names_in(node) | {""}
-    return names
-
-
 def prune(program: t.Program, keep: tuple[str, ...] = ()) -> t.Program:
     """Drop the variables and data on which neither the target nor those in `keep` depend."""
     body = program.data + program.transformed_data + program.parameters
     body += program.transformed_parameters + program.model + program.generated_quantities
-    live = {*keep, *(x.name for x in program.parameters)}
-    while (found := _needs(body, live)) - live:
-        live |= found
+    # A `while` stays whole, and so does any statement that sets no variable.
+    effects: list[Any] = [x for x in t.statements(body) if isinstance(x, t.While)]
+    for node, around in flow.leaves(body):
+        if t.written_by(node) is None or t.While in map(type, around):
+            effects += (node, *map(flow.heading, around))
+    kept = map(t.Name, (*keep, *flow.variables(program.parameters)))
+    live = flow.Sources(body)((*effects, *kept))
 
     def drop(node: Any) -> Any:
         empty = isinstance(node, t.If) and not node.then + node.otherwise
         empty |= isinstance(node, t.For | t.Block) and not node.body
-        return () if empty or t.written_by(node) not in {None, *live} else node
+        name = t.written_by(node)
+        return () if empty or (name and name not in live) else node
 
     pruned = t.transform(replace(program, functions=()), drop)
     return replace(pruned, functions=program.functions)

@@ -41,7 +41,7 @@ def inlined(program: t.Program) -> t.Program:
         and (x.returns.base == "void" or (x.body and isinstance(x.body[-1], t.Leave)))
     }
     outer = (program.data, program.parameters, program.model)
-    taken = {x.name for x in t.walk(outer) if isinstance(x, t.Declare | t.For)}
+    taken = flow.variables(outer)
     whole, count = per_trial(outer) | {TRIAL_COUNT}, 0
 
     def change(node: Any) -> Any:
@@ -148,14 +148,14 @@ def separated(program: t.Program) -> tuple[t.Body, t.Body]:
     body = tuple(part for node in program.model for part in _one_by_one(node))
     sources, declared = flow.Sources(body), flow.declarations((program.parameters, body))
     parameters, columns = {x.name for x in program.parameters}, per_trial(program.data)
-    data = {x.name for x in program.data}
+    data, single = {x.name for x in program.data}, declared.keys() - per_trial(body)
 
-    def scores_data(node: t.Statement, around: tuple[t.Statement, ...]) -> bool:
+    def scores_data(node: t.Statement, around: t.Body) -> bool:
         controls = tuple(map(flow.heading, around))
         scored, read = sources(flow.variates(node)), sources((node, controls))
         if flow.density_of(node) and scored & parameters:
-            (left, *_), names = flow.variates(node), declared.keys() - per_trial(body)
-            return bool(scored & columns and (around or t.root_of(left) not in names))
+            left, *_ = flow.variates(node)
+            return bool(scored & columns and (around or t.root_of(left) not in single))
         if flow.density_of(node) and scored & data:
             return True
         if flow.variates(node) and not scored and not around and read.isdisjoint(parameters):
@@ -163,11 +163,5 @@ def separated(program: t.Program) -> tuple[t.Body, t.Body]:
             return False
         return bool(read & columns) or (TRIAL_COUNT in read and read.isdisjoint(parameters))
 
-    def keeping(statements: t.Body, wanted: bool, around: tuple[t.Statement, ...] = ()) -> t.Body:
-        return tuple(
-            flow.with_bodies(x, lambda inner, x=x: keeping(inner, wanted, (*around, x)))  # type: ignore[misc]
-            for x in statements
-            if not flow.is_term(x) or scores_data(x, around) == wanted
-        )
-
-    return keeping(body, True), keeping(body, False)
+    prior = flow.keeping_terms(body, lambda node, around: not scores_data(node, around))
+    return flow.keeping_terms(body, scores_data), prior

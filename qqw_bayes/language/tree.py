@@ -226,16 +226,24 @@ class Program(Node):
 _BRANCHES = (Node, tuple)
 
 
-def walk(node: Any) -> Iterator[Node]:
-    """A node, or a tuple of them, and all that lies within, from the outside in."""
+def walk(node: Any, kind: Any = Node) -> Iterator[Node]:
+    """A node, or a tuple of them, and all that lies within, from the outside in.
+
+    With a `kind`, only nodes of that kind are entered.
+    """
     waiting = [node]
     while waiting:
         part = waiting.pop()
-        if isinstance(part, Node):
+        if isinstance(part, tuple):
+            waiting += reversed(part)
+        elif isinstance(part, kind):
             yield part
             waiting += reversed(vars(part).values())
-        elif isinstance(part, tuple):
-            waiting += reversed(part)
+
+
+def statements(node: Any) -> Iterator[Statement]:
+    """The statements of `walk`, without the time of going through their expressions."""
+    return walk(tuple(vars(node).values()) if isinstance(node, Program) else node, Statement)  # type: ignore[return-value]
 
 
 def transform[T](node: T, change: Callable[[Any], Any]) -> T:
@@ -246,7 +254,8 @@ def transform[T](node: T, change: Callable[[Any], Any]) -> T:
     if isinstance(node, Node):
         changed = {}
         for name, part in vars(node).items():
-            if part and isinstance(part, _BRANCHES) and (new := transform(part, change)) is not part:
+            new = transform(part, change) if part and isinstance(part, _BRANCHES) else part
+            if new is not part:
                 changed[name] = new
         return change(replace(node, **changed) if changed else node)
     if not isinstance(node, tuple):
@@ -255,13 +264,18 @@ def transform[T](node: T, change: Callable[[Any], Any]) -> T:
     for part in node:
         new = transform(part, change)
         parts += new if isinstance(new, tuple) else (new,)
-    same = len(parts) == len(node) and all(map(is_, parts, node))
+    same = len(parts) == len(node) and all(map(is_, parts, node, strict=True))
     return node if same else tuple(parts)  # type: ignore[return-value]
 
 
 def substitute[T](node: T, values: Mapping[str, Expression]) -> T:
     """Put expressions in the place of names."""
     return transform(node, lambda n: values.get(n.name, n) if isinstance(n, Name) else n)
+
+
+def on_line[T](node: T, line: int) -> T:
+    """With every statement on one line of the source."""
+    return transform(node, lambda x: replace(x, line=line) if isinstance(x, Statement) else x)
 
 
 def names_in(node: Any) -> set[str]:

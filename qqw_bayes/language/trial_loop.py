@@ -48,7 +48,7 @@ def _only_if(condition: t.Expression, body: t.Body) -> Iterator[t.Statement]:
 def _opened(body: t.Body, whole: Collection[str]) -> Iterator[t.Statement]:
     """Bring loops over trials out of the braces and switches around them."""
     for node in body:
-        loops = any(_is_over_trials(x, whole) for x in t.walk(node))
+        loops = any(_is_over_trials(x, whole) for x in t.statements(node))
         if isinstance(node, t.Block):
             yield from _opened(node.body, whole)
         elif isinstance(node, t.For) and node.first == node.last == _ONE and loops:
@@ -71,10 +71,8 @@ def _shifted(index: t.Expression, plus: t.Expression, minus: t.Expression) -> t.
     return t.Binary("-", t.Binary("+", index, plus), minus)
 
 
-def _as_loop(node: t.Statement, program: t.Program) -> t.Body:
+def _as_loop(node: t.Statement, program: t.Program, whole: Collection[str]) -> t.Body:
     """A statement about all trials at once, as a loop."""
-    declared = flow.declarations((program.data, program.model))
-    whole = per_trial((program.data, program.model))
     spans = (x for x in t.walk(node) if isinstance(x, t.Span))
     span = next(spans, t.Span(None, None))
     first, last = span.first or _ONE, span.last or _COUNT
@@ -89,16 +87,17 @@ def _as_loop(node: t.Statement, program: t.Program) -> t.Body:
                 return t.Index(base, one(indices))
             case t.Call(function) if function in _OF_ALL_TRIALS:
                 return x
-            case t.Call(function, (inner,)) if function in _CONVERSIONS and one(inner) != inner:
-                known = declared.get(str(t.root_of(inner)))
+            case t.Call(function, (inner,)) if function in _CONVERSIONS:
+                if (each := one(inner)) == inner:
+                    return x
+                known = flow.declarations((program.data, program.model)).get(str(t.root_of(inner)))
                 is_whole = not known or known.type.base == "int"
-                return t.Binary("*", t.Number("1.0"), one(inner)) if is_whole else one(inner)
+                return t.Binary("*", t.Number("1.0"), each) if is_whole else each
             case t.Call("rep_vector" | "rep_array", (inner, size)) if size == _COUNT:
                 return inner
-            case t.Binary(operator, left, right) if (one(left), one(right)) != (left, right):
-                return t.Binary(operator.lstrip("."), one(left), one(right))
-            case t.Binary():
-                return x
+            case t.Binary(operator, left, right):
+                sides = one(left), one(right)
+                return x if sides == (left, right) else t.Binary(operator.lstrip("."), *sides)
             case tuple():
                 return tuple(map(one, x))
         if isinstance(x, t.Node):
@@ -114,7 +113,8 @@ def _as_loop(node: t.Statement, program: t.Program) -> t.Body:
     elif isinstance(node, t.Increment) and isinstance(call := node.value, t.Call):
         inner = replace(node, value=call.arguments[0]) if call.function == "sum" else node
     if isinstance(inner, t.Assign):
-        writers = [x for x in t.walk(program.model) if t.written_by(x) == name and x is not node]
+        others = (x for x in t.statements(program.model) if x is not node)
+        writers = [x for x in others if t.written_by(x) == name]
         sliced = isinstance(inner.target, t.Name) or t.Span in map(type, t.walk(inner.target))
         plain = name in whole and sliced and not any(vars(x)["value"] for x in writers)
         if not plain or t.names_in(inner.value).isdisjoint(whole):
@@ -158,7 +158,7 @@ def gathered(program: t.Program, *, fuse: bool) -> t.Body:
     """The model block with loops from 1 to ``n_trials``, which `fuse` joins where it can."""
     columns, whole = per_trial(program.data), per_trial((program.data, program.model))
     program = replace(program, model=tuple(_opened(program.model, whole)))
-    body = [part for node in program.model for part in _as_loop(node, program)]
+    body = [part for node in program.model for part in _as_loop(node, program, whole)]
     named = (x.name for x in body if isinstance(x, t.For) and _is_over_trials(x, whole))
     trial = t.Name(next(named, _TRIAL.name))
     done: list[t.Statement] = []
@@ -220,16 +220,11 @@ def without_blocks(program: t.Program, blocks: t.Expression, length: str) -> t.P
             f"int {node.name} = ({row} - 1) %/% {length} + 1;"
             f"int {trial} = ({row} - 1) % {length} + 1;"
         )
-        ends = []
-        for end, part in (("1", node.body[:at]), (length, node.body[at + 1 :])):
-            ends.append(tuple(_only_if(parse_expression(f"{trial} == {end}"), part)))
-        body = t.transform(
-            (*ends[0], *loop.body, *ends[1]), lambda x: t.Name(row) if x == here else x
-        )
-        lasting = tuple(x for x in ends[0] + ends[1] if isinstance(x, t.Declare))
-        body = tuple(replace(x, line=node.line) for x in counting) + tuple(
-            x for x in body if x not in lasting
-        )
+        start = tuple(_only_if(parse_expression(f"{trial} == 1"), node.body[:at]))
+        end = tuple(_only_if(parse_expression(f"{trial} == {length}"), node.body[at + 1 :]))
+        lasting = tuple(x for x in start + end if isinstance(x, t.Declare))
+        body = t.transform(start + loop.body + end, lambda x: t.Name(row) if x == here else x)
+        body = (*t.on_line(counting, node.line), *(x for x in body if x not in lasting))
         return *lasting, t.For(row, _ONE, _COUNT, body, line=node.line)
 
     data = tuple(flat(x) if x.name in columns else x for x in program.data)

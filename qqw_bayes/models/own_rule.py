@@ -19,17 +19,7 @@ TASK_PARAMETERS = frozenset(
     "beta_mb beta_mf beta2 stickiness side_stickiness p_first epsilon".split()
 )
 # Rules have always been free to use any other name. A model refuses one that it has twice.
-_FIRST_OPTIONS = (
-    "iid",
-    "logit",
-    "probability",
-    "gain",
-    "bias",
-    "kernel",
-    "lapse",
-    "weighted",
-    "side",
-)
+_FIRST_OPTIONS = "iid logit probability gain bias kernel lapse weighted side".split()  # noqa: SIM905
 _STAN_WORDS = frozenset(
     "array auto break cholesky_factor_corr cholesky_factor_cov column_stochastic_matrix complex "  # noqa: SIM905
     "complex_matrix complex_row_vector complex_vector continue corr_matrix cov_matrix data else "

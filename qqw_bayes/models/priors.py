@@ -85,10 +85,8 @@ class Prior:
                 case "tabulated":
                     knots, heights = np.reshape(self.arguments, (2, -1))
                     left, *_, right = np.diff(heights) / np.diff(knots)
-                    beyond = left * np.minimum(x - knots[0], 0) + right * np.maximum(
-                        x - knots[-1], 0
-                    )
-                    return np.interp(x, knots, heights) + beyond
+                    below, above = np.minimum(x - knots[0], 0), np.maximum(x - knots[-1], 0)
+                    return np.interp(x, knots, heights) + (left * below + right * above)
                 case "lognormal":
                     return Prior("normal", self.arguments).log_density(np.log(x)) - np.log(x)
                 case "beta":

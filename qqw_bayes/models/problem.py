@@ -67,9 +67,8 @@ class Problem:
             first = self.design.owners.index(name)
             uses[first : first + self.n_levels(name)] = False
             rows = self._fresh if self.model.only_starts(name) else slice(None)
-            uses[first + self.design.expansions[name].level[rows], self.rows["subject"][rows]] = (
-                True
-            )
+            level = self.design.expansions[name].level
+            uses[first + level[rows], self.rows["subject"][rows]] = True
         return uses
 
     @property

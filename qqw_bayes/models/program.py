@@ -19,6 +19,7 @@ from qqw_bayes.models.tasks import TASKS
 _DERIVED = ("first_", "second_", "other_", "new_", "level_", "n_", "record_", "my_")
 
 
+@cache
 def stan_file(folder: str, name: str) -> t.Program:
     text = (STAN_MODELS / folder / f"{name}.stan").read_text(encoding="utf-8")
     return parse_program(text, f"{name}.stan")

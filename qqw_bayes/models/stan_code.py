@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -107,9 +108,11 @@ def group_code(recipe: Any, *, correlated: bool) -> str:
     return printing.program(simplify.prune(group))
 
 
-def declared_data(code: str, data: dict[str, Any]) -> dict[str, Any]:
+def declared_data(code: str, data: Mapping[str, Any]) -> dict[str, Any]:
     """The data that a program declares, in the types that it declares."""
+    # Parsing takes time, and a printed program shows where its block lies.
+    block = re.search(r"(?ms)^data \{$.*?^\}$", code)
     return {
         x.name: np.asarray(data[x.name], int if x.type.base == "int" else float).tolist()
-        for x in parse_program(code).data
+        for x in parse_program(block[0] if block else code).data
     }

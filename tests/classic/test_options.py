@@ -10,6 +10,8 @@ from scipy.special import log_softmax
 
 import qqw_bayes as qb
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 RULES = {
     "rw_asym": {"alpha_pos": 0.4, "alpha_neg": 0.15},
     "pearce_hall": {"kappa": 0.4, "eta": 0.3},

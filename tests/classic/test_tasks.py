@@ -46,7 +46,7 @@ def test_a_file_in_hbayesdms_layout_is_fitted_as_it_is(qqw):
     table = qb.simulate("gng_m3", subjects=3, trials=80, seed=1)
     theirs = table.rename(columns={"subject": "subjID"})[["subjID", "cue", "keyPressed", "outcome"]]
     theirs.to_csv("gng_data.txt", sep="\t", index=False)
-    qqw("fit gng_data.txt --model gng_m3 --method map --seed 1 --out fit.nc")
+    qqw("fit gng_data.txt --model gng_m3 --method map --seed 1 --no-report --out fit.nc")
     expected = qb.fit(table, "gng_m3", "map", seed=1, progress=False).subjects
     np.testing.assert_allclose(qb.load("fit.nc").subjects["b"], expected["b"], atol=1e-4)
 
@@ -60,6 +60,7 @@ def test_a_file_in_hbayesdms_layout_is_fitted_as_it_is(qqw):
         ("rlwm", "stimulus", {k: f"picture{7 - k}.png" for k in range(1, 7)}),
     ],
 )
+@pytest.mark.usefixtures("unoptimised")
 def test_labels_give_what_numbers_give(name, column, typed):
     table = qb.simulate(name, subjects=2, trials=60, seed=1)
     labelled, truth = table.assign(**{column: table[column].map(typed)}), qb.true_parameters(table)
@@ -74,6 +75,7 @@ def test_labels_give_what_numbers_give(name, column, typed):
         ("rlwm", lambda x: x.drop(columns="block"), "set_size"),
     ],
 )
+@pytest.mark.usefixtures("unoptimised")
 def test_a_table_of_doubtful_meaning_is_refused(name, spoil, cause):
     with pytest.raises(qb.QqwError, match=cause):
         qb.fit(spoil(qb.simulate(name, subjects=2, trials=60, seed=1)), name, "map")

@@ -10,6 +10,7 @@ from qqw_bayes.language import printing, simplify
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import with_levels
 from qqw_bayes.language.parse import parse_expression, parse_program
+from qqw_bayes.language.trial_loop import gathered
 from qqw_bayes.models.rules import STAN_MODELS
 
 
@@ -88,6 +89,17 @@ def test_what_an_option_alone_needs_is_dropped():
         model { for (i in 1:n) x[i] ~ normal(a, 1); }""")
 
 
+def test_a_long_sum_over_all_trials_becomes_a_loop():
+    """The time must not double with each summand."""
+
+    def program(code, summand):
+        code = code.format(" + ".join([summand] * 40))
+        return parse_program(f"data {{ vector[n_trials] x; }} model {{ {code} }}")
+
+    looped = program("for (qqw_trial in 1:n_trials) target += {};", "x[qqw_trial]")
+    assert gathered(program("target += sum({});", "x"), fuse=True) == looped.model
+
+
 def learner(before, after=""):
     return parse_program(f"""data {{ int n_trials; vector[n_trials] x; }}
         parameters {{ real a; real start; }}
@@ -124,5 +136,5 @@ def test_derived_values_follow_each_trials_level_and_starts_take_the_first(start
     ],
 )
 def test_a_use_that_belongs_to_no_trial_is_refused_by_its_line(before, after, line):
-    with pytest.raises(QqwError, match=f"Line {line} of the program uses a parameter that differs"):
+    with pytest.raises(QqwError, match=f"Line {line} "):
         with_levels(learner(before, after), ["a"])

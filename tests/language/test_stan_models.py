@@ -78,6 +78,8 @@ def asks_by_name(source):
                 return len(names(keys)) > 1
         return False
 
+    if not re.search(f"['\"]({'|'.join(TASKS)})['\"]", source):
+        return []
     return [node.lineno for node in ast.walk(ast.parse(source)) if asks(node)]
 
 

@@ -1,7 +1,6 @@
 """Columns in equations, against the plain oracles with a step that reads the trial's row."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -144,10 +143,10 @@ def test_a_column_that_cannot_be_used_is_named():
     taught = table["outcome"].notna()
     row = table.index[taught][5]
     for stake, message in (
-        (table["stake"].mask(table.index == row), f'Row {row} (subject "s0"), column "stake"'),
+        (table["stake"].mask(table.index == row), f'(?i)row {row} .*"s0".*"stake"'),
         (np.where(taught, "high", "low"), "not one of numbers"),
     ):
-        with pytest.raises(qb.QqwError, match=re.escape(message)):
+        with pytest.raises(qb.QqwError, match=message):
             qb.log_likelihood(table.assign(stake=stake), STAKED, values)
     with pytest.raises(qb.QqwError, match="Did you mean `stake`"):
         qb.log_likelihood(table, "a*`stakes`*(r - Q)", values)

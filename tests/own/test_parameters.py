@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from own_programs import DATA, LEARN, PRIORS, SCORE, STYLES, looping, study, terms
+from own_programs import DATA, LEARN, PRIORS, SCORE, STYLES, chances, looping, study, terms
 from scipy import special, stats
 
 import qqw_bayes as qb
@@ -50,9 +50,8 @@ def test_any_prior_of_one_parameter_is_kept(saved, text, declared, expected):
 @pytest.mark.parametrize("sampler", ["blocked", "nuts"])
 def test_the_posterior_under_such_a_prior_is_that_of_quadrature(saved, sampler):
     table, grid = study(1), np.linspace(0.005, 25, 1500)
-    log_density = [terms(table, 0.4, beta).sum() for beta in grid] + stats.cauchy.logpdf(
-        grid, 1, 0.3
-    )
+    lead = special.logit(chances(table, 0.4, 1)) * (2 * table["choice"].to_numpy() - 3)
+    log_density = special.log_expit(np.outer(grid, lead)).sum(1) + stats.cauchy.logpdf(grid, 1, 0.3)
     weight = special.softmax(log_density)
     path = saved(with_priors("beta ~ cauchy(1, 0.3);"))
     draws = qb.fit(table, path, fixed={"alpha": 0.4}, sampler=sampler, seed=1).idata.posterior[

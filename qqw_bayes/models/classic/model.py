@@ -52,6 +52,7 @@ class Shipped(Source):
     options: tuple[str, ...] = ()
     summary: str = ""
     declared: tuple[Parameter, ...] = field(default=(), compare=False)
+    is_ours = True
 
     @property
     def task(self) -> str | None:
@@ -162,60 +163,52 @@ class ClassicModel(ProgramModel):
 
     def read(self, source: Any, **options: Any) -> Trials:
         options.pop("task", None)
+        columns = self.source.columns
         if self.task == OWN:
             trials = CLASSIC[self.source.family].tidy(super().read(source, **options))
-            if "reward" in self.source.columns and "reward" not in trials.table:
+            if "reward" in columns and "reward" not in trials.table:
                 reward = tables.net_outcome(trials, "reward")
                 trials = replace(trials, table=trials.table.assign(reward=reward))
-        elif isinstance(source, Trials) and source.task != OWN:
-            self._refuse_recoded(source)
-            trials = super().read(source, **options)
         else:
-            wanted = [
-                x for x in (*COLUMNS[self.task], "rt", "type") if x in options.get("columns", ())
-            ]
-            plain = (
-                source if isinstance(source, Trials) else read_plain(source, wanted, (), **options)
-            )
-            trials = tables.as_standard(
-                plain,
-                self.task,
-                blocks=bool(self._alias and self._alias.blocks),
-                contexts=bool(self._alias and self._alias.contexts),
-                least_options=self.given.get("n_options", 2),
-            )
-            trials = TASKS[self.task].suited(trials, self)
-            if self.reads_times:
-                trials.table.loc[trials.table["rt"].isna(), "choice"] = np.nan
-        if self.task != OWN:
-            absent = {"forced": 0.0, "outcome_unchosen": np.nan}
-            absent = {
-                k: x
-                for k, x in absent.items()
-                if k in self.source.columns and k not in trials.table
-            }
-            trials = replace(trials, table=trials.table.assign(**absent)) if absent else trials
-        for name, within in (
-            ("trial_in_block", ["block"] * ("fresh" in self.source.columns)),
-            ("iter", ["context"]),
-        ):
-            trials = tables.counted(trials, name, within) if name in self.source.columns else trials
+            trials = self._as_standard(source, options)
+            for name, absent in (("forced", 0.0), ("outcome_unchosen", np.nan)):
+                if name in columns and name not in trials.table:
+                    trials = replace(trials, table=trials.table.assign(**{name: absent}))
+        counters = {"trial_in_block": ["block"] * ("fresh" in columns), "iter": ["context"]}
+        for name, within in counters.items():
+            trials = tables.counted(trials, name, within) if name in columns else trials
+        return trials
+
+    def _as_standard(self, source: Any, options: dict[str, Any]) -> Trials:
+        """A table of the built-in task in which the model is."""
+        if not isinstance(source, Trials):
+            named = options.get("columns", ())
+            wanted = [x for x in (*COLUMNS[self.task], "rt", "type") if x in named]
+            source = read_plain(source, wanted, (), **options)
+        elif source.task != OWN:
+            self._refuse_recoded(source)
+            return super().read(source, **options)
+        trials = tables.as_standard(
+            source,
+            self.task,
+            blocks=bool(self._alias and self._alias.blocks),
+            contexts=bool(self._alias and self._alias.contexts),
+            least_options=self.given.get("n_options", 2),
+        )
+        trials = TASKS[self.task].suited(trials, self)
+        if self.reads_times:
+            trials.table.loc[trials.table["rt"].isna(), "choice"] = np.nan
         return trials
 
     def settled_for(self, trials: Trials) -> ProgramModel:
         """A parameter for a kind of trial is held, if the table has none of that kind."""
-        model, table = super().settled_for(trials), self.read(trials).table
-        needs = self._alias.needs if self._alias else {}
-        idle = {
-            k: model.parameters[k].typical
-            for k, x in needs.items()
-            if k in model.free and not table[x].any()
-        }
-        return (
-            model.replace(fixed=model.settings["fixed"] | idle, free=[])
-            if idle and not model.settings["free"]
-            else model
-        )
+        model = super().settled_for(trials)
+        if not self._alias or not self._alias.needs or model.settings["free"]:
+            return model
+        table = self.read(trials).table
+        idle = [k for k, x in self._alias.needs.items() if k in model.free and not table[x].any()]
+        held = {name: model.parameters[name].typical for name in idle}
+        return model.replace(fixed=model.settings["fixed"] | held, free=[]) if held else model
 
     def task_for(self, trials: Trials, findings: Findings | None = None) -> ProgramTask:
         return ClassicTask(self, trials, findings)

@@ -21,9 +21,7 @@ _FURTHER = "vector[n_trials] trial_in_block; array[n_trials] int context; vector
 
 def _with_rule(task: t.Program, rule: Rule) -> t.Program:
     """Under the names that the rule gives its parameters, and the table its columns."""
-    taken = {
-        x.name for x in t.walk(replace(task, functions=())) if isinstance(x, t.Declare | t.For)
-    }
+    taken = flow.variables(replace(task, functions=()))
     for name in (taken - {"alpha"}) & {*rule.states, *(p.name for p in rule.parameters)}:
         raise QqwError(f"In {rule.name}, {name} has a name that this task uses. Rename it.")
     for column in rule.columns.values():
@@ -43,22 +41,25 @@ def _with_rule(task: t.Program, rule: Rule) -> t.Program:
 def _substituted(body: t.Body, held: Mapping[str, str]) -> t.Body:
     """Replace expressions, the larger first, and then a name within one declaration alone."""
     patterns = {parse_expression(k): parse_expression(x) for k, x in held.items() if _is_pattern(k)}
+    kinds = set(map(type, patterns))
 
     def outside_in(node: Any) -> Any:
         if isinstance(node, tuple):
             return tuple(map(outside_in, node))
-        if isinstance(node, t.Expression) and node in patterns:
+        if type(node) in kinds and node in patterns:
             return patterns[node]
         if not isinstance(node, t.Node):
             return node
         return replace(node, **{name: outside_in(x) for name, x in vars(node).items()})
 
     def within(node: Any) -> Any:
-        mine = f"{node.name}." if isinstance(node, t.Declare) else " "
+        if not isinstance(node, t.Declare):
+            return node
+        mine = f"{node.name}."
         own = {k.removeprefix(mine): t.Name(x) for k, x in held.items() if k.startswith(mine)}
         return t.substitute(node, own) if own else node
 
-    return t.transform(outside_in(body), within)
+    return t.transform(outside_in(body) if patterns else body, within)
 
 
 def _is_pattern(key: str) -> bool:

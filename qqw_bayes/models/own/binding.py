@@ -105,10 +105,7 @@ def _plain_count(source: Source, size: t.Name, table: pd.DataFrame, own: list[st
         if column.type.shape[1:] == (size,):
             return len(numbered_columns(table, column_name(name))) or None
     bounded = [name for name in own if source.columns[name].type.upper == size]
-    shapes = {k: x.type.shape for k, x in flow.declarations(source.program).items()}
-    for use in flow.reads(source.program):
-        pairs = zip(shapes.get(str(t.root_of(use)), ()), flow.indices_of(use), strict=False)
-        bounded += [str(t.root_of(at)) for n, at in pairs if n == size and t.root_of(at) in own]
+    bounded += [str(x) for x, n in flow.indexed_sizes(source.program) if n == size and x in own]
     return int(table[bounded].max(axis=None)) if bounded else None
 
 
@@ -144,8 +141,8 @@ def column_values(
         )
     for own in names:
         _require_numbers(source, trials, own)
-    values = table[names].to_numpy(float, na_value=np.nan)
-    return values if shape else values[:, 0]
+    values = [table[own].to_numpy(float, na_value=np.nan) for own in names]
+    return np.column_stack(values) if shape else values[0]
 
 
 def require_as_declared(

@@ -86,9 +86,8 @@ class BoundProgram(AbstractModel):
         named = {owner_of(x) for key in ("fixed", "bounds") for x in settings.get(key) or ()}
         named |= {free} if isinstance(free, str) else set(free)
         moving = {x.owner for x in slots if not x.cell}
-        self._as_is = tuple(
-            sorted(moving & {name.partition("[")[0] for name in named - {x.name for x in slots}})
-        )
+        named = {name.partition("[")[0] for name in named - {x.name for x in slots}}
+        self._as_is = tuple(sorted(moving & named))
         slots = self.layout.slots
         for key in ("priors", "bounds", "fixed", "by", "formulas"):
             if isinstance(given := settings.get(key), Mapping):
@@ -97,9 +96,8 @@ class BoundProgram(AbstractModel):
                     own = [x for x in slots if x.owner == name and (x.cell or key != "priors")]
                     each = key == "fixed" and len(own) > 1 and np.shape(value) == (len(own),)
                     values = value if each else [value] * len(own)
-                    result[key] |= dict(zip((x.name for x in own), values, strict=True)) or {
-                        name: value
-                    }
+                    by_element = dict(zip((x.name for x in own), values, strict=True))
+                    result[key] |= by_element or {name: value}
         if isinstance(free, list | tuple):
             result["free"] = [
                 y for x in free for y in [s.name for s in slots if s.owner == x] or [x]
@@ -141,9 +139,8 @@ class BoundProgram(AbstractModel):
 
     def _declared(self) -> dict[str, Parameter]:
         declared = {x.name: self.binding.declared[x.name] for x in self.layout.slots}
-        for name in (
-            self.settings["bounds"].keys() & declared.keys() - self.settings["priors"].keys()
-        ):
+        bounded = self.settings["bounds"].keys() - self.settings["priors"].keys()
+        for name in bounded & declared.keys():
             if name in self.binding.doubts:
                 declared[name] = replace(declared[name], given_prior=None)
             elif declared[name].prior.family == TABULATED:
@@ -234,8 +231,6 @@ def _bound(
     parameters, doubts = priors.declared(layout, data)
     if as_is := tuple(sorted({x.owner for x in layout.slots if not x.cell})):
         others, their_doubts = priors.declared(shared(replace(layout, as_is=as_is)), data)
-        parameters, doubts = (
-            others + parameters,
-            doubts | {k: x for k, x in their_doubts.items() if k.partition("[")[0] in as_is},
-        )
+        parameters = others + parameters
+        doubts |= {k: x for k, x in their_doubts.items() if k.partition("[")[0] in as_is}
     return Binding(constants, per_subject, shapes, {x.name: x for x in parameters}, doubts)

@@ -21,11 +21,8 @@ def response_checks(
     made = np.where(scored[:, None], response[name], np.nan)
     value, label = made, f"mean {name}"
     if own.is_whole:
-        codes = time.constants[CODES + name]
-        value, label = (
-            np.where(np.isnan(made), np.nan, made == codes[-1]),
-            f"P({name} = {codes[-1]})",
-        )
+        last = time.constants[CODES + name][-1]
+        value, label = np.where(np.isnan(made), np.nan, made == last), f"P({name} = {last})"
     else:
         yield Quantiles.of(f"{name} by quantile", [""], np.zeros((1, 1)), made)
     yield time.curve(f"{label} by trial", value, _POINTS_ON_A_CURVE, label)
@@ -51,13 +48,10 @@ def _staying(own: Response, outcome: str, time: Timeline, history: Columns, made
     alike = np.unique(np.c_[time.rows["sequence"], *cues], axis=0, return_inverse=True)[1]
     earlier = Timeline(time.rows | {"sequence": np.where(scored, alike, -1)}, {}, None).before
     amounts = time.rows[outcome][scored]
-    middle = np.bincount(alike[scored], amounts, len(alike)) / np.maximum(
-        np.bincount(alike[scored], minlength=len(alike)), 1
-    )
+    counts = np.maximum(np.bincount(alike[scored], minlength=len(alike)), 1)
+    usual = np.bincount(alike[scored], amounts, len(alike)) / counts
     last = earlier(history[outcome])
-    usual = middle[alike][:, None]
-    below = last < usual
-    worse = np.where(np.isnan(last), np.nan, below)
+    worse = np.where(np.isnan(last), np.nan, last < usual[alike, None])
     stayed = 1 - np.sign(np.abs(made - earlier(history[own.name])))
     cells = [(f"{side} {outcome}", np.nan) for side in ("high", "low")]
     return Tally(f"P(same {own.name}) by last {outcome}", cells, worse, stayed, "stay after {}")

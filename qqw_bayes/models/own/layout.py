@@ -136,7 +136,8 @@ class Layout:
         fused, looped = (gathered(opened, fuse=fuse) for fuse in (True, False))
         bodies = {"fused": fused} | ({"looped": looped} if looped != fused else {})
         forms = {form: needed(replace(opened, model=body)) for form, body in bodies.items()}
-        return {k: x for k, x in forms.items() if x == written or _is_valid(x)} | {"written": written}
+        valid = {k: x for k, x in forms.items() if x == written or _is_valid(x)}
+        return valid | {"written": written}
 
     @lru_cache(maxsize=64)  # noqa: B019
     def roles(self, form: str) -> Roles | None:
@@ -176,10 +177,7 @@ def _bounds_check(node: t.Statement) -> t.Body:
         if end:
             outside = f"!({cell} {sign} ({printing.expression(end)}))"
             code += f'{loops} if ({outside}) reject("{node.name} is out of bounds");'
-    return t.transform(
-        parse_statements(code),
-        lambda x: replace(x, line=node.line) if isinstance(x, t.Statement) else x,
-    )
+    return t.on_line(parse_statements(code), node.line)
 
 
 @dataclass(frozen=True)

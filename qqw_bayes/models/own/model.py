@@ -3,7 +3,6 @@
 import copy
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,10 +82,8 @@ class ProgramModel(BoundProgram):
                 constants[datum.name] = int(values.iloc[0])
             else:
                 each[datum.name] = values
-        if self.is_settled and (constants, tuple(each)) == (
-            self.binding.constants,
-            self.binding.per_subject,
-        ):
+        bound = self.binding
+        if self.is_settled and (constants, tuple(each)) == (bound.constants, bound.per_subject):
             return self
         typical = constants | _typical_subject(self.source, trials, constants, each)
         model = copy.copy(self)
@@ -100,10 +97,9 @@ class ProgramModel(BoundProgram):
         if not isinstance(values, Mapping | pd.DataFrame):
             return self, values
         given = {str(name).partition("[")[0] for name in values}
-        shares = {
-            x.owner for x in self.layout.slots if not x.cell and x.name.partition("[")[0] in given
-        }
-        as_is = {x.owner for x in self.layout.slots if not x.cell} & given - shares
+        shares = [x for x in self.layout.slots if not x.cell]
+        as_shares = {x.owner for x in shares if x.name.partition("[")[0] in given}
+        as_is = {x.owner for x in shares} & given - as_shares
         model = self.replace(free=[*self.settings["free"], *as_is]) if as_is else self
         if isinstance(values, pd.DataFrame):
             return model, values
@@ -158,9 +154,7 @@ def _typical_subject(
     data = {EACH + name: values.to_numpy(float)[own] for name, values in each.items()}
     for name, datum in source.columns.items():
         try:
-            data[name] = binding.column_values(
-                source, datum, replace(trials, table=table[own]), constants
-            )
+            data[name] = binding.column_values(source, datum, trials, constants)[own]
         except QqwError:
             continue
     blank = np.any([np.isnan(x).reshape(len(x), -1).any(axis=1) for x in data.values()], axis=0)

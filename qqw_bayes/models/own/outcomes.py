@@ -93,12 +93,8 @@ def outcomes_of(source: Source, roles: Roles, stated: list[str] | None) -> list[
         setting = choice.given - {*earlier, *roles.responses} & columns.keys()
         setting = {x for x in setting if columns[x].type.base == "int" and x != "fresh"}
         setting = {x for x in setting if len(columns[x].type.shape) == 1}
-        found += [
-            Outcome(
-                x, columns[x].type.base == "int", (*earlier, choice.name), tuple(sorted(setting))
-            )
-            for x in own
-        ]
+        causes, cues = (*earlier, choice.name), tuple(sorted(setting))
+        found += [Outcome(x, columns[x].type.base == "int", causes, cues) for x in own]
     return found
 
 
@@ -116,9 +112,8 @@ def _spans(outcome: Outcome, rows: Columns, scored: NDArray) -> list[tuple[int, 
 def consequence(outcome: Outcome, rows: Columns, scored: NDArray) -> tuple[str, str]:
     """The declaration of what each arm pays, and the statement that takes the chosen one's."""
     arm, width = "1", 1
-    for name, (low, count) in reversed(
-        list(zip(outcome.causes, _spans(outcome, rows, scored), strict=True))
-    ):
+    spans = _spans(outcome, rows, scored)
+    for name, (low, count) in zip(outcome.causes[::-1], spans[::-1], strict=True):
         arm, width = f"{arm} + {width} * ({name}[t] - ({low}))", width * count
     payoff = PAYOFF + outcome.name
     if not outcome.companions:
@@ -247,9 +242,8 @@ def refuse_copies(roles: Roles, outcomes: list[Outcome], rows: Columns) -> None:
     last = np.flatnonzero(np.diff(rows["sequence"]) == 0)
     for name in _single(given - set(drawn), rows):
         for others in (*([x] for x in drawn), drawn):
-            if _is_recoding(
-                rows[name][last + 1], rows[name][last], [rows[x][last] for x in others]
-            ):
+            earlier = [rows[x][last] for x in others]
+            if _is_recoding(rows[name][last + 1], rows[name][last], earlier):
                 raise QqwError(
                     f'The column "{name}" follows from the last trial\'s {" and ".join(others)}, '
                     "so it would change if the model ran free. Work it out in the program instead, "

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ def _evaluator(program: t.Program, data: Mapping[str, Any]) -> Callable[[NDArray
     used = t.names_in((program.model, tuple(x.type for x in program.data)))
     program = replace(program, data=tuple(x for x in program.data if x.name in used))
     code = printing.program(population.normalised(program))
-    given = declared_data(code, dict(data))
+    given = declared_data(code, data)
     return lambda points: embedded.log_densities(code, given, points)
 
 
@@ -93,22 +93,17 @@ def declared(layout: Layout, data: Mapping[str, Any]) -> tuple[list[Parameter], 
         )
         bounded.append(Parameter(slot.name, slot.meaning, lower, upper))
     names = {slot.stan for slot in layout.slots}
+    terms = [(node, around) for node, around in flow.leaves(program.model) if flow.is_term(node)]
     for slot, parameter in zip(layout.slots, bounded, strict=True):
-        own = [
-            (node, around)
-            for node, around in flow.leaves(program.model)
-            if flow.is_term(node)
-            and slot.stan in sources((node, *map(flow.heading, around)))
-            and not _is_of_another_element(node, slot)
-        ]
+        is_own = partial(_is_about, slot, sources)
+        own = [term for term in terms if is_own(*term)]
         prior: Prior | str | None = NO_PRIOR
         try:
             if len(own) == 1 and not own[0][1] and (density := flow.density_of(own[0][0])):
                 constant = sources(density.arguments).isdisjoint(names)
                 prior = _named(density, slot, parameter, program, data) if constant else None
             if own and not isinstance(prior, Prior):
-                kept = {id(node) for node, _ in own}
-                alone = replace(program, model=_keeping(program.model, kept))
+                alone = replace(program, model=flow.keeping_terms(program.model, is_own))
                 prior = _tabulated(_evaluator(alone, data), bounded, parameter)
         except KeyError as error:
             prior = PRIOR_NEEDS + error.args[0]
@@ -118,12 +113,9 @@ def declared(layout: Layout, data: Mapping[str, Any]) -> tuple[list[Parameter], 
     return parameters, doubts
 
 
-def _keeping(body: t.Body, kept: set[int]) -> t.Body:
-    return tuple(
-        flow.with_bodies(node, lambda inner: _keeping(inner, kept))
-        for node in body
-        if not flow.is_term(node) or id(node) in kept
-    )
+def _is_about(slot: Slot, sources: flow.Sources, term: t.Statement, around: t.Body) -> bool:
+    read = sources((term, *map(flow.heading, around)))
+    return slot.stan in read and not _is_of_another_element(term, slot)
 
 
 def _is_of_another_element(node: t.Statement, slot: Slot) -> bool:

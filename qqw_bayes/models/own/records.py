@@ -12,11 +12,7 @@ from qqw_bayes.models.parameters import Parameter
 
 
 def program_to_record(model: ProgramModel) -> dict[str, Any]:
-    source = {
-        field.name: vars(model.source)[field.name]
-        for field in fields(model.source)
-        if field.compare
-    }
+    source = {x.name: getattr(model.source, x.name) for x in fields(model.source) if x.compare}
     return source | asdict(model.binding)
 
 

@@ -92,9 +92,8 @@ def bound_rows(
             values = binding.column_values(source, datum, used, constants)
         binding.require_as_declared(source, name, values, used, constants)
         blank = np.isnan(values).reshape(len(values), -1).any(axis=1)
-        rows[name] = np.nan_to_num(
-            values, nan=np.nanmax(values, initial=0 if blank.all() else -np.inf)
-        )
+        filler = np.nanmax(values, initial=0 if blank.all() else -np.inf)
+        rows[name] = np.nan_to_num(values, nan=filler)
         if name in flagged or (blank.any() and name in _only_scored(roles)):
             rows.setdefault(name + _MISSING, blank)
             skipped += [name] * (name not in flagged)
@@ -165,7 +164,8 @@ def _structure_note(model: BoundProgram, trials: Trials, program: t.Program) -> 
             f"{model.name} reads the column block, but the table has only one block. If another "
             'column tells the blocks, name it with columns={"block": ...} (--column block=...).'
         ]
-    several = [x for x in trials.restarts if trials.table.groupby("subject")[x].nunique().max() > 1]
+    table, last = trials.table, codes(trials.table, ["subject"]).max()
+    several = [x for x in trials.restarts if codes(table, ["subject", x]).max() > last]
     if not several or model.source.blocks or read & {*several, "fresh"}:
         return []
     return [

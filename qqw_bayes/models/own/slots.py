@@ -106,8 +106,7 @@ def slots_of(
             code += f"qqw_volume(({upper}) - ({lower}));"
     if not code:
         return slots, ()
-    body = (t.Declare(local(kind), name), *parse_statements(code))
-    return slots, tuple(replace(node, line=line) for node in body)
+    return slots, t.on_line((t.Declare(local(kind), name), *parse_statements(code)), line)
 
 
 def with_jacobians(body: t.Body, parameters: Collection[str]) -> t.Body:

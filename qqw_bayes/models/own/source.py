@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from qqw_bayes.engines import embedded
 from qqw_bayes.errors import QqwError
@@ -22,6 +22,7 @@ _MOST_INCLUDES = 20
 _INCLUDE = re.compile(r"""^[ \t]*#include\s+["<']?([^\s">']+).*""", re.MULTILINE)
 _BLOCK = re.compile(r"\b(data|parameters|model)\s*\{")
 _LIKE_A_COUNT = re.compile(r"[nt](_.*)?|nt|.*(trial|obs).*", re.IGNORECASE)
+_LIKE_SUBJECTS = re.compile(r"[nsj]|ns|.*(sub|agent).*", re.IGNORECASE)
 # Our own tables and rewrites use these.
 _RESERVED = re.compile(r"(qqw|record)_.*")
 _RESERVED_DATA = ("row", "subject", "sequence", "n_obs", TRIAL_COUNT)
@@ -66,6 +67,7 @@ class Source:
 
     name: str
     text: str
+    is_ours: ClassVar[bool] = False
 
     def place(self, line: int) -> str:
         lines = self.text.split("\n")
@@ -87,7 +89,7 @@ class Source:
     @cached_property
     def _written(self) -> t.Program:
         program = replace(parse_program(modernise(self.text), self.name), heading=())
-        for node in t.walk(program):
+        for node in t.statements(program):
             if isinstance(node, t.Declare | t.For | t.Function) and _RESERVED.fullmatch(node.name):
                 raise QqwError(
                     f"{self.place(node.line)}: we use names like {node.name}. Rename it."
@@ -109,7 +111,7 @@ class Source:
                     return replace(node, name=f"qqw_{name}")
                 case t.Call(name) if name in ours:
                     return replace(node, function=f"qqw_{name}")
-            return replace(node, above=()) if isinstance(node, t.Statement) else node
+            return replace(node, above=()) if vars(node).get("above") else node
 
         return t.transform(program, change)
 
@@ -144,13 +146,7 @@ class Source:
     @property
     def counts_subjects(self) -> bool:
         """Whether those blocks are subjects, of whom it then gets one at a time."""
-        return bool(
-            re.fullmatch(
-                r"[nsj]|ns|.*(sub|agent).*",
-                vars(self.blocks or self).get("name", ""),
-                re.IGNORECASE,
-            )
-        )
+        return isinstance(self.blocks, t.Name) and bool(_LIKE_SUBJECTS.fullmatch(self.blocks.name))
 
     @cached_property
     def program(self) -> t.Program:

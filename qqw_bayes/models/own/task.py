@@ -154,10 +154,8 @@ class ProgramTask(Task):
         world, follows = "", dict.fromkeys(self.responses, "")
         for outcome in self._payers:
             declaration, statement = outcomes.consequence(outcome, *self._scored(outcome))
-            world, follows[outcome.causes[-1]] = (
-                world + declaration,
-                follows[outcome.causes[-1]] + statement,
-            )
+            world += declaration
+            follows[outcome.causes[-1]] += statement
         return world, follows
 
     def bounded(self, drawn: Columns) -> Columns:

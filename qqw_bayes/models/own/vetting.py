@@ -97,13 +97,9 @@ class _Trial:
         self._plan = replace(model.recipe(trials), form=form, fixed=(), varying=(), blank=blank)
         self._order = np.argsort(self._rows["sequence"], kind="stable")
         self._data, self._n_rows = in_order(self._rows, self._constants)
-        links, rng = (
-            Links([model.binding.declared[x] for x in model.parameters]),
-            np.random.default_rng(0),
-        )
-        shares = rng.permuted(
-            np.tile(np.linspace(0.03, 0.8, _POINTS), (len(links.names), 1)), axis=1
-        )
+        links = Links([model.binding.declared[x] for x in model.parameters])
+        evenly = np.tile(np.linspace(0.03, 0.8, _POINTS), (len(links.names), 1))
+        shares = np.random.default_rng(0).permuted(evenly, axis=1)
         self._points = links.constrain(links.each("prior_quantile", shares.T[..., None]))[..., 0]
         for k, parameter in enumerate(model.parameters.values()):
             self._points[:, k] = self._points[:, k] if parameter.value is None else parameter.value
@@ -137,9 +133,8 @@ class _Trial:
     def probe(self) -> None:
         """Count the terms. A value that is read too early is an error only if it does harm."""
         program = self._plan.statements()
-        program = (
-            readings.counting(Roles(program, self._plan.responses)) if self._roles else program
-        )
+        if self._roles:
+            program = readings.counting(Roles(program, self._plan.responses))
         try:
             self._totals, counts = self._run(program, self._points, self._data, strict=True)
         except KernelFaultError as fault:
@@ -161,12 +156,16 @@ class _Trial:
 
     def agrees_with_stan(self) -> bool:
         """On one subject, with the program as it was written."""
+        forms = self._model.layout.forms
+        if self._model.source.is_ours and forms[self.findings.form] == forms["written"]:
+            # Nothing was rewritten, and a fit holds the kernel to Stan, as for any built-in.
+            return True
         if self._plan.blank:
             plain = replace(self._plan, blank=()).statements()
             self._totals = self._run(plain, self._points, self._data)[0]
         subject = np.isfinite(self._totals).sum(axis=0).argmax()
         own = slice(self._n_rows[:subject].sum(), self._n_rows[: subject + 1].sum())
-        program = self._plan.finished(written := self._model.layout.forms["written"])
+        program = self._plan.finished(written := forms["written"])
         data = self._data | {TRIAL_COUNT: self._n_rows[subject]}
         data |= {x.name: data[x.name][own] for x in program.data if is_per_trial(x)}
         code = printing.program(population.normalised(program))
@@ -236,11 +235,7 @@ def vetted(model: BoundProgram, trials: Trials) -> Findings:
 
 def unread(model: BoundProgram, program: t.Program) -> list[Slot]:
     """The free parameters on which no term depends."""
-    controls = (
-        flow.heading(x)
-        for node, around in flow.leaves(program.model)
-        if flow.is_term(node)
-        for x in around
-    )
-    read = flow.Sources(program.model)((*flow.terms_in(program.model), *controls))
+    leaves = flow.leaves(program.model)
+    terms = ((node, *map(flow.heading, around)) for node, around in leaves if flow.is_term(node))
+    read = flow.Sources(program.model)(tuple(terms))
     return [x for x in model.layout.slots if x.name in model.free and x.stan not in read]

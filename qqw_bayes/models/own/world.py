@@ -13,6 +13,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.language import flow
 from qqw_bayes.language import tree as t
 from qqw_bayes.language.conditions import is_per_trial
+from qqw_bayes.language.drawing import extremes_of
 from qqw_bayes.language.roles import Roles, scored_by
 from qqw_bayes.models.own.binding import column_name, plain_number
 from qqw_bayes.models.own.bound import BoundProgram
@@ -41,31 +42,20 @@ def option_codes(model: BoundProgram, roles: Roles, name: str, usual: int) -> li
             return [-1, 1] if (low, high) == (-1, 1) else [1, 2]
     if high == 1:
         return [-1 if low == -1 else 0, 1]
-    shapes = {k: x.type.shape for k, x in flow.declarations(roles.program).items()}
-    sizes = (
-        _number(size, model)
-        for use in flow.reads(roles.program.model)
-        for size, at in zip(shapes.get(str(t.root_of(use)), ()), flow.indices_of(use), strict=False)
-        if t.root_of(at) == name
-    )
+    sizes = (_number(size, model) for x, size in flow.indexed_sizes(roles.program) if x == name)
     return list(range(1, (next(filter(None, sizes), None) or high or usual) + 1))
 
 
 def require_no_bound(model: BoundProgram, roles: Roles) -> None:
-    """An environment has no responses yet, such as a fastest time."""
-    if _takes_a_bound_from_responses(model, roles):
+    """An environment has no responses yet, so no ``min(rt)``, nor ``minRT`` unless it is given."""
+    lowest = {name for x in map(name_key, roles.responses) for name in (f"min{x}", f"{x}min")}
+    read = set(map(name_key, t.names_in(roles.program.model) - model.given.keys()))
+    calls = {x for x in t.walk(roles.program) if isinstance(x, t.Call)}
+    if lowest & read or calls & extremes_of(roles.responses):
         raise QqwError(
             f"{model.name} takes a bound from the responses, so simulating it needs a real table "
             "as the environment. A model such as rw+ddm, whose delay has no such bound, does not."
         )
-
-
-def _takes_a_bound_from_responses(model: BoundProgram, roles: Roles) -> bool:
-    """As ``min(rt)`` does, or ``minRT`` unless it is given."""
-    extremes = {t.Call(end, (t.Name(x),)) for end in ("min", "max") for x in roles.responses}
-    lowest = {name for x in map(name_key, roles.responses) for name in (f"min{x}", f"{x}min")}
-    read = set(map(name_key, t.names_in(roles.program.model) - model.given.keys()))
-    return not (extremes.isdisjoint(t.walk(roles.program)) and lowest.isdisjoint(read))
 
 
 def adapted(schedule: Schedule, model: BoundProgram, roles: Roles) -> Schedule:

@@ -5,10 +5,7 @@ import pandas as pd
 
 from qqw_bayes.models.classic.declaration import Classic, Curve, pay, start
 from qqw_bayes.models.parameters import Parameter
-from qqw_bayes.models.tasks.options import (
-    Option,
-    positive,
-)
+from qqw_bayes.models.tasks.options import Option, positive
 
 
 def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str]) -> None:

@@ -5,11 +5,7 @@ import pandas as pd
 
 from qqw_bayes.models.classic.declaration import Classic, Curve, shuffled, start
 from qqw_bayes.models.classic.tables import numbered
-from qqw_bayes.models.tasks.options import (
-    Option,
-    positive,
-    weight,
-)
+from qqw_bayes.models.tasks.options import Option, positive, weight
 
 
 def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str]) -> None:

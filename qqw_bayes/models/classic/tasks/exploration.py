@@ -5,9 +5,7 @@ import pandas as pd
 
 from qqw_bayes.models.classic.declaration import Classic, Curve, pay
 from qqw_bayes.models.tasks.environment import bouncing_walk
-from qqw_bayes.models.tasks.options import (
-    Option,
-)
+from qqw_bayes.models.tasks.options import Option
 
 
 def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str]) -> None:
@@ -15,9 +13,8 @@ def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str
     subject, trial = table["subject"].factorize()[0], table["trial"].to_numpy() - 1
     if "probit" in options:
         table["block"] = trial // 10 + 1
-        means = rng.normal(0, 10, (subject.max() + 1, trial.max() // 10 + 1, 2))[
-            subject, trial // 10
-        ]
+        by_block = rng.normal(0, 10, (subject.max() + 1, trial.max() // 10 + 1, 2))
+        means = by_block[subject, trial // 10]
     else:
         first = rng.uniform(20, 80, (subject.max() + 1, 4))
         means = bouncing_walk(first, 2.8, (10, 90), subject, trial, rng)

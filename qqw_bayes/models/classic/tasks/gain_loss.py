@@ -6,12 +6,7 @@ import pandas as pd
 from qqw_bayes.models.classic.declaration import Classic, pay, start
 from qqw_bayes.models.classic.tables import with_both_amounts
 from qqw_bayes.models.tasks.environment import bouncing_walk
-from qqw_bayes.models.tasks.options import (
-    FORGETTING,
-    LAPSE,
-    SENSITIVITY,
-    positive,
-)
+from qqw_bayes.models.tasks.options import FORGETTING, LAPSE, SENSITIVITY, positive
 
 
 def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str]) -> None:

@@ -25,9 +25,8 @@ def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str
     choice, shape = rng.integers(4, size=len(table)), (len(table), 4)
     table["choice"] = choice + 1
     pay(table, "gain", np.broadcast_to([100.0, 100, 50, 50], shape), choice)
-    pay(
-        table, "loss", (rng.random(shape) < [0.5, 0.1, 0.5, 0.1]) * [-250, -1250, -50, -250], choice
-    )
+    loses = rng.random(shape) < [0.5, 0.1, 0.5, 0.1]
+    pay(table, "loss", loses * [-250, -1250, -50, -250], choice)
 
 
 def tidy(trials: Trials) -> Trials:

@@ -8,10 +8,7 @@ from qqw_bayes.errors import QqwError
 from qqw_bayes.models.classic.declaration import Classic, Curve, pay, start
 from qqw_bayes.models.classic.tables import numbered
 from qqw_bayes.models.parameters import Parameter, rate
-from qqw_bayes.models.tasks.options import (
-    LAPSE,
-    Option,
-)
+from qqw_bayes.models.tasks.options import LAPSE, Option
 
 
 def design(table: pd.DataFrame, rng: np.random.Generator, options: frozenset[str]) -> None:

@@ -48,6 +48,7 @@ _FURTHER = {
     "ddm": times.DIFFUSION,
 }
 _SWITCHES = ("fictive", "confirmation", "ddm")
+_OF_VALUES = {"forgetting", "sensitivity", "fictive", "confirmation"}
 
 
 def has_kernel(model: Specification) -> bool:
@@ -96,9 +97,8 @@ def _require_use(model: Specification, trials: Trials, rows: Columns) -> None:
             "with signed_outcomes=True (--signed-outcomes), and simulate them with "
             "Bandit(outcomes=(-1, 1))."
         )
-    if model.options & {"confirmation", "fictive"} == {"confirmation"} and not _shows_unchosen(
-        trials
-    ):
+    other_learns = "fictive" in model.options or _shows_unchosen(trials)
+    if "confirmation" in model.options and not other_learns:
         raise QqwError('+confirmation needs the column "outcome_unchosen", or +fictive.')
 
 
@@ -155,11 +155,7 @@ class BanditTask(RuleTask):
             raise QqwError(f"{model.learner} takes no options: it has no utilities to add to.")
         if model.learner in model.named_options:
             raise QqwError("kernel has the choice kernel already. Drop +kernel.")
-        if not model.rule and {*model.named_options} & {
-            "forgetting",
-            "sensitivity",
-            *_SWITCHES[:2],
-        }:
+        if not model.rule and _OF_VALUES.intersection(model.named_options):
             raise QqwError(f"{model.name} has no values for these options to change.")
         if "confirmation" in model.options and model.rule and model.rule.scale_free:
             raise QqwError("+confirmation needs a rule of prediction errors, such as rw_asym.")
