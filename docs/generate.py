@@ -35,7 +35,7 @@ TOPICS = {
 # Most of a model's members serve the package's own layers. Users need only these.
 MEMBERS = {"Model": ["free", "parameters", "read()", "replace()", "stan_code()"]}
 INTERNAL = {"arguments", "columns", "columns_read", "complete", "correlated", "extent", "has",
-    "how", "ignores", "inputs", "offers", "restarts", "settled_for", "terms", "varying"}  # fmt: skip
+    "how", "inputs", "offers", "restarts", "settled_for", "terms", "varying"}  # fmt: skip
 
 
 def table(header, rows):
