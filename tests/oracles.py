@@ -3,21 +3,15 @@
 import math
 
 import numpy as np
-from scipy.special import expit, log_ndtr, logit, logsumexp
-from scipy.stats import norm
+from scipy.special import expit, log_ndtr, logit
 
 
 class Learner:
     """One value, on the outcomes' own scale, and what its rule remembers."""
 
     def __init__(self, rule, p, scale=1.0, guarded=False, log_odds=False):
-        self.rule, self.p, self.scale, self.guarded, self.log_odds = (
-            rule,
-            p,
-            scale,
-            guarded,
-            log_odds,
-        )
+        self.rule, self.p, self.scale = rule, p, scale
+        self.guarded, self.log_odds = guarded, log_odds
         self.value = p.get("q0", 0.5) * scale
         self.variance, self.volatility = p.get("omega"), p.get("volatility0")
         self.attention, self.count = p.get("associability0", 1), p.get("experience0", 0)
@@ -81,7 +75,7 @@ def report(table, model, p):
                 mean, sd = mean + carry * last[1], sd * math.sqrt(1 - carry**2)
             last = time, row.report - expected
             if "iid" in options or 0.005 <= row.report <= 0.995:
-                total += norm.logpdf(row.report, mean, sd)
+                total -= ((row.report - mean) / sd) ** 2 / 2 + math.log(sd * math.sqrt(math.tau))
             else:
                 total += log_ndtr((0.005 - mean) / sd if row.report < 0.5 else (mean - 0.995) / sd)
     return total
@@ -98,7 +92,7 @@ def wiener(time, separation, drift):
 
 
 def _log_softmax(utilities, chosen):
-    return utilities[chosen] - logsumexp(utilities)
+    return utilities[chosen] - np.logaddexp.reduce(utilities)
 
 
 def bandit(table, model, p, n_options=2, scale=1.0):
