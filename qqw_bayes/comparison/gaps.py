@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import pandas as pd
-from scipy.special import stdtrit
 
 from qqw_bayes.inference.diagnostics import listed
 
@@ -47,6 +46,8 @@ class Gap:
     @property
     def margin(self) -> float:
         """Half the width of a 95% t interval, or NaN if there is a single unit."""
+        from scipy.special import stdtrit
+
         return float(stdtrit(len(self.leads) - 1, 0.975)) * self.se
 
     @property

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 # A subject whose other models are this much less likely can be counted without sampling.
 _CERTAIN = 1e-13
@@ -69,6 +68,8 @@ def sample_memberships(
 
 
 def _log_beta(counts: NDArray) -> float:
+    from scipy import special
+
     return float(special.gammaln(counts).sum() - special.gammaln(counts.sum()))
 
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from qqw_bayes.comparison.caching import once_per_fit
 from qqw_bayes.data.grouping import place_in_group
@@ -98,6 +97,8 @@ def _score_test(label: str, fit: Fit, by_trial: NDArray) -> Perseveration:
     strong in a few or differs in sign. The second errs towards finding none, since it ignores what
     the fitted parameters have absorbed.
     """
+    from scipy import special
+
     n_rows, count = fit.problem.n_rows, len(fit.problem.subjects)
     score, variance = np.add.reduceat(np.nan_to_num(by_trial), n_rows.cumsum() - n_rows, axis=2)
     z = score / np.sqrt(np.maximum(variance, 1e-9))

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp, softmax
 
 from qqw_bayes.comparison.pointwise import CELLS_AT_ONCE, LARGEST_EXPONENT, predictive_terms
 from qqw_bayes.inference.group import GroupState
@@ -70,6 +69,8 @@ class FixedPriors:
 
 
 def _log_mass(parameter: Parameter) -> float:
+    from scipy.special import logsumexp
+
     low, high = parameter.prior_quantile(np.array([1e-12, 1 - 1e-12]))
     grid = np.linspace(low, high, 20_001)
     log_density = parameter.log_prior(grid)
@@ -179,6 +180,8 @@ class GroupDraws:
         That is the harmonic mean, over the draws, of the likelihood averaged over each. Every point
         counts in it however many bands there are, so bands add little to its error.
         """
+        from scipy.special import softmax
+
         bands = _MOST_BANDS
         while True:
             terms, log_factor = self.terms(subject, z, log_ratio, bands)

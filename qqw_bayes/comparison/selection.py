@@ -11,7 +11,6 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 from qqw_bayes.comparison.memberships import sample_memberships
 from qqw_bayes.errors import QqwError
@@ -68,6 +67,8 @@ def random_effects(
     >>> found.frequencies.round(2).tolist(), round(found.omnibus_risk, 3)
     ([0.8, 0.2], 0.22)
     """
+    from scipy import special
+
     evidence = np.array(log_evidence, dtype=float)
     if evidence.ndim != 2 or not evidence.size or not np.isfinite(evidence.max(axis=1)).all():
         raise QqwError(
@@ -106,6 +107,8 @@ def require_prior(prior: object) -> None:
 
 def _interval(counts: NDArray, weights: NDArray, prior: float, total: float) -> list[float]:
     """One model's frequency is a mixture of beta distributions."""
+    from scipy import special
+
     seen, which = np.unique(counts, return_inverse=True)
     shape, weights = prior + seen, np.bincount(which, weights)
 
@@ -119,6 +122,8 @@ def _interval(counts: NDArray, weights: NDArray, prior: float, total: float) -> 
 
 def _exceedance(counts: NDArray, weights: NDArray, prior: float) -> NDArray:
     """A Dirichlet is normalised gamma variables, so integrate over the log of the largest."""
+    from scipy import special
+
     tops = prior + counts.max(axis=1)
     low = math.log(special.gammaincinv(tops.min(), _TAIL))
     high = math.log(special.gammainccinv(tops.max(), _TAIL / counts.shape[1]))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from qqw_bayes.comparison.gaps import LARGE
 from qqw_bayes.errors import QqwError
@@ -35,6 +34,8 @@ def require_subjects(count: int, having: str) -> None:
 @cache
 def critical_z(n_subjects: int) -> float:
     """The one-sided 5% point of Student's t, which is near 1.645 unless subjects are few."""
+    from scipy.special import stdtrit
+
     return -stdtrit(n_subjects - 1, LEVEL)
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from qqw_bayes.data.sheet import listed
 from qqw_bayes.discovery.choices.library import Term
@@ -38,6 +37,8 @@ def conclude(
 
 
 def _finding(term: Term, fit: GroupFit) -> str:
+    from scipy.special import ndtr
+
     values, problem = fit.medians, fit.problem
     start = values.get("q0", problem.model.parameters["q0"].value) or 0.0
     weight, sentence = values.get(term.weight or "", 1), term.findings[0]
