@@ -8,10 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from qqw_bayes.data.advice import passing
 from qqw_bayes.data.columns import free_name
-from qqw_bayes.data.grids import FileOptions, decode, known_names
-from qqw_bayes.data.sheet import listed, quoted
+from qqw_bayes.data.grids import FileOptions, choose_sheet, decode, known_names
+from qqw_bayes.data.sheet import quoted
 from qqw_bayes.data.sources import MAX_ROWS, check_rows, kind, refuse_format
 from qqw_bayes.errors import QqwError
 
@@ -134,15 +133,5 @@ def read_r(file: str, data: bytes, how: FileOptions, notes: list[str]) -> pd.Dat
 
 def choose_table(file: str, tables: Mapping[str, pd.DataFrame | None], how: FileOptions) -> str:
     """The variable that the user named, or else the only one that looks like trials."""
-    if how.sheet is not None and how.sheet not in tables:
-        raise QqwError(
-            f"{file} has no table {quoted(str(how.sheet))}, only {listed(map(quoted, tables))}."
-        )
     known = [k for k, t in tables.items() if t is not None and known_names(t.columns, how) >= 2]
-    names = [how.sheet] if how.sheet else known or list(tables)
-    if len(names) > 1:
-        raise QqwError(
-            f"{file} has the tables {listed(map(quoted, names))}. Choose with "
-            f"{passing(sheet=names[0])}."
-        )
-    return names[0]
+    return choose_sheet(file, list(tables), known or list(tables), how)

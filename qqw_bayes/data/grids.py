@@ -118,16 +118,13 @@ def _read_workbook(path: str, data: bytes, how: FileOptions) -> list[list[Any]]:
             parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
             check_size(path, sum(part.file_size for part in parts), _MAX_WORKBOOK_BYTES)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-            if how.sheet is not None and how.sheet not in book.sheet_names:
-                raise QqwError(
-                    f"{path} has no sheet {quoted(str(how.sheet))}, only "
-                    f"{listed(map(quoted, book.sheet_names))}."
-                )
+            names = book.sheet_names
             sheets = {
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
                     skip_empty_area=False, preserve_errors=True
                 )
-                for name in ([how.sheet] if how.sheet else book.sheet_names)
+                for name in names
+                if how.sheet in (None, name)
             }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise QqwError(
@@ -139,14 +136,24 @@ def _read_workbook(path: str, data: bytes, how: FileOptions) -> list[list[Any]]:
         for name, rows in sheets.items()
         if any(known_names(row, how) >= 2 for row in rows[:_TITLE_ROWS])
     ]
-    if len(tables) > 1:
-        raise QqwError(
-            f"{path} has tables on the sheets {listed(map(quoted, tables))}. "
-            f"Choose with {passing(sheet=tables[0])}."
-        )
-    rows = sheets[tables[0]] if tables else max(sheets.values(), key=len)
+    likely = tables or sorted(sheets, key=lambda name: -len(sheets[name]))[:1]
+    rows = sheets[choose_sheet(path, names, likely, how)]
     # An error stays the text that a CSV file would have, and does not pass for a blank.
     return [[cell.value if type(cell) is CellError else cell for cell in row] for row in rows]
+
+
+def choose_sheet(path: str, names: list[str], likely: list[str], how: FileOptions) -> str:
+    """The sheet or variable that the user named, or else the only likely one."""
+    if how.sheet is not None and how.sheet not in names:
+        raise QqwError(
+            f"{path} has no table {quoted(str(how.sheet))}, only {listed(map(quoted, names))}."
+        )
+    if how.sheet is None and len(likely) > 1:
+        raise QqwError(
+            f"{path} has the tables {listed(map(quoted, likely))}. Choose with "
+            f"{passing(sheet=likely[0])}."
+        )
+    return how.sheet or likely[0]
 
 
 def _below_header(path: str, rows: list[list[Any]], how: FileOptions) -> pd.DataFrame:

@@ -29,11 +29,7 @@ from qqw_bayes.data.read import as_is_columns, with_names
 from qqw_bayes.data.row_filter import filter_rows
 from qqw_bayes.data.screens import drop_screens
 from qqw_bayes.data.sheet import Column, Sheet, as_texts, listed, quoted
-from qqw_bayes.data.subjects import (
-    add_parts_of_file_names,
-    merge_float_ids,
-    read_subjects,
-)
+from qqw_bayes.data.subjects import add_parts_of_file_names, merge_float_ids, read_subjects
 from qqw_bayes.data.trials import Trials
 from qqw_bayes.errors import QqwError
 
@@ -83,7 +79,7 @@ def read_plain(
     rows = with_names(rows, _identify(rows, wanted, columns), columns, notes)
     own = {x for name in wanted for x in numbered_columns(rows.cells, name)}
     rows = merge_float_ids(replace(rows, as_is=as_is_columns(rows, as_is) | own), notes)
-    rows, filtered = (rows, set()) if where is None else filter_rows(rows, where, notes)
+    rows, filtered = filter_rows(rows, where, notes)
     codes, taken = MissingCodes(missing, rows.names), set(rows.names) - {*COLUMNS[OWN], "context"}
     # A named model of a built-in task finds its columns only later.
     essential = [*taken, *(x for x in rows.unmapped if name_key(x) in _CHOICES)]

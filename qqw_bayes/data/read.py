@@ -179,7 +179,7 @@ def read_trials(
         if task == "bandit" and "option1" not in rows:
             declared = declared or simulated_options(rows)
     rows = merge_float_ids(replace(rows, as_is=as_is_columns(rows, as_is)), notes)
-    rows, filtered = (rows, set()) if where is None else filter_rows(rows, where, notes)
+    rows, filtered = filter_rows(rows, where, notes)
     codes, trusted = MissingCodes(missing, rows.names), signed_outcomes or outcome_scale is not None
     # A missed report leaves its outcome, from which subjects still learn.
     rows = drop_screens(rows, [RESPONSE[task], *["outcome"] * (task == "report")], codes, notes)

@@ -15,9 +15,11 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 def filter_rows(
-    sheet: Sheet, where: str | Iterable[str], notes: list[str]
+    sheet: Sheet, where: str | Iterable[str] | None, notes: list[str]
 ) -> tuple[Sheet, set[str]]:
     """Keep the rows that meet every condition, and say which columns the conditions name."""
+    if where is None:
+        return sheet, set()
     conditions = [where] if isinstance(where, str) or not isinstance(where, Iterable) else where
     keep = np.ones(len(sheet.cells), dtype=bool)
     named = set()

@@ -4,9 +4,10 @@ They have no response, so they would pass for missed trials.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
+import pandas as pd
 
 from qqw_bayes.data.columns import name_key, words
 from qqw_bayes.data.grouping import combine
@@ -20,7 +21,8 @@ _KIND = re.compile(
     r"(trial|event|zone|screen|row)(type|name|part)|testpart"
     r"|task|phase|event|screen|display|routine|sender|procedure"
 )
-_SCREEN = re.compile(r"^(instructions?|welcome|fixation|fullscreen|debrief(ing)?)( screen| page)?$")
+_MOST_KINDS = 8  # among the trials; a column with more names their stimuli
+_SCREEN = re.compile(r"(instructions?|welcome|fixation|fullscreen|debrief(ing)?)( screen| page)?")
 _A_MISS = re.compile(
     r"miss|time ?d? ?out|slow|\blate\b|\bno ?(resp|answer|choice|key)|omi[st]|abort"
 )
@@ -33,42 +35,47 @@ def drop_screens(
 
     The columns go by their standard names, or else by the user's.
     """
-    empty = np.full(len(sheet.cells), True)
+    empty, timed_out = np.full(len(sheet.cells), True), np.full(len(sheet.cells), False)
     for name in essential:
-        empty &= sheet.column(sheet.names.get(name, name)).equals(["", *codes.of(name)])
+        column = sheet.column(sheet.names.get(name, name))
+        empty &= column.equals(["", *codes.of(name)])
+        timed_out |= column.equals(["None"])  # PsychoPy waited for a key, and none came
     header = [name for name in sheet.cells.columns if not sheet.is_as_is(name)]
-    counters = [x for x in header if _COUNTER.fullmatch(x) or x == sheet.names.get("trial")]
-    kinds = {x: sheet.column(x) for x in header if _KIND.fullmatch(name_key(x))}
+    kinds = {name: _kinds(sheet.column(name)) for name in header if _KIND.fullmatch(name_key(name))}
 
     # The key that ends an instruction is often saved as a response.
-    unpaid = sheet["outcome"].blank if kinds and "outcome" in sheet else empty
-    apart = {name: _says(column, _SCREEN) & unpaid for name, column in kinds.items()}
-    for rows in apart.values():
-        empty = empty | rows
+    unpaid = sheet["outcome"].blank if "outcome" in sheet else empty
+    apart = {name: _rows_where(kind, _SCREEN.fullmatch) & unpaid for name, kind in kinds.items()}
+    empty = np.any([empty, *apart.values()], axis=0)
     if not empty.any() or empty.all():
         return sheet
 
-    for name, column in kinds.items():
-        # BIDS leaves the type of a missed trial blank, if the type is its result.
-        kept = _says(column, _A_MISS) | (column.blank & (name_key(name) == "trialtype"))
-        kept |= column.equals(filter(looks_missed, filter(None, column.labels)))
-        apart[name] |= _only_among(column.codes, empty) & ~kept
-    if counters:
+    for name, kind in kinds.items():
+        if len(np.unique(kind.codes[~empty])) <= _MOST_KINDS:
+            missed = _rows_where(kind, lambda x: x and (_A_MISS.search(x) or looks_missed(x)))
+            # BIDS leaves the type of a missed trial blank, if the type is its result.
+            missed |= sheet.column(name).blank & (name_key(name) == "trialtype")
+            apart[name] |= _only_among(kind.codes, empty) & ~missed
+    if counters := [x for x in header if _COUNTER.fullmatch(x) or x == sheet.names.get("trial")]:
         blank = {name: sheet.column(name).blank for name in counters}
-        in_other_loops = _only_among(combine(*(1 * rows for rows in blank.values())), empty)
-        apart[max(counters, key=lambda name: (blank[name] == in_other_loops).sum())] = (
-            in_other_loops
-        )
+        loops = combine(*(1 * rows for rows in blank.values()))
+        outside = _only_among(loops, empty) & ~timed_out
+        apart[max(counters, key=lambda name: (blank[name] == outside).sum())] = outside
 
-    dropped = np.any([*apart.values(), np.zeros_like(empty)], axis=0)
-    if dropped.any():
-        names = listed(quoted(name) for name, rows in apart.items() if rows.any())
-        notes.append(f"{dropped.sum():,} row(s) were left out as not trials, going by {names}.")
+    if not (telling := [name for name, rows in apart.items() if rows.any()]):
+        return sheet
+    dropped, names = np.any(list(apart.values()), axis=0), listed(map(quoted, telling))
+    notes.append(f"{dropped.sum():,} row(s) were left out as not trials, going by {names}.")
     return sheet.keep(~dropped)
 
 
-def _says(column: Column, pattern: re.Pattern[str]) -> np.ndarray:
-    return np.array([bool(pattern.search(words(x))) for x in column.labels])[column.codes]
+def _kinds(column: Column) -> pd.Categorical:
+    """Each row's label without its numbers, so that ``trial_1`` and ``trial_2`` are one kind."""
+    return pd.Categorical(list(map(words, column.labels))).take(column.codes)
+
+
+def _rows_where(kinds: pd.Categorical, holds: Callable[[str], object]) -> np.ndarray:
+    return np.array([bool(holds(kind)) for kind in kinds.categories])[kinds.codes]
 
 
 def _only_among(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -40,24 +40,8 @@ def refuse_existing(
 ) -> None:
     """Check, before long work, that its results can be written.
 
-    Parameters
-    ----------
-    paths : iterable of paths
-        The files that will be written. Their folders need not exist yet.
-    force : bool
-        Whether files that qqw-bayes wrote, and that are unchanged since, may be replaced.
-    kind : str, optional
-        What will be written, which replaces only its like. By default, what each name suggests.
-
-    Raises
-    ------
-    QqwError
-        If a file exists and may not be replaced, or if it cannot be created.
-
-    Examples
-    --------
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     refuse_existing([Path(folder, "results", "subjects.csv")], force=False)
+    `force` allows replacing files that we wrote and that are unchanged since, and only with their
+    like. `kind` is what will be written; by default, what each name's ending suggests.
     """
     files = list(map(destination, paths))
     for path in files:
@@ -111,21 +95,6 @@ def atomic_path(path: str | os.PathLike[str], *, force: bool, kind: Kind = "fit"
     """Yield a temporary path, and move what was written there to `path` on success.
 
     Missing folders are created. After an error or Ctrl-C, `path` is as it was before.
-
-    Parameters
-    ----------
-    path : path
-        The file to write.
-    force, kind
-        As in `refuse_existing`.
-
-    Examples
-    --------
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     with atomic_path(Path(folder, "note.txt"), force=False) as draft:
-    ...         _ = draft.write_text("done")
-    ...     Path(folder, "note.txt").read_text()
-    'done'
     """
     path = destination(path)
     refuse_existing([path], force=force, kind=kind)
@@ -156,24 +125,8 @@ def write_table(
 
     Text that starts with ``=``, ``+``, ``-`` or ``@`` and is not a number gets a leading
     apostrophe, which `read_trials` removes. The file is UTF-8; if it is not plain ASCII it starts
-    with a byte-order mark, without which Excel garbles ``Zoë``.
-
-    Parameters
-    ----------
-    frame : DataFrame
-        Its index is written only if it has a name.
-    path : path
-        The file to write.
-    force, kind
-        As in `refuse_existing`.
-
-    Examples
-    --------
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = Path(folder, "subjects.csv")
-    ...     write_table(pd.DataFrame({"subject": ["007", "=1+1"]}), path, force=False)
-    ...     path.read_text().split()
-    ['subject', '007', "'=1+1"]
+    with a byte-order mark, without which Excel garbles ``Zoë``. The index is written only if it
+    has a name.
     """
     named = [name for name in frame.index.names if name is not None and name not in frame]
     safe = frame.reset_index(named) if named else frame.copy()

@@ -132,7 +132,7 @@ def simulate(
     standard = {*COLUMNS[simulated.task], *simulated.offers}
     coded = standard & {*_CODES, *simulated.offers, "outcome", "outcome_unchosen"}
     for name in table.select_dtypes("float") if simulated.task == OWN else coded:
-        if name in table and not name.startswith(TRUE) and _is_whole(table[name].to_numpy()):
+        if name in table and not name.startswith(TRUE) and (table[name] % 1 == 0).all():
             table[name] = table[name].astype(int)
     return table
 
@@ -275,10 +275,6 @@ def _top_outcome(problem: Problem, payoffs: Payoffs) -> float | None:
         return scale
     real = table.filter(["outcome", "outcome_unchosen"]).to_numpy()
     return next((top for top in (scale, -scale) if (real == top).any()), None)
-
-
-def _is_whole(values: NDArray) -> bool:
-    return bool((values == values.round()).all())
 
 
 def _warn_if_misread(simulated: Trials, table: pd.DataFrame, model: Model) -> None:

@@ -104,7 +104,7 @@ def test_a_workbook_is_searched_for_its_table(tmp_path):
     assert qb.read_trials(path).table.to_numpy().tolist() == [["7", 1, 1, 1, 0.5]]
     book.copy_worksheet(data)["D4"] = "high"
     book.save(path)
-    with pytest.raises(qb.QqwError, match='sheets "data" and "data Copy"'):
+    with pytest.raises(qb.QqwError, match='"data" and "data Copy"'):
         qb.read_trials(path)
     with pytest.raises(qb.QqwError, match=r'row 4 .* found "high"'):
         qb.read_trials(path, sheet="data Copy")

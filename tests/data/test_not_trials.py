@@ -21,6 +21,9 @@ EXPORTS = {
     "a,2,0,loss",
     "a miss without a type": "id,choice,reward,trial_type / a,1,1,win / a,n/a,n/a,n/a / a,2,0,loss",
     "no trial number": "id,trial,block,choice,reward / a,,,, / a,1,1,1,1 / a,2,1,, / a,3,1,2,0",
+    "numbered events": "id,choice,reward,event,screen / a,1,1,1,t1 / a,,,2,t2 / a,2,0,3,t3",
+    "a loop for feedback": "id,choice,reward,trials.thisN,shown.thisN / a,1,1,0,0 / a,None,,1, / "
+    "a,2,0,2,0",
     "other blanks": "id,choice,reward,rt,note / a,1,1,0.4, / a,,,,dozed / a,2,0,0.5,",
 }
 
