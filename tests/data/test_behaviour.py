@@ -36,9 +36,9 @@ def learners(sets=0 * TRIAL, options=2, task="bandit", reverse=True):
             "report": {"report": report},
             "two_step": {"choice1": choice + 1, "state2": reached + 1},
         }
-        known = {"subject": everyone, "trial": trial, "outcome": outcome}
-        rows.append(pd.DataFrame(known | responses[task]))
-    return pd.concat(rows).sort_values(["subject", "trial"], ignore_index=True)
+        known = {"subject": everyone, "trial": np.full(SUBJECTS, trial), "outcome": outcome}
+        rows.append(known | responses[task])
+    return pd.DataFrame({name: np.ravel([row[name] for row in rows], "F") for name in rows[0]})
 
 
 TASKS = pytest.mark.parametrize("task", ["bandit", "report", "two_step"])
