@@ -62,8 +62,9 @@ def _read(
     if sheet.is_as_is(name):
         return values
     respelled = column.commonest_case
-    # R's NA would be fitted as one more group.
+    # Among words, R's NA would be fitted as one more group.
     absent = np.array([is_no_value(x) and x not in MAYBE_CONDITIONS for x in column.labels])
+    absent &= np.isnan(column.numbers).all()
     if (other := (respelled != column.labels) & ~absent).any():
         rare, usual = (quoted(labels[other.argmax()]) for labels in (column.labels, respelled))
         notes.append(f"In {quoted(name)}, letter case was ignored: {rare} became {usual}.")
