@@ -1,6 +1,7 @@
 """Imports point one way, between files and folders, and only engines touch Stan's libraries."""
 
 import ast
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -26,9 +27,15 @@ LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 ROOT = Path(qqw_bayes.__file__).parent
 
 
+@cache
+def nodes_in(code):
+    kinds = ast.Import | ast.ImportFrom | ast.Call
+    return [node for node in ast.walk(ast.parse(code)) if isinstance(node, kinds)]
+
+
 def imports():
     for path in ROOT.glob("*/**/*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        for node in nodes_in(path.read_text(encoding="utf-8")):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 for alias in node.names:
@@ -63,7 +70,7 @@ def module_name(path, root):
 def names_imported(path, module):
     """Dotted names, wherever in the file they are imported."""
     package = module.split(".")[: None if path.name == "__init__.py" else -1]
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in nodes_in(path.read_text(encoding="utf-8")):
         match node:
             case ast.Import(aliases):
                 yield from (alias.name for alias in aliases)

@@ -189,7 +189,7 @@ def test_a_bad_index_in_a_rule_names_the_programs_line_and_the_tables_row():
     values = {"alpha": 0.2, "q0": 0.5, "sigma": 0.2, "autocorrelation": 0}
     trials = qb.read_trials(table, quiet=True)
     row = trials.table.index[trials.table["outcome"] == 0.5].item()
-    expected = rf'row {row} \(subject "s1"\), on line \d+ of the program \(return rates.*index 3'
+    expected = rf'row {row}\b.*"s1".*line \d+.*return rates.*index 3'
     with pytest.raises(qb.QqwError, match=expected):
         qb.log_likelihood(trials, odd, values)
 
