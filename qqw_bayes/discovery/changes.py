@@ -16,15 +16,22 @@ from qqw_bayes.models.program import step_program
 N_BINS = 10
 
 
-def binned_changes(rows: Rows) -> pd.DataFrame:
-    """The changes after each outcome, in ten bins of the earlier report in whole percent."""
-    value = rows.variables["Q"]
-    bins = np.ceil(np.round(100 * value) / N_BINS).clip(1, N_BINS).astype(int)
-    outcomes = (rows.r > 0.5).astype(int)
-    table = pd.DataFrame({"outcome": outcomes, "bin": bins, "Q": value, "change": rows.change})
-    binned = table.groupby(["outcome", "bin"])
-    means, medians = binned.mean(), binned["change"].median()
-    return means[["Q"]].assign(n=binned.size(), mean=means["change"], median=medians)
+def binned_changes(*studies: Rows) -> pd.DataFrame:
+    """The changes after each outcome, in ten bins of the earlier report in whole percent.
+
+    Over several studies, each figure is the average of theirs, and ``n`` is the total.
+    """
+    table = pd.concat(
+        pd.DataFrame({"study": k, "r": rows.r, "Q": rows.variables["Q"], "change": rows.change})
+        for k, rows in enumerate(studies)
+    )
+    table["outcome"] = (table["r"] > 0.5).astype(int)
+    table["bin"] = np.ceil(np.round(100 * table["Q"]) / N_BINS).clip(1, N_BINS).astype(int)
+    each = table.groupby(["outcome", "bin", "study"]).agg(
+        Q=("Q", "mean"), n=("Q", "size"), mean=("change", "mean"), median=("change", "median")
+    )
+    binned = each.groupby(["outcome", "bin"])
+    return binned.mean().assign(n=binned["n"].sum())
 
 
 def rule_step(model: Model, values: Mapping[str, Any]) -> Callable[..., NDArray]:

@@ -38,8 +38,7 @@ def simulated_changes(fit: Fit) -> pd.DataFrame:
     rows = regression_rows(fit.trials, "initial")
     count = min(20, 1 + 200_000 // len(rows.r))
     studies = _simulated_reports(fit, count, np.random.default_rng(fit.seed))
-    binned = pd.concat(binned_changes(replace(rows, reports=reports)) for reports in studies)
-    return binned.groupby(["outcome", "bin"]).mean()
+    return binned_changes(*(replace(rows, reports=reports) for reports in studies))
 
 
 def simulated_evidence(

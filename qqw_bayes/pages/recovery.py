@@ -13,9 +13,9 @@ from qqw_bayes.pages.blocks import Page, figure
 from qqw_bayes.pages.methods import models_paragraph, references, software
 from qqw_bayes.pages.priors import PARAMETER_COLUMNS, PRIORS_EXPLAINED, parameter_row
 from qqw_bayes.recovery.calibration import FALSE_ALARMS, Calibration
-from qqw_bayes.recovery.outcome import Outcome
 from qqw_bayes.recovery.result import Recovery
 from qqw_bayes.recovery.study import FAILED, SIZE
+from qqw_bayes.recovery.study_result import StudyResult
 from qqw_bayes.recovery.wording import criterion_title
 
 _MOST_FAILURES = 200
@@ -54,7 +54,7 @@ def calibration_page(result: Calibration) -> Page:
     )
 
 
-def _conclusion(result: Outcome, kind: str = "lead") -> list[Block]:
+def _conclusion(result: StudyResult, kind: str = "lead") -> list[Block]:
     main, *further = result.conclusion
     return [Block(kind, main), *texts("caution", result.cautions), *texts("text", further)]
 
@@ -113,7 +113,7 @@ def _parameters(result: Recovery) -> list[Block]:
     return blocks
 
 
-def _failures(result: Outcome) -> list[Block]:
+def _failures(result: StudyResult) -> list[Block]:
     failures = result.failures
     if failures.empty:
         return [Block("text", f"None: all {result.n_fits:,} fits converged.")]
@@ -158,7 +158,7 @@ def _calibration_sentences(result: Calibration) -> list[str]:
     ]
 
 
-def _methods(result: Outcome, sentences: list[str]) -> list[Block]:
+def _methods(result: StudyResult, sentences: list[str]) -> list[Block]:
     study = result.study
     world, models = study.environment, study.fitted | study.simulated
     place = "the design of a real table" if isinstance(world, Trials) else f"the design {world!r}"

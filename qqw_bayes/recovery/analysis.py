@@ -15,10 +15,10 @@ from qqw_bayes.recovery import planning
 from qqw_bayes.recovery.confusion import CRITERIA, settle_level
 from qqw_bayes.recovery.effects import group_truth, stated_population
 from qqw_bayes.recovery.measuring import ESTIMATE
-from qqw_bayes.recovery.outcome import FIT_COLUMNS
 from qqw_bayes.recovery.result import Recovery
 from qqw_bayes.recovery.running import run_study, study_seed
 from qqw_bayes.recovery.study import Cell, Study, Truth
+from qqw_bayes.recovery.study_result import FIT_COLUMNS
 from qqw_bayes.recovery.truth import Source, for_each, sources
 
 

@@ -14,10 +14,10 @@ from qqw_bayes.models.model import Model
 from qqw_bayes.models.pairing import as_model
 from qqw_bayes.models.rules import Rule
 from qqw_bayes.recovery import planning
-from qqw_bayes.recovery.outcome import FIT_COLUMNS, Outcome
 from qqw_bayes.recovery.ranks import uniformity
 from qqw_bayes.recovery.running import run_study, study_seed
 from qqw_bayes.recovery.study import CELL, Cell, Study, Truth
+from qqw_bayes.recovery.study_result import FIT_COLUMNS, StudyResult
 from qqw_bayes.recovery.truth import Source, hierarchy_from_prior
 
 # How often a correct fit fails, over all its quantities together.
@@ -26,7 +26,7 @@ _FEW_RANKS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Outcome):
+class Calibration(StudyResult):
     """Where true values fell among their posterior draws. Printing it gives the verdict.
 
     Attributes

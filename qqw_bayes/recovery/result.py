@@ -7,12 +7,12 @@ import pandas as pd
 
 from qqw_bayes.errors import QqwError
 from qqw_bayes.recovery import accuracy, confusion, effects, wording
-from qqw_bayes.recovery.outcome import Outcome
 from qqw_bayes.recovery.study import SIZE
+from qqw_bayes.recovery.study_result import StudyResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recovery(Outcome):
+class Recovery(StudyResult):
     """How well parameters and models were recovered. Printing it gives the conclusion.
 
     In every table, ``model`` is the simulated model, and ``n_subjects`` and ``n_trials`` give the

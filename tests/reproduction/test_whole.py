@@ -15,7 +15,7 @@ from qqw_bayes.reproduction.result import CSV_FILES
 pytestmark = pytest.mark.slow
 
 
-def test_a_whole_reproduction(stand_ins, tmp_path):
+def test_a_whole_reproduction(stand_ins, unoptimised, tmp_path):
     result = qb.reproduce(tmp_path, cores=1, progress=False)
     saved = {
         (x.dataset, x.model, x.method): tmp_path / x.file

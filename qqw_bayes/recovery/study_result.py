@@ -17,7 +17,7 @@ _METHODS = {"mle": "maximum likelihood", "map": "posterior mode", "mcmc": "MCMC"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outcome(display.Shown):
+class StudyResult(display.Shown):
     study: Study
     fits: pd.DataFrame
 
