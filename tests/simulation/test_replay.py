@@ -1,5 +1,7 @@
 """The loops must describe the same model as the likelihood, which has its own known answers."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,6 +29,7 @@ COMMON = {"blocks": 2, "conditions": {"cue": ["a", "b"]}}
 REPORTS, PAIRS = Reports(drift=0.1, **COMMON), Bandit(contexts=2, unchosen_feedback=True, **COMMON)
 GRADED = Bandit([-0.4, 0, 0.5], noise=0.4, scale=10, contexts=2, **COMMON)
 STEPS, CERTAIN = TwoStep(**COMMON), TwoStep(deterministic=True, **COMMON)
+WORLDS = [REPORTS, PAIRS, GRADED, STEPS, CERTAIN]
 CASES = [
     *((rule, world, {}) for rule in [*RULES, MOMENTUM] for world in (REPORTS, PAIRS, STEPS)),
     ("qqw+logit+iid", REPORTS, {}),
@@ -43,13 +46,19 @@ CASES = [
 ]
 
 
-def roughened(table, rng):
-    """Give a table missed responses, missed outcomes and unequal lengths."""
+@cache
+def rough_trials(place):
+    """A world's trials, with missed responses, missed outcomes and unequal lengths."""
+    world, rng = WORLDS[place], np.random.default_rng(0)
+    # An environment lays out only the sides and stakes that a model reads.
+    two_step = qb.Model("rw+weighted+side", "two_step", by={"w": "stake"})
+    model = two_step if isinstance(world, TwoStep) else "rw"
+    table = qb.simulate(model, environment=world, subjects=3, trials=90, seed=1)
     table = table[(table["subject"] != "2") | (table["trial"] < 30)].copy()
     for name in table.filter(["report", "choice", "choice1", "choice2", "outcome_unchosen"]):
         table[name] = table[name].mask(rng.random(len(table)) < 0.08)
     table["outcome"] = table["outcome"].mask(rng.random(len(table)) < 0.08)
-    return table
+    return qb.read_trials(table, quiet=True)
 
 
 def replayed(trials, model, parameters, **settings):
@@ -62,14 +71,13 @@ def replayed(trials, model, parameters, **settings):
 @pytest.mark.parametrize(("model", "world", "settings"), CASES, ids=lambda x: str(x)[:24])
 @pytest.mark.usefixtures("unoptimised")
 def test_replay_and_free_running_agree_with_the_likelihood(model, world, settings):
-    table = qb.simulate(model, environment=world, subjects=3, trials=90, seed=1, **settings)
-    truth = qb.true_parameters(table)
-    trials = qb.read_trials(roughened(table, np.random.default_rng(0)), quiet=True)
+    trials = rough_trials(WORLDS.index(world))
+    again = simulate_trials(model, environment=trials, seed=2, **settings)
+    truth = qb.true_parameters(again)
     expected = qb.log_likelihood(trials, model, truth, **settings)
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(replayed(trials, model, truth, **settings), expected, rtol=1e-9)
 
-    again = simulate_trials(model, environment=trials, parameters=truth, seed=2, **settings)
     responses = again.table.filter(["report", "choice", "choice1", "choice2", "outcome"])
     pd.testing.assert_frame_equal(responses.isna(), trials.table[responses.columns].isna())
     if trials.task != "report":
