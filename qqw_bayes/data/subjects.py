@@ -118,8 +118,10 @@ def merge_float_ids(sheet: Sheet, notes: list[str]) -> Sheet:
 def read_subjects(sheet: Sheet) -> pd.api.extensions.ExtensionArray:
     """Return the ids as text."""
     column = sheet["subject"]
-    hint = "" if sheet.files else " pandas reads the id NA as blank, so give us the file instead."
-    sheet.refuse_no_label("subject", f"Fill it in.{hint}")
+    hint = " pandas reads the id NA as blank, so give us the file instead."
+    sheet.refuse_no_label(
+        "subject", "Fill it in." + hint * ("" in column.labels and not sheet.files)
+    )
     summary = np.array([label.casefold().rstrip(":") in _SUMMARIES for label in column.labels])
     sheet.refuse_any(
         (summary & (np.bincount(column.codes) == 1))[column.codes],
