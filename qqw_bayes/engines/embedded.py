@@ -1,6 +1,7 @@
 """Check and sample programs in this process with stanli, which needs no C++ compiler."""
 
 import io
+import math
 import os
 import re
 import threading
@@ -17,12 +18,14 @@ from numpy.typing import NDArray
 from qqw_bayes.engines import rehearsal
 from qqw_bayes.engines.nuts import SAMPLER_STATS, NutsRun
 from qqw_bayes.errors import QqwError
+from qqw_bayes.language import tree as t
+from qqw_bayes.language.parse import parse_program
 
 # stanli reads this when it builds a model. Its retained loops can give wrong gradients unannounced.
 os.environ["STANLI_STRUCTURED_LOOPS"] = "0"
 
 _COMPILER = threading.Lock()
-_SURELY_QUICK = 10_000  # characters, in a program without functions
+_SURELY_QUICK = 10_000  # characters
 
 
 def version() -> str:
@@ -41,7 +44,23 @@ def _compiled(code: str) -> str:
 @lru_cache(maxsize=128)
 def _compiles_in_time(code: str) -> bool:
     """stanc writes out each call, so forty short functions can keep it busy for years."""
-    return (len(code) < _SURELY_QUICK and "functions" not in code) or rehearsal.survives(code)
+    return _longest_written_out(code) < _SURELY_QUICK or rehearsal.survives(code)
+
+
+def _longest_written_out(code: str) -> float:
+    """A bound on a program's length, with each call of its own functions replaced by their code."""
+    try:
+        program = parse_program(code)
+    except QqwError:
+        return math.inf
+    # A density is called by several names.
+    stems = tuple(re.sub("_lp[dm]f$", "", x.name) for x in program.functions)
+
+    def calls(part: Any) -> int:
+        names = (getattr(x, "function", "") or getattr(x, "distribution", "") for x in t.walk(part))
+        return sum(name.startswith(stems) for name in names)
+
+    return math.inf if calls(program.functions) else len(code) * max(1, calls(program))
 
 
 def check(code: str, place: str | None = None) -> None:

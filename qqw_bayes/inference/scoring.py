@@ -94,7 +94,7 @@ def values_by_subject(problem: Problem, values: Values) -> NDArray:
     values = {storable(name): own for name, own in values.items() if not model.ignores(name)}
     for name in values:
         require_known("parameter", name, known, f" in {model.name}")
-    stack = []
+    stack, in_use = [], pd.Index(everyone).get_indexer(problem.subjects)
     for coefficient, owner, used in zip(
         coefficients.parameters, design.owners, problem.uses_coefficient, strict=True
     ):
@@ -111,17 +111,16 @@ def values_by_subject(problem: Problem, values: Values) -> NDArray:
             given = given.set_axis(given.index.astype(str)).reindex(everyone)
         if np.ndim(given) and len(given) != len(everyone):
             raise QqwError(f"{name} has {len(given)} values for {len(everyone)} subjects.")
-        column = pd.Series(given, index=everyone, dtype=float)[problem.subjects]
-        column = column.where(used | column.notna(), coefficient.typical)
+        column = pd.Series(given, index=everyone, dtype=float).to_numpy()[in_use]
+        column = np.where(used | ~np.isnan(column), column, coefficient.typical)
         bounds = coefficient.lower, coefficient.upper
         low, high = bounds if owner in design.sloped else coefficient.domain
-        undefined = column[~(column.between(low, high) & np.isfinite(column))]
-        if len(undefined):
+        for k in np.flatnonzero(~np.isfinite(column) | (column < low) | (column > high)):
             raise QqwError(
-                f'{name} is {undefined.iloc[0]} for subject "{undefined.index[0]}", but it needs '
+                f'{name} is {column[k]} for subject "{problem.subjects[k]}", but it needs '
                 f"a finite value from {low:g} to {high:g}."
             )
-        stack.append(column.to_numpy())
+        stack.append(column)
     return np.array(stack).reshape(-1, len(problem.subjects))
 
 

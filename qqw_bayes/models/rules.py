@@ -14,7 +14,7 @@ from qqw_bayes.language.parse import parse_functions
 from qqw_bayes.models.equation import DECAY_TIME, EXPONENT, equation_fields
 from qqw_bayes.models.own_rule import Bounds
 from qqw_bayes.models.parameters import Parameter, rate
-from qqw_bayes.models.stan_rule import stan_fields, stan_text
+from qqw_bayes.models.stan_rule import check_with_stan, stan_fields, stan_text
 
 STAN_MODELS = files("qqw_bayes.stan_models")
 # Learners that have no values, and so no rule. Only the bandit task takes them.
@@ -129,7 +129,9 @@ class Rule:
         'alpha'
         """
         file = Path(path).expanduser()
-        return rule_from_code(stan_text(file), name or file.name, bounds, typical)
+        rule = rule_from_code(code := stan_text(file), name or file.name, bounds, typical)
+        check_with_stan(code, file.name)
+        return rule
 
     @cached_property
     def arguments(self) -> dict[str, tuple[str, ...]]:

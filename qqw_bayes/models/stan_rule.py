@@ -81,8 +81,15 @@ def _as_own_step(node: t.Node) -> t.Node:
     return node
 
 
-def functions_of_rule(code: str, place: str) -> tuple[t.Function, ...]:
-    """A rule's functions, without comments. A functions block may stand around them."""
+def check_with_stan(code: str, place: str) -> None:
+    """Refuse what Stan refuses, in its words and at the lines of the user's file."""
+    from qqw_bayes.engines import embedded
+
+    embedded.check(f"functions {{ {_definitions(code, place)}\n}}", place)
+
+
+def _definitions(code: str, place: str) -> str:
+    """The code without comments, or a functions block around it, but with its line numbers."""
     bare = re.sub(
         r"/\*.*?\*/|//[^\n]*", lambda x: "\n" * x[0].count("\n") or " ", code, flags=re.DOTALL
     )
@@ -91,8 +98,12 @@ def functions_of_rule(code: str, place: str) -> tuple[t.Function, ...]:
             f"{place} holds {found[0]!r}, which a rule cannot use. Keep to arithmetic on the "
             "arguments, with every helper function in the same file."
         )
-    if block := re.fullmatch(r"(\s*)functions(\s*)\{(.*)\}\s*", bare, flags=re.DOTALL):
-        bare = "".join(block.groups())
+    block = re.fullmatch(r"(\s*)functions(\s*)\{(.*)\}\s*", bare, flags=re.DOTALL)
+    return "".join(block.groups()) if block else bare
+
+
+def functions_of_rule(code: str, place: str) -> tuple[t.Function, ...]:
+    bare = _definitions(code, place)
     try:
         return parse_functions(bare, place)
     except QqwError as error:

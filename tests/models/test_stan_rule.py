@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import qqw_bayes as qb
+from qqw_bayes.engines import rehearsal
 from qqw_bayes.models.rule_records import rule_from_record, rule_to_record
 from qqw_bayes.models.rules import RULES
 
@@ -81,6 +82,20 @@ def test_what_is_refused_and_why(stan_file, code, message):
         qb.Rule.from_stan(stan_file(code))
     with pytest.raises(qb.QqwError, match=message):
         rule_from_record({"kind": "stan", "name": "saved", "text": code})
+
+
+def test_stans_refusal_names_the_file_and_its_line(stan_file):
+    with pytest.raises(qb.QqwError, match=r"(?s)My\+Rule\.stan', line 7.*surprise"):
+        qb.Rule.from_stan(stan_file(PEARCE_HALL.replace("abs(goal - value)", "surprise")))
+
+
+def test_helpers_that_would_keep_stan_busy_for_years_are_refused(stan_file, monkeypatch):
+    monkeypatch.setattr(rehearsal, "SECONDS", 1)
+    code = "real g0(real x) { return x; }" + STEP.replace("a *", "g40(a) *")
+    for k in range(40):
+        code += f"real g{k + 1}(real x) {{ return g{k}(x) * g{k}(x + 1); }}"
+    with pytest.raises(qb.QqwError, match="within the limits"):
+        qb.Rule.from_stan(stan_file(code))
 
 
 def test_a_missing_file_is_named(tmp_path):
