@@ -5,7 +5,6 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +20,6 @@ from qqw_bayes.errors import QqwError
 
 # A few accents cannot tell one 8-bit encoding from another, so only the commonest is a candidate.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1A)])  # as in UTF-16 or a binary file
 _TITLE_ROWS = 100
 _MAX_WORKBOOK_BYTES = 5 * MAX_FILE_BYTES  # its XML takes many bytes for each cell
 _CLOSING_LINE = "END OF FILE"  # as Gorilla ends its exports
@@ -47,10 +45,6 @@ def read_grid(path: str, data: bytes, how: FileOptions, notes: list[str]) -> pd.
 
 
 def decode(path: str, data: bytes, how: FileOptions, notes: list[str]) -> str:
-    # Nearly every file is UTF-8, and then detection would take longer than reading.
-    if not how.encoding and data.translate(None, _CONTROLS) == data:
-        with suppress(UnicodeError):
-            return data.decode("utf-8-sig")
     import chardet
 
     encoding = (
