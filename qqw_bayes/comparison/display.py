@@ -12,9 +12,18 @@ class Verdict(Shown):
     """A conclusion, a short table, cautions and notes."""
 
     fits: dict[str, Fit]
-    conclusion: str
-    cautions: list[str]
-    notes: list[str]
+
+    @property
+    @abstractmethod
+    def conclusion(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def cautions(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]: ...
 
     @abstractmethod
     def overview(self) -> pd.DataFrame: ...

@@ -52,7 +52,7 @@ def find_modes(likelihood: Likelihood, rng: np.random.Generator, workers: Worker
     sizes, axes = np.linalg.eigh(np.nan_to_num(covariance.transpose(3, 0, 1, 2)) / prior_scale)
     sizes = np.clip(sizes, 1e-8, 1)
     scale = (axes * sizes[:, :, None]) @ axes.mT * prior_scale
-    height = value.T - value.max(axis=0)[:, None]
+    height = value.T - value.T.max(axis=1, keepdims=True)
     mass = height + 0.5 * np.log(sizes).sum(axis=2)
     modes = _distinct(x.transpose(2, 0, 1), scale, height, mass, _COMPONENTS, rng)
     return Mixtures.around(Scales(likelihood.problem), modes)
@@ -77,8 +77,8 @@ def _distinct(
             np.where(repeats[-1], best[1], np.where(open_, height, -np.inf).argmax(axis=1))
         )
         taken = everyone, chosen[-1]
-        centre, spread = mean[taken], scale[taken]
-        offsets = (mean - centre[:, None]).mT
+        centre, spread = mean[taken][:, None], scale[taken]
+        offsets = (mean - centre).mT
         open_ &= (offsets * np.linalg.solve(spread, offsets)).sum(axis=1) > 4
 
     index = everyone[:, None], np.array(chosen).T

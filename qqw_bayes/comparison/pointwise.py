@@ -65,8 +65,11 @@ def _unsmoothed(by_trial: NDArray) -> NDArray:
     lowest, highest = work.min(axis=1), work.max(axis=1)
     extreme = np.flatnonzero(np.maximum(highest, -lowest) > LARGEST_EXPONENT)
     work[extreme] = 0
-    log_weight = np.log(np.vecdot(np.exp(work, out=work), ones).astype(float) / count)
-    log_density = np.log(np.vecdot(np.divide(1, work, out=work), ones).astype(float) / count)
+    np.exp(work, out=work)
+    weight = np.vecdot(work, ones).astype(float) / count
+    np.divide(1, work, out=work)
+    density = np.vecdot(work, ones).astype(float) / count
+    log_weight, log_density = np.log(weight), np.log(density)
     figures = np.array([centre - log_weight, centre + log_density, p_waic, highest - log_weight])
     for trial in extreme:
         left_out = -_log_mean_exp(-(own := by_trial[trial]))

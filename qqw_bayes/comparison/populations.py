@@ -190,7 +190,8 @@ class GroupDraws:
             # comes from the differences between neighbours as in `_error_of_sum`.
             later, earlier = terms[:, 1:], terms[:, :-1]
             steps = np.vecdot(terms, terms) - np.vecdot(later, earlier)
-            variance = (steps - terms[:, 0] * terms[:, -1]) / total**2
+            first, last = terms[:, 0], terms[:, -1]
+            variance = (steps - first * last) / total**2
             marginal = log_factor + np.log(total * (1 + variance) / count)
             weight = softmax(-marginal)
             excess = weight @ variance / _MOST_VARIANCE

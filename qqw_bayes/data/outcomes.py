@@ -72,7 +72,8 @@ def _infer_report_scale(sheet: Sheet, report: np.ndarray, beside_percent: bool) 
     if above.sum() <= fraction.sum() or lone:
         return 100 if beside_percent and not fraction.any() else 1
     if is_far_nines(99, report) and report[above].max() == 99 and len(distinct(report[above])) > 2:
-        rest = np.nanmax(report[report < 99])
+        below = report[report < 99]
+        rest = np.nanmax(below)
         sheet.refuse_code(
             report == 99,
             "report",

@@ -80,7 +80,9 @@ def distinct(
             )
         length = np.linalg.norm(design[:, k])
         design[:, k] /= length or 1
-        twins = [terms[j] for j in kept if abs(design[:, j] @ design[:, k]) > 1 - 1e-12]
+        column = design[:, k]
+        cosines = column @ design[:, : k + 1]
+        twins = [terms[j] for j in kept if abs(cosines[j]) > 1 - 1e-12]
         if length and not twins:
             kept.append(k)
         else:

@@ -43,7 +43,9 @@ def typical_values(problem: Problem, draws: Draws) -> Values:
     for chain, z in enumerate(draws.z):
         own = links.constrain(z)
         for d, used in enumerate(problem.uses_coefficient):
-            medians[chain, :, d, 0] = np.median(own[:, d, used], axis=1) if used.any() else np.nan
+            values = own[:, d, used]
+            median = np.median(values, axis=1) if used.any() else np.nan
+            medians[chain, :, d, 0] = median
     return named_values(problem, medians)
 
 

@@ -70,7 +70,8 @@ def profile_intervals(
     lower, upper = (np.abs(push) * values).sum(axis=1).reshape(2, count, -1)
     # An estimate on a bound stays a hair inside it, yet its interval should hold the bound.
     low, high = np.array([p.search_range for p in links.parameters]).T[:, :, None]
-    ends = np.array([np.minimum(lower, optima.values), np.maximum(upper, optima.values)])
+    lower, upper = np.minimum(lower, optima.values), np.maximum(upper, optima.values)
+    ends = np.array([lower, upper])
     for bound in (low, high):
         ends = np.where(np.abs(box.across(ends)[0] - box.across(bound)[0]) < _NEAR, bound, ends)
     return ends

@@ -85,7 +85,7 @@ class _Builder:
             return [str(node)] if node.type in _MEANINGFUL else []
         if depth > MOST_NESTED:
             raise RecursionError(self._tokens[-1].line)
-        rule, place, parts = str(node.data), len(self._tokens), []
+        rule, place, parts = str(node.data), len(self._tokens), list[Any]()
         for child in node.children:
             own = self.build(child, depth + 1)
             parts += [t.Block(tuple(own))] if len(own) > 1 and rule in _CONTROLS else own

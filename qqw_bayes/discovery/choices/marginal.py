@@ -62,7 +62,8 @@ class Normal:
 
     def _distances(self, points: NDArray) -> tuple[NDArray, NDArray]:
         """Squared standard distances from the mean, and the log of a unit's volume."""
-        standard = np.linalg.inv(self._root) @ (points - self.mean[..., None])
+        mean = self.mean[..., None]
+        standard = np.linalg.inv(self._root) @ (points - mean)
         log_volume = np.linalg.slogdet(self._root)[1] + points.shape[1] / 2 * math.log(2 * math.pi)
         return np.einsum("scp,scp->sp", standard, standard), np.asarray(log_volume)[..., None]
 

@@ -25,7 +25,8 @@ def _regression(x: NDArray, y: NDArray, penalty: NDArray | float = 1e-10) -> NDA
 
 
 def _heights(z: NDArray, shear: NDArray) -> NDArray:
-    return np.hypot(2, z) - shear[..., -2:-1] - shear[..., -1:] * z
+    intercept, slope = shear[..., -2:-1], shear[..., -1:]
+    return np.hypot(2, z) - intercept - slope * z
 
 
 def fit_shears(z: NDArray, bounded: NDArray) -> NDArray:

@@ -57,7 +57,8 @@ class Jumps:
 
     def add_modes(self, wanted: NDArray, z: NDArray, covariance: NDArray) -> None:
         """Give some subjects a component at a mode, no wider than the group."""
-        points = z - self._frames.bend(z[..., None], np.arange(len(z)))[..., 0]
+        bend = self._frames.bend(z[..., None], np.arange(len(z)))[..., 0]
+        points = z - bend
         root = np.linalg.cholesky(np.linalg.inv(self._frames.precision))
         whiten = np.linalg.inv(root)
         sizes, axes = np.linalg.eigh(whiten @ np.nan_to_num(covariance) @ whiten.T)

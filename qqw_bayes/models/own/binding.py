@@ -163,7 +163,8 @@ def require_as_declared(
         return
     place = f"data= (--data), {name}"
     if is_per_trial(datum) or name != datum.name:
-        place = f'{trials.place(np.argwhere(wrong)[0, 0])}, column "{column_name(name)}"'
+        row = int(np.argwhere(wrong)[0, 0])
+        place = f'{trials.place(row)}, column "{column_name(name)}"'
     raise QqwError(
         f"{place}: found {values[wrong][0]:g}, but {source.place(datum.line)} takes "
         f"{'whole numbers' if whole else 'numbers'} from {ends[0]:g} to {ends[1]:g}. A program "

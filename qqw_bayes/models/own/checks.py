@@ -50,8 +50,9 @@ def _staying(own: Response, outcome: str, time: Timeline, history: Columns, made
     amounts = time.rows[outcome][scored]
     counts = np.maximum(np.bincount(alike[scored], minlength=len(alike)), 1)
     usual = np.bincount(alike[scored], amounts, len(alike)) / counts
-    last = earlier(history[outcome])
-    worse = np.where(np.isnan(last), np.nan, last < usual[alike, None])
+    last, expected = earlier(history[outcome]), usual[alike, None]
+    unknown, less = np.isnan(last), last < expected
+    worse = np.where(unknown, np.nan, less)
     stayed = 1 - np.sign(np.abs(made - earlier(history[own.name])))
     cells = [(f"{side} {outcome}", np.nan) for side in ("high", "low")]
     return Tally(f"P(same {own.name}) by last {outcome}", cells, worse, stayed, "stay after {}")

@@ -64,7 +64,8 @@ class ProgramTask(Task):
             joint = {x for term in flow.terms_in(roles.program) for x in scored_by(term)[1:]}
             apart = [self.findings.flags(x) for x in roles.responses if x not in joint]
             anything = np.any([self.findings.flags(x) for x in self.findings.scored], axis=0)
-            self._rows |= flags | {"n_obs": np.maximum(np.sum(apart, axis=0, dtype=int), anything)}
+            count = np.sum(apart, axis=0, dtype=int)
+            self._rows |= flags | {"n_obs": np.maximum(count, anything)}
             self._constants |= constants
         else:
             self._notes += (self.hidden,)

@@ -113,7 +113,8 @@ def _add_columns(
         del lacking[name]
     if (paid := schedule.outcomes) is not None and paid.shape[1] == 2 and "choice" in world.table:
         for name in [x for x in lacking if x in followers and LIKE_A_FORGONE_ONE.search(x)]:
-            table[name] = np.where(world.table["choice"] == 1, paid[:, 1], paid[:, 0])
+            first, second = paid.T
+            table[name] = np.where(world.table["choice"] == 1, second, first)
             table[[f"{name}_2", f"{name}_1"]] = paid
             del lacking[name]
     likely = [x for x in lacking if LIKE_AN_OUTCOME.search(x)] or [
