@@ -98,24 +98,31 @@ class OwnStatistic:
         columns, such as its outcome, nor on the next drawn response.
         """
         table, rng = self._table, np.random.default_rng(0)
-        for _ in range(_SHUFFLES):
-            if _differ(real, self._aligned(self._shuffled(kept, rng))):
-                raise QqwError(
-                    f'The statistic "{self._name}" reads {" or ".join(kept)}, which "one_step" '
-                    "keeps from the real response, so even the true model could fail it. Use "
-                    'kind="free_running". For the trial before, add its value to your table as a '
-                    "column, and read that."
-                )
-            # A median is no sum either, but does not depend on the order of the trials.
-            if _differ(real, self._aligned(_reordered(table, rng))) and not self._adds_up(
-                real, rng
-            ):
-                raise QqwError(
-                    f'The statistic "{self._name}" seems to relate trials to each other. Under '
-                    '"one_step" a drawn response follows the real trial before it, and not the '
-                    'drawn one, so even the true model would fail. Use kind="free_running". Or add '
-                    "the last response to your table as a column, and compare with that."
-                )
+
+        def changes(shuffled: Callable[[], pd.DataFrame]) -> bool:
+            return any(_differ(real, self._aligned(shuffled())) for _ in range(_SHUFFLES))
+
+        if kept and changes(lambda: self._shuffled(kept, rng)):
+            raise QqwError(
+                f'The statistic "{self._name}" reads {" or ".join(kept)}, which "one_step" keeps '
+                "from the real response, so even the true model could fail it. Use "
+                'kind="free_running". For the trial before, add its value to your table as a '
+                "column, and read that."
+            )
+        # A median does not depend on the order of the trials, nor a curve of medians on whose
+        # each trial is, and a curve of means adds up.
+        shared = table.duplicated(["block", "trial"], keep=False).mean() > 0.5
+        if (
+            changes(lambda: _exchanged(table, ["subject", "block"], rng))
+            and (not shared or changes(lambda: _exchanged(table, ["block", "trial"], rng)))
+            and not all(self._adds_up(real, rng) for _ in range(_SHUFFLES))
+        ):
+            raise QqwError(
+                f'The statistic "{self._name}" seems to relate trials to each other. Under '
+                '"one_step" a drawn response follows the real trial before it, and not the drawn '
+                'one, so even the true model would fail. Use kind="free_running". Or add the last '
+                "response to your table as a column, and compare with that."
+            )
 
     def _shuffled(self, names: list[str], rng: np.random.Generator) -> pd.DataFrame:
         """The table with the values of these columns dealt out anew among the scored trials."""
@@ -158,9 +165,10 @@ def _differ(one: pd.Series, other: pd.Series) -> bool:
     return bool(((one - other).abs() > 1e-9 * (one.abs().max() + other.abs().max())).any())
 
 
-def _reordered(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """As if each block's trials had been run in another order."""
-    block = codes(table, ["subject", "block"])
+def _exchanged(table: pd.DataFrame, within: list[str], rng: np.random.Generator) -> pd.DataFrame:
+    """As if the trials that agree in these columns had taken each other's places."""
+    group = codes(table, within)
     order = np.empty(len(table), dtype=int)
-    order[np.argsort(block, stable=True)] = np.lexsort((rng.random(len(table)), block))
-    return table.iloc[order].set_axis(table.index).assign(trial=table["trial"])
+    order[np.argsort(group, stable=True)] = np.lexsort((rng.random(len(table)), group))
+    moved = table.iloc[order].set_axis(table.index)
+    return moved.assign(subject=table["subject"], trial=table["trial"])

@@ -90,9 +90,10 @@ def staying(table, lag=1):
     "statistic",
     [staying, lambda table: staying(table, 2), lambda x: x.groupby("choice")["outcome"].mean()],
 )
-def test_one_step_refuses_what_the_true_model_would_fail(fit, statistic):
+@pytest.mark.parametrize("subjects", [None, [1], [1, 2]])
+def test_one_step_refuses_what_the_true_model_would_fail(fit, statistic, subjects):
     with pytest.raises(qb.QqwError, match="free_running"):
-        qb.predictive(fit, "one_step", statistics={"mine": statistic}, draws=2)
+        qb.predictive(fit, "one_step", statistics={"mine": statistic}, subjects=subjects, draws=2)
 
 
 def test_one_step_takes_curves_spreads_and_the_real_last_choice(table):
@@ -100,6 +101,8 @@ def test_one_step_takes_curves_spreads_and_the_real_last_choice(table):
     statistics = {
         "curve": lambda x: x.groupby(x.groupby("subject").cumcount() // 10)["choice"].mean(),
         "spread": lambda x: x.groupby("subject")["choice"].mean().std(),
+        "spread by trial": lambda x: x.groupby(x["trial"] // 10)["choice"].std(),
+        "trend": lambda x: x["choice"].corr(x["trial"]),
         "staying": lambda x: (x["choice"] == x["last"]).mean(),
     }
     fit = known_fit(table.assign(last=last), "rw")
