@@ -61,16 +61,17 @@ def _read(
         notes.append(f"Column {quoted(name)} is text, as {example} is not clearly a number.")
     if sheet.is_as_is(name):
         return values
-    respelled = column.commonest_case
+    respelled = column.commonest_spelling
     # Among words, R's NA would be fitted as one more group.
     absent = np.array([is_no_value(x) and x not in MAYBE_CONDITIONS for x in column.labels])
     absent &= np.isnan(column.numbers).all()
     if (other := (respelled != column.labels) & ~absent).any():
         rare, usual = (quoted(labels[other.argmax()]) for labels in (column.labels, respelled))
-        notes.append(f"In {quoted(name)}, letter case was ignored: {rare} became {usual}.")
+        notes.append(f"In {quoted(name)}, {rare} was taken for {usual}.")
     if (spelled := absent & (column.labels != "")).any():
         example = quoted(column.labels[spelled.argmax()])
-        notes.append(f"In {quoted(name)}, {example} became a blank.")
+        keep = passing(as_is=[name])
+        notes.append(f"In {quoted(name)}, {example} became a blank. If it is real, pass {keep}.")
     respelled[absent] = ""
     return pd.array([label or None for label in respelled], "str").take(column.codes)
 

@@ -82,7 +82,7 @@ def read_plain(
     rows, filtered = filter_rows(rows, where, notes)
     codes, taken = MissingCodes(missing, rows.names), set(rows.names) - {*COLUMNS[OWN], "context"}
     # A named model of a built-in task finds its columns only later.
-    essential = [*taken, *(x for x in rows.unmapped if name_key(x) in _CHOICES)]
+    essential = [*taken, *own, *(x for x in rows.unmapped if name_key(x) in _CHOICES)]
     rows = drop_screens(rows, essential, codes, notes)
     refuse_practice(rows, np.full(len(rows.cells), True), filtered)
 

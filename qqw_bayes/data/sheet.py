@@ -19,7 +19,7 @@ from qqw_bayes.errors import QqwError
 _BLANKS = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "undefined"])
 # Alone or among other words, these may be someone's initials or name, or a condition.
 _MAYBE_NAMES = {"NA", "na", "Nan", "None"}
-MAYBE_CONDITIONS = {"None", "none", "null"}
+MAYBE_CONDITIONS = {"None", "none", "NONE", "null", "Null"}
 # What a failed calculation leaves in a spreadsheet or a program.
 _ERROR = re.compile(r"#[A-Z/0_]+[!?]|#{3,}|Err:\d+|NaT|[+-]?[Ii]nf(inity)?|\[\]")
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -98,12 +98,13 @@ class Column:
         return np.array([as_text(cell) for cell in self._distinct], dtype=object)
 
     @property
-    def commonest_case(self) -> np.ndarray:
-        """`labels`, with those that differ only in letter case spelled in the commonest way."""
+    def commonest_spelling(self) -> np.ndarray:
+        """`labels`, the commonest for those that differ only in case, width or a full stop."""
+        keys = [unicodedata.normalize("NFKC", x).casefold().removesuffix(".") for x in self.labels]
         usual: dict[str, str] = {}
-        for label in self.labels[np.argsort(-np.bincount(self.codes), stable=True)]:
-            usual.setdefault(label.casefold(), label)
-        return np.array([usual[label.casefold()] for label in self.labels], dtype=object)
+        for at in np.argsort(-np.bincount(self.codes), stable=True):
+            usual.setdefault(keys[at], self.labels[at])
+        return np.array([usual[key] for key in keys], dtype=object)
 
     @property
     def text(self) -> np.ndarray:
@@ -291,9 +292,9 @@ class Sheet:
         self.refuse_any(rows, name, f", but every trial needs a {name}.\n{fix} {DROP_ROWS}")
 
     def refuse_other_case(self, name: str) -> None:
-        """Stop at a label that is another one but for its letter case."""
+        """Stop at a label that is another one but for its letter case or the like."""
         column = self[name]
-        usual = column.commonest_case
+        usual = column.commonest_spelling
         rows = (usual != column.labels)[column.codes]
         if rows.any() and not self.is_as_is(name):
             self.refuse_any(

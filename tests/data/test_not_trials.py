@@ -24,6 +24,14 @@ EXPORTS = {
     "numbered events": "id,choice,reward,event,screen / a,1,1,1,t1 / a,,,2,t2 / a,2,0,3,t3",
     "a loop for feedback": "id,choice,reward,trials.thisN,shown.thisN / a,1,1,0,0 / a,None,,1, / "
     "a,2,0,2,0",
+    "a loop for feedback, after pandas": "id,choice,reward,trials.thisN,shown.thisN / a,1,1,0,0 / "
+    "a,,,1, / a,2,0,2,0",
+    "counters of any loop": "id,choice,reward,thisN,trials.thisN / a,1,1,0,0 / a,,,1,1 / "
+    "a,2,0,2,2 / a,,,0,",
+    "a watched trial": "id,choice,reward,phase / a,1,1,free / a,,1,feedback / a,,1,observe / "
+    "a,,,pause / a,2,0,free",
+    "a miss that was filled in": "id,trial,choice,reward,phase / a,1,1,1,learn / a,2,,, / "
+    "a,3,2,0,learn",
     "other blanks": "id,choice,reward,rt,note / a,1,1,0.4, / a,,,,dozed / a,2,0,0.5,",
 }
 
@@ -63,6 +71,15 @@ def test_no_value_makes_no_group(read):
     text = "id,choice,outcome,drug / a,1,1,dopa / b,1,1,none / c,1,1,NA / d,1,1,#REF!"
     assert read(text).table["drug"].dropna().tolist() == ["dopa", "none"]
     assert read(text, as_is="drug").table["drug"].notna().all()
+
+
+def test_a_group_may_be_none_and_may_be_mistyped(read):
+    groups = ["NONE", "LOW", "LOW", "LOW.", "\uff2c\uff2f\uff37"]
+    rows = " / ".join(f"s{k},1,1,{group}" for k, group in enumerate(groups))
+    assert list(read("subject,choice,outcome,dose / " + rows).table["dose"]) == [
+        "NONE",
+        *["LOW"] * 4,
+    ]
 
 
 def test_initials_are_ids_but_an_error_among_them_is_not(read, refusal):
