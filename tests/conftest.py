@@ -25,8 +25,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    """The libraries and the collected tests last for the whole run, so need not be searched."""
-    gc.freeze()
+    """Each full collection searches all the libraries and tests, so let them be rare."""
     gc.set_threshold(50_000)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from qqw_bayes.data.read import standard_trials
@@ -87,6 +88,11 @@ class Model(AbstractModel):
         task = TASKS[self.task]
         place = f" in the {self.task} task"
         options = [further] if isinstance(further, str) else list(further)
+        if not isinstance(name, Rule | str | Path):
+            raise QqwError(
+                "A model is a name, an equation, a Stan file or a Model, not a "
+                f"{type(name).__name__}. For a fit's model, pass fit.model."
+            )
         learner, named = (name, []) if isinstance(name, Rule) else split_model_name(str(name))
         options += named
         if isinstance(learner, Rule):

@@ -40,12 +40,17 @@ def test_scores_and_optima_agree_with_the_embedded_engine_from_a_cache_with_spac
 
 @pytest.mark.parametrize("pooling", ["hierarchical", "none"])
 @pytest.mark.slow
-def test_sampling_agrees_with_the_embedded_engine(cmdstan, table, pooling):
+def test_sampling_agrees_with_the_embedded_engine(cmdstan, pooling):
+    table, other = (qb.simulate("rw", "bandit", subjects=3, trials=20, seed=k) for k in (1, 2))
     quick = {"chains": 2, "draws": 300, "warmup": 150}
     theirs = qb.fit(table, "rw", pooling=pooling, engine="cmdstan", seed=1, **quick)
-    ours = qb.fit(table, "rw", pooling=pooling, seed=1, budget=1)
-    difference = theirs.draws.z.mean(axis=(0, 1)) - ours.draws.z.mean(axis=(0, 1))
-    assert np.abs(difference / ours.draws.z.std(axis=(0, 1))).max() < 0.35
+
+    def distance(table):
+        ours = qb.fit(table, "rw", pooling=pooling, seed=1, budget=1).draws.z
+        difference = theirs.draws.z.mean(axis=(0, 1)) - ours.mean(axis=(0, 1))
+        return np.abs(difference / ours.std(axis=(0, 1))).max()
+
+    assert distance(table) < 0.35 < distance(other)
     assert theirs.idata.sample_stats["diverging"].shape[:2] == (2, 300)
 
 

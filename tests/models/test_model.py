@@ -164,3 +164,9 @@ def test_an_option_of_the_reader_is_sent_to_the_reader():
     with pytest.raises(qb.QqwError, match="read_trials"):
         qb.fit(table.rename(columns={"choice": "left?"}), "rw", columns={"choice": "left?"})
     assert qb.fit(table, "rw", "mle", options=["bias"], seed=1).model.name == "rw+bias"
+
+
+def test_what_is_no_model_is_refused_by_its_type():
+    table = qb.simulate("rw", "bandit", subjects=1, seed=1)
+    with pytest.raises(qb.QqwError, match=r"not a Fit\b.*fit\.model"):
+        qb.simulate(qb.fit(table, "rw", "mle"))
