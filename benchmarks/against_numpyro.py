@@ -24,7 +24,7 @@ TABLES = ("lefebvre2017_exp1", "study2", "potter2017")
 # NumPyro's warm-up and kept draws in each of four chains. Most need over 1,000 to converge.
 RUNS = {
     "lefebvre2017_exp1": (1000, 2000), "study2": (1000, 1600), "potter2017": (1000, 2500),
-    "gng_m3": (500, 2500), "igt_pvl_delta": (300, 600), "rw+ddm": (500, 1500),
+    "gng_m3": (500, 2500), "igt_pvl_delta": (500, 1500), "rw+ddm": (500, 1500),
 }  # fmt: skip
 # Each model's task, its trials for each subject, and the columns that an experiment would record.
 SIMULATED = {
