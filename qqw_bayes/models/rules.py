@@ -130,7 +130,7 @@ class Rule:
         """
         file = Path(path).expanduser()
         rule = rule_from_code(code := stan_text(file), name or file.name, bounds, typical)
-        check_with_stan(code, file.name)
+        check_with_stan(code, file.name, (STAN_MODELS / "functions.stan").read_text("utf-8"))
         return rule
 
     @cached_property

@@ -81,11 +81,17 @@ def _as_own_step(node: t.Node) -> t.Node:
     return node
 
 
-def check_with_stan(code: str, place: str) -> None:
+def check_with_stan(code: str, place: str, library: str) -> None:
     """Refuse what Stan refuses, in its words and at the lines of the user's file."""
     from qqw_bayes.engines import embedded
 
-    embedded.check(f"functions {{ {_definitions(code, place)}\n}}", place)
+    # Each task answers this when the rule is merged into it.
+    library += "int steps_log_odds() { return 0; }"
+    own = functions_of_rule(code, place)
+    called = {x.function for x in t.walk(own) if isinstance(x, t.Call)} - {x.name for x in own}
+    # Most rules use none of it, and are then much quicker to check.
+    ours = library if any(x.name in called for x in parse_functions(library)) else ""
+    embedded.check(f"functions {{ {_definitions(code, place)}\n{ours}}}", place)
 
 
 def _definitions(code: str, place: str) -> str:

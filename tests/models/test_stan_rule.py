@@ -8,7 +8,7 @@ import pytest
 import qqw_bayes as qb
 from qqw_bayes.engines import rehearsal
 from qqw_bayes.models.rule_records import rule_from_record, rule_to_record
-from qqw_bayes.models.rules import RULES
+from qqw_bayes.models.rules import RULES, STAN_MODELS
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -53,6 +53,22 @@ def test_a_stan_rule_fits_as_its_built_in_twin(stan_file):
     table = qb.simulate("rw", "bandit", subjects=2, seed=1)
     ours, built_in = (qb.fit(table, m, "mle", seed=1) for m in (str(stan_file(STEP)), "rw"))
     assert ours.subjects["a"].tolist() == pytest.approx(built_in.subjects["alpha"].tolist())
+
+
+def test_a_rule_may_call_our_helpers(stan_file):
+    table = qb.simulate("qqw", "bandit", subjects=2, seed=1)
+    code = """real rule_step(real goal, real value, real a, real b) {
+      return positive_part(a) * goal - guard(b * square(value), value);
+    }"""
+    values = {"a": 0.4, "b": 0.9, "beta": 3}
+    ours, built_in = (qb.log_likelihood(table, m, values) for m in (str(stan_file(code)), "qqw"))
+    assert ours.tolist() == pytest.approx(built_in.tolist())
+
+
+@pytest.mark.parametrize("name", ["rw_decay", "kalman"])
+def test_a_built_in_rules_file_can_be_a_users(name):
+    rule = qb.Rule.from_stan(STAN_MODELS / "rules" / f"{name}.stan")
+    assert rule.arguments["rule_step"] == RULES[name].arguments["rule_step"]
 
 
 def test_divergence_is_caught(stan_file):
