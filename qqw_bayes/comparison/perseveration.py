@@ -74,11 +74,13 @@ def perseveration_in(ranked: Mapping[str, Fit]) -> Perseveration | None:
         return None
     built_in = {label: fit for label, fit in ranked.items() if offers_kernel(fit)}
     learners = [fit.model for fit in built_in.values() if fit.model.rule]
-    label, best = next(iter((built_in if learners else ranked).items()))
-    if not learners:
-        scores = _program_scores(best)
-    else:
-        scores = None if any(map(has_kernel, (best.model, *learners))) else _bandit_scores(best)
+    if learners:
+        label, best = next(iter(built_in.items()))
+        if any(map(has_kernel, (best.model, *learners))):
+            return None
+        return _score_test(label, best, _bandit_scores(best))
+    label, best = next(iter(ranked.items()))
+    scores = _program_scores(best)
     return None if scores is None else _score_test(label, best, scores)
 
 

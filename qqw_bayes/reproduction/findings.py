@@ -12,6 +12,8 @@ from qqw_bayes.reproduction.methods import ARTICLE, TITLES
 from qqw_bayes.reproduction.workspace import Tables, Workspace
 
 YES, NO, UNCLEAR = "yes", "no", "unclear"
+# Of the article's two-sided tests.
+LEVEL = 0.05
 # Values by dataset, method and figure.
 Figures = dict[tuple[str, str], dict[str, float]]
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from qqw_bayes.data.read import read_trials
-from qqw_bayes.discovery.duels import LEVEL
 from qqw_bayes.discovery.stable_point import stable_point_test
 from qqw_bayes.reproduction import article
 from qqw_bayes.reproduction.findings import (
+    LEVEL,
     Figures,
     Part,
     Verdict,

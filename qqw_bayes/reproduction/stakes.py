@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from qqw_bayes.discovery.duels import LEVEL
 from qqw_bayes.reproduction.article import STAKES_STUDY
-from qqw_bayes.reproduction.findings import Figures, Part, Verdict, side_by_side, yes_if
+from qqw_bayes.reproduction.findings import LEVEL, Figures, Part, Verdict, side_by_side, yes_if
 from qqw_bayes.reproduction.methods import CHOICE_METHODS, choice_fits
 from qqw_bayes.reproduction.workspace import Tables, Workspace
 
